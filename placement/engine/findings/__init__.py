@@ -1,0 +1,1 @@
+"""What is wrong with a workload's placement: three verdicts, and findings with their causes and fixes."""

@@ -1,0 +1,74 @@
+"""What a finding is, and the facts about one workload that all checks share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from placement.engine import labels, present, replicas, spread
+from placement.engine.explain import Fix
+from placement.engine.objects import Pod, Workload
+from placement.engine.rules import Spread, Value
+from placement.engine.spread import Count
+from placement.engine.state import ClusterState
+
+Severity = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+CODES = (
+    "single-zone", "no-spread", "no-host-spread", "skew-exceeded", "selector-mismatch", "selector-shared",
+    "topology-key-missing", "dead-domain", "min-domains-unreachable", "restart-pending", "rollout-skew",
+    "rollout-deadlock", "volume-pinned", "volume-binding-immediate", "budget-blocks", "budget-overlap",
+    "unsupported-field", "policy-drift",
+)  # fmt: skip
+
+
+class Finding(Value, frozen=True, omit_defaults=False):
+    code: str
+    severity: Severity
+    message: str
+    fixes: tuple[Fix, ...] = ()
+
+
+@dataclass
+class Subject:
+    state: ClusterState
+    workload: Workload
+
+    def __post_init__(self) -> None:
+        snapshot = self.state.snapshot
+        self.pods = snapshot.pods_of(self.workload.key)
+        self.bound = [pod for pod in self.pods if pod.node]
+        self.distribution = snapshot.distribution(self.pods)
+        self.pod: Pod = replicas.specimen(snapshot, self.workload)
+        self.rules = self.pod.spec.rules
+        self.zone_rule = present.zone_rule(self.state, self.workload, self.rules)
+        self.open_nodes = self.state.index.open_to(self.pod.spec)
+        self.replicated = self.workload.replicas > 1
+        self.counts: list[Count] = [
+            spread.count(self.state, self.pod, rule)
+            for rule in self.rules.spread
+            if spread.is_effective(self.state, self.pod, rule)
+        ]
+
+    @cached_property
+    def rolling(self) -> bool:
+        return replicas.is_rolling(self.state.snapshot, self.workload)
+
+    def rewrite(self, rule: Spread, description: str) -> Fix:
+        """Stating a rule's mode again makes Zonewise write the rule in its sound form."""
+        key = "spread" if rule is self.zone_rule else "hosts" if rule.key == labels.HOSTNAME else ""
+        return Fix(description, f"{key}={'hard' if rule.hard else 'soft'}" if key else "")
+
+    def closed_domains(self, tally: Count) -> list[str]:
+        """Domains that the rule counts although none of their nodes would take the pod."""
+        if not tally.eligible & ~self.open_nodes:
+            return []
+        open_domains = set(self.state.index.domains_within(tally.rule.key, tally.eligible & self.open_nodes))
+        return [domain for domain in tally.domains if domain not in open_domains]
+
+    def skew(self, tally: Count) -> int:
+        """A soft rule cannot be blamed for a domain that no pod may enter; a hard one is held to it."""
+        closed = [] if tally.rule.hard else self.closed_domains(tally)
+        if not closed:
+            return max(tally.occupied.values(), default=0) - tally.lowest
+        counts = [pods for domain, pods in tally.per_domain().items() if pods or domain not in closed]
+        return max(counts, default=0) - min(counts, default=0)

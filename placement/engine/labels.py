@@ -1,0 +1,39 @@
+"""Label and annotation names that Kubernetes, its add-ons and Zonewise give a meaning to."""
+
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+LEGACY_ZONE = "failure-domain.beta.kubernetes.io/zone"
+LEGACY_REGION = "failure-domain.beta.kubernetes.io/region"
+ZONE_KEYS = (ZONE, LEGACY_ZONE)
+REGION_KEYS = (REGION, LEGACY_REGION)
+HOSTNAME = "kubernetes.io/hostname"
+TEMPLATE_HASH = "pod-template-hash"
+REVISION_HASH = "controller-revision-hash"
+
+# No label can be spelled like this, so a node's name can be selected as if it were one (matchFields).
+NODE_NAME = "@name"
+
+# AKS gives this zone to nodes that are in no availability zone.
+NON_ZONAL = "0"
+NO_ZONE = ""
+
+UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+MIRROR_POD = "kubernetes.io/config.mirror"
+
+SCALE_DOWN = "zonewise.io/scale-down"
+TOPOLOGY_KEY = "zonewise.io/topology-key"
+OWN_DELETION_COST = "zonewise.io/deletion-cost"
+SURGE = "zonewise.io/surge"
+OPT_OUT = "zonewise.io/do-not-move"
+
+# The value that asks for a pod to be left in place; None where the annotation's presence is enough.
+DO_NOT_EVICT: dict[str, str | None] = {
+    OPT_OUT: "true",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": None,
+    "karpenter.sh/do-not-evict": "true",
+}

@@ -1,0 +1,152 @@
+"""Sets of nodes as the bits of an integer, so that a filter costs a few ANDs whatever the cluster's size."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.engine import labels
+from placement.engine.objects import Node, PodSpec, Taint, Toleration
+from placement.engine.selectors import Requirement, Selector
+
+NodeSet = int
+Numbers = NDArray[np.int64]
+
+CORDON = Taint(labels.UNSCHEDULABLE_TAINT, "NoSchedule")
+
+
+def members(nodes: NodeSet) -> Iterator[int]:
+    while nodes:
+        lowest = nodes & -nodes
+        yield lowest.bit_length() - 1
+        nodes ^= lowest
+
+
+def from_flags(flags: NDArray[np.bool_]) -> NodeSet:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    total = 0
+    for nodes in sets:
+        total |= nodes
+    return total
+
+
+class NodeIndex:
+    """Everything about the nodes that placing a pod does not change."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.position = {node.name: position for position, node in enumerate(self.nodes)}
+        self.all: NodeSet = (1 << len(self.nodes)) - 1
+        self.cordoned: NodeSet = 0
+        self.unready: NodeSet = 0
+        self.tainted: dict[Taint, NodeSet] = defaultdict(int)
+        self.zones: dict[str, NodeSet] = defaultdict(int)
+        self._labelled: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
+        for position, node in enumerate(self.nodes):
+            bit = 1 << position
+            for key, value in (*node.labels.items(), (labels.NODE_NAME, node.name)):
+                self._labelled[key][value] |= bit
+            for taint in node.taints:
+                self.tainted[taint] |= bit
+            self.zones[node.zone] |= bit
+            self.cordoned |= bit if node.cordoned else 0
+            self.unready |= 0 if node.ready else bit
+        self.zones = dict(sorted(self.zones.items()))
+        self._carrying = {key: union(values.values()) for key, values in self._labelled.items()}
+        self._meeting: dict[Requirement, NodeSet] = {}
+        self._untolerated: dict[tuple[Toleration, ...], dict[Taint, NodeSet]] = {}
+        self._domains_within: dict[tuple[str, NodeSet], tuple[str, ...]] = {}
+        self._domain_numbers: dict[str, tuple[dict[str, int], Numbers]] = {}
+
+    @property
+    def label_keys(self) -> list[str]:
+        return sorted(self._carrying.keys() - {labels.NODE_NAME})
+
+    def carrying(self, key: str) -> NodeSet:
+        return self._carrying.get(key, 0)
+
+    def domains(self, key: str) -> dict[str, NodeSet]:
+        return self._labelled.get(key, {})
+
+    def domains_within(self, key: str, nodes: NodeSet) -> tuple[str, ...]:
+        if (key, nodes) not in self._domains_within:
+            found = sorted(value for value, domain in self.domains(key).items() if domain & nodes)
+            self._domains_within[key, nodes] = tuple(found)
+        return self._domains_within[key, nodes]
+
+    def domain_numbers(self, key: str) -> tuple[dict[str, int], Numbers]:
+        """A number for each of the key's values, and each node's number; 0 stands for no such label."""
+        if key not in self._domain_numbers:
+            numbers = {value: number for number, value in enumerate(self.domains(key), start=1)}
+            of_nodes = [numbers[node.labels[key]] if key in node.labels else 0 for node in self.nodes]
+            self._domain_numbers[key] = numbers, np.array(of_nodes, dtype=np.int64)
+        return self._domain_numbers[key]
+
+    def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
+        """Nodes in the same domain as any of these."""
+        values = {self.nodes[position].labels.get(key) for position in positions}
+        return union(self._labelled[key][value] for value in values if value is not None)
+
+    def meeting(self, requirement: Requirement) -> NodeSet:
+        if requirement not in self._meeting:
+            domains = self.domains(requirement.key)
+            if requirement.operator == "In":
+                found = union(domains.get(value, 0) for value in requirement.values)
+            else:
+                found = union(nodes for value, nodes in domains.items() if requirement.accepts(value))
+            if requirement.accepts(None):
+                found |= self.all & ~self.carrying(requirement.key)
+            self._meeting[requirement] = found
+        return self._meeting[requirement]
+
+    def selected(self, selector: Selector) -> NodeSet:
+        nodes = self.all
+        for requirement in selector:
+            nodes &= self.meeting(requirement)
+        return nodes
+
+    def matching_terms(self, terms: Iterable[Selector] | None) -> NodeSet:
+        """Terms are alternatives, and an empty one matches no node."""
+        return self.all if terms is None else union(self.selected(term) for term in terms if term)
+
+    def allowed(self, spec: PodSpec) -> NodeSet:
+        """Nodes that pass the pod's node selector and required node affinity."""
+        return self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms)
+
+    def untolerated(self, spec: PodSpec) -> dict[Taint, NodeSet]:
+        if spec.tolerations not in self._untolerated:
+            self._untolerated[spec.tolerations] = {
+                taint: nodes for taint, nodes in self.tainted.items() if not tolerates(spec, taint)
+            }
+        return self._untolerated[spec.tolerations]
+
+    def barred_by_taints(self, spec: PodSpec) -> NodeSet:
+        return union(nodes for taint, nodes in self.untolerated(spec).items() if taint.effect != "PreferNoSchedule")
+
+    def barred_by_cordon(self, spec: PodSpec) -> NodeSet:
+        return 0 if not self.cordoned or tolerates(spec, CORDON) else self.cordoned
+
+    def open_to(self, spec: PodSpec) -> NodeSet:
+        """Nodes that would take the pod if they were empty."""
+        return self.allowed(spec) & ~self.barred_by_taints(spec) & ~self.barred_by_cordon(spec)
+
+    def flags(self, nodes: NodeSet) -> NDArray[np.bool_]:
+        packed = np.frombuffer(nodes.to_bytes((len(self.nodes) + 7) // 8, "little"), dtype=np.uint8)
+        return np.unpackbits(packed, count=len(self.nodes), bitorder="little").view(np.bool_)
+
+    def names(self, nodes: NodeSet) -> list[str]:
+        return [self.nodes[position].name for position in members(nodes)]
+
+    def named(self, names: Iterable[str]) -> NodeSet:
+        return union(1 << self.position[name] for name in names if name in self.position)
+
+    def zones_within(self, nodes: NodeSet) -> list[str]:
+        return [zone for zone, zone_nodes in self.zones.items() if zone_nodes & nodes]
+
+
+def tolerates(spec: PodSpec, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in spec.tolerations)

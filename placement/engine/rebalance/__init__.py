@@ -1,0 +1,1 @@
+"""Which evictions bring workloads back within their rules, and which pods must be left alone."""

@@ -1,0 +1,141 @@
+"""How far a workload is from its rules, and how one more pod on a node would change that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.engine import labels, spread
+from placement.engine.nodeset import NodeSet, union
+from placement.engine.objects import Pod
+from placement.engine.rules import Spread
+from placement.engine.state import ClusterState
+
+# The fewest moves that would meet a rule, then the sum of squared counts, which shrinks with every step
+# toward even. Both are 0 once the rule is met.
+Distance = tuple[int, int]
+
+
+def distance(levels: Counter[int], max_skew: int) -> Distance:
+    """`levels` says how many domains hold each number of pods."""
+    held = [level for level, domains in levels.items() if domains]
+    if not held or max(held) - min(held) <= max_skew:
+        return 0, 0
+    mean = sum(level * domains for level, domains in levels.items()) // levels.total()
+    moves = min(
+        max(
+            sum((floor - level) * domains for level, domains in levels.items() if level < floor),
+            sum((level - floor - max_skew) * domains for level, domains in levels.items() if level > floor + max_skew),
+        )
+        for floor in range(max(mean - max_skew, 0), mean + 1)
+    )
+    return moves, sum(level * level * domains for level, domains in levels.items())
+
+
+class Disorder(NamedTuple):
+    """Ordered by what matters most, so that a chain of improvements can never come round in a circle."""
+
+    outside: int
+    hard: tuple[Distance, ...]
+    soft: tuple[Distance, ...]
+
+    @property
+    def fewest_moves(self) -> int:
+        return max([self.outside, *(moves for moves, _ in (*self.hard, *self.soft))])
+
+    def keeps_hard_rules(self, before: "Disorder") -> bool:
+        return self.outside < before.outside or all(
+            now <= then for now, then in zip(self.hard, before.hard, strict=True)
+        )
+
+    def improves_hard_rules(self, before: "Disorder") -> bool:
+        return self.keeps_hard_rules(before) and self[:2] < before[:2]
+
+    def improves(self, before: "Disorder") -> bool:
+        return self.keeps_hard_rules(before) and self < before
+
+
+@dataclass
+class Tallies:
+    """The counts of every rule at one moment."""
+
+    state: ClusterState
+    rules: list[Spread]
+    counts: list[spread.Count]
+    levels: list[Counter[int]]
+
+    def level_of(self, position: int) -> tuple[int, ...]:
+        """How many pods share the node's domain under each rule; -1 where the rule does not count the node."""
+        node = self.state.index.nodes[position]
+        return tuple(
+            tally.occupied.get(node.labels[tally.rule.key], 0) if tally.eligible >> position & 1 else -1
+            for tally in self.counts
+        )
+
+    def could_help(self, position: int) -> bool:
+        """Whether a pod on this node stands in a crowded domain of a rule that is broken."""
+        return any(
+            distance(levels, rule.max_skew)[0] and level > min(each for each in levels if levels[each]) + 1
+            for rule, levels, level in zip(self.rules, self.levels, self.level_of(position), strict=True)
+        )
+
+    def disorder(self, outside: int, arrival: tuple[int, ...] | None = None) -> Disorder:
+        distances: dict[bool, list[Distance]] = {True: [], False: []}
+        for number, (rule, levels) in enumerate(zip(self.rules, self.levels, strict=True)):
+            if arrival and arrival[number] >= 0:
+                levels = levels.copy()
+                levels.update({arrival[number]: -1, arrival[number] + 1: 1})
+            distances[rule.hard].append(distance(levels, rule.max_skew))
+        return Disorder(outside, tuple(distances[True]), tuple(distances[False]))
+
+    def outcomes(self, outside: int, nodes: NodeSet) -> Iterator[tuple[NodeSet, Disorder]]:
+        """Splits the nodes into sets that are alike to every rule, each with the result of one more pod there."""
+        alike: list[tuple[NodeSet, tuple[int, ...]]] = [(nodes, ())]
+        for tally in self.counts:
+            domains = self.state.index.domains(tally.rule.key)
+            by_level: dict[int, NodeSet] = {}
+            for domain, pods in tally.occupied.items():
+                by_level[pods] = by_level.get(pods, 0) | domains[domain] & tally.eligible
+            by_level |= {0: tally.eligible & ~union(by_level.values()), -1: ~tally.eligible}
+            alike = [
+                (group & part, (*known, level))
+                for group, known in alike
+                for level, part in by_level.items()
+                if group & part
+            ]
+        for group, arrival in alike:
+            yield group, self.disorder(outside, arrival)
+
+
+class Yardstick:
+    """Measures one workload against all of its rules at once."""
+
+    def __init__(self, state: ClusterState, pod: Pod) -> None:
+        self.state = state
+        self.pod = pod
+        self.allowed = state.index.allowed(pod.spec)
+        effective = (rule for rule in pod.spec.rules.spread if spread.is_effective(state, pod, rule))
+        self.rules = sorted(effective, key=lambda rule: (rule.key not in labels.ZONE_KEYS, rule.key == labels.HOSTNAME))
+        self._domains = [self._domains_to_fill(spread.count(state, pod, rule)) for rule in self.rules]
+
+    def _domains_to_fill(self, tally: spread.Count) -> int:
+        if tally.rule.hard:
+            return len(tally.domains)
+        index = self.state.index
+        return len(
+            {
+                *index.domains_within(tally.rule.key, tally.eligible & index.open_to(self.pod.spec)),
+                *tally.occupied,
+            }
+        )
+
+    def is_outside(self, pod: Pod) -> bool:
+        return bool(self.state.index.named([pod.node]) & ~self.allowed)
+
+    def tallies(self) -> Tallies:
+        counts = [spread.count(self.state, self.pod, rule) for rule in self.rules]
+        levels = [
+            Counter(tally.occupied.values()) + Counter({0: domains - len(tally.occupied)})
+            for tally, domains in zip(counts, self._domains, strict=True)
+        ]
+        return Tallies(self.state, self.rules, counts, levels)

@@ -1,0 +1,176 @@
+"""The limits of a rebalance, and the reasons for which a workload or a pod is left alone."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+from placement.engine import budgets, labels, replicas, selectors, syntax, volumes, wording
+from placement.engine.fit import unknowns
+from placement.engine.objects import BATCH_KINDS, DEPLOYMENT, SYSTEM_PRIORITY, UNREPLACED_KINDS, Pod, Workload
+from placement.engine.rules import Value
+from placement.engine.state import ClusterState
+
+Limit = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+_BUILT_IN_CONTROLLERS = ("ReplicaSet", "ReplicationController")
+
+
+class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True):
+    """0 turns a cap or a minimum off. These defaults are those of a run started by hand."""
+
+    max_per_run: Limit = 0
+    max_per_namespace: Limit = 0
+    max_per_node: Limit = 0
+    max_per_hour: Limit = 0
+    min_pod_age_seconds: Limit = 0
+    min_replicas: Limit = 0
+    priority_below: Annotated[int, Meta(ge=-(2**31), le=SYSTEM_PRIORITY)] = SYSTEM_PRIORITY
+    namespaces: tuple[str, ...] = ()
+    exclude_namespaces: tuple[str, ...] = ()
+    selector: str = ""
+    move_local_storage: bool = False
+    move_sole_replica: bool = False
+    move_operator_owned: bool = False
+    surge: bool = False
+    ready_timeout_seconds: Annotated[int, Meta(ge=1, le=86400)] = 600
+
+    def covers(self, workload: Workload) -> bool:
+        if workload.namespace in self.exclude_namespaces or workload.namespace not in (
+            self.namespaces or [workload.namespace]
+        ):
+            return False
+        pod_labels = workload.template.labels if workload.template else {}
+        return selectors.matches(syntax.label_selector("selector", self.selector), pod_labels | workload.labels)
+
+
+SCHEDULED = Guards(
+    max_per_run=20,
+    max_per_namespace=10,
+    max_per_node=3,
+    max_per_hour=40,
+    min_pod_age_seconds=600,
+    min_replicas=2,
+)
+
+
+class Obstacle(NamedTuple):
+    code: str
+    message: str
+
+
+@dataclass
+class Spent:
+    """Moves that count against the caps."""
+
+    in_last_hour: int = 0
+    by_namespace: Counter[str] = field(default_factory=Counter)
+    by_node: Counter[str] = field(default_factory=Counter)
+
+    def count(self, namespace: str, node: str, moves: int = 1) -> None:
+        self.in_last_hour += moves
+        self.by_namespace[namespace] += moves
+        self.by_node[node] += moves
+
+    def cap_reached(self, guards: Guards, pod: Pod) -> Obstacle | None:
+        for cap, used, scope in (
+            (guards.max_per_run, self.by_namespace.total(), "a run"),
+            (guards.max_per_hour, self.in_last_hour, "an hour"),
+            (guards.max_per_namespace, self.by_namespace[pod.namespace], "a namespace"),
+            (guards.max_per_node, self.by_node[pod.node], "a node"),
+        ):
+            if cap and used >= cap:
+                return Obstacle("cap-reached", f"The cap of {wording.plural(cap, 'move')} {scope} is reached.")
+        return None
+
+
+def never_moves(workload: Workload) -> Obstacle | None:
+    if workload.kind in (*UNREPLACED_KINDS, *BATCH_KINDS):
+        what = {"Pod": "A bare pod", "Node": "A static pod"}.get(workload.kind, f"A {workload.kind}'s pod")
+        return Obstacle("never-moves", f"{what} is never moved.")
+    return None
+
+
+def _opt_out(annotations: dict[str, str]) -> str | None:
+    asked = (
+        name
+        for name, value in labels.DO_NOT_EVICT.items()
+        if name in annotations and value in (None, annotations[name])
+    )
+    return next((name for name in asked if annotations[name] != "false" or labels.DO_NOT_EVICT[name]), None)
+
+
+def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -> Obstacle | None:
+    snapshot = state.snapshot
+    pods = snapshot.pods_of(workload.key)
+    operator = workload.owner.kind if workload.owner else None
+    if not workload.editable and workload.kind not in _BUILT_IN_CONTROLLERS:
+        operator = workload.kind
+    if annotation := _opt_out(workload.annotations):
+        return Obstacle("opted-out", f"The workload is annotated {annotation}.")
+    if operator and not guards.move_operator_owned:
+        return Obstacle("operator-owned", f"A {operator} owns it. Such pods move only on request.")
+    if workload.replicas == 1 and not guards.move_sole_replica:
+        return Obstacle("sole-replica", "It has one replica. Such a pod moves only on request.")
+    if workload.replicas < guards.min_replicas and not (workload.replicas == 1 and guards.min_replicas == 2):
+        return Obstacle("too-few-replicas", f"It has fewer than the minimum of {guards.min_replicas} replicas.")
+    if replicas.is_rolling(snapshot, workload):
+        return Obstacle("rolling-out", "A rollout is running. Rebalance when it has finished.")
+    ready = sum(pod.ready and bool(state.index.named([pod.node]) & ~state.index.unready) for pod in pods)
+    available = min(ready, workload.status.available) if workload.editable else ready
+    if available < workload.replicas or len(pods) != workload.replicas:
+        return Obstacle("not-ready", f"{available} of {workload.replicas} pods are available. Rebalance when all are.")
+    return _surge_obstacle(state, workload) if guards.surge else None
+
+
+def _surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
+    if workload.kind != DEPLOYMENT or not workload.editable or workload.strategy.paused:
+        return Obstacle("cannot-surge", "Surge mode works only for Deployments that are not paused.")
+    owners = [*workload.replica_managers, *([workload.owner.kind] if workload.owner else [])]
+    if autoscaler := state.snapshot.autoscaler_of.get(workload.key):
+        owners.append(f"the autoscaler {autoscaler.name}")
+    if owners:
+        return Obstacle("cannot-surge", f"Surge mode cannot add a replica: {owners[0]} owns the replica count.")
+    return None
+
+
+def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> Obstacle | None:
+    if labels.MIRROR_POD in pod.annotations:
+        return Obstacle("never-moves", "A static pod is never moved.")
+    if pod.spec.priority >= SYSTEM_PRIORITY:
+        return Obstacle("never-moves", "A system-critical pod is never moved.")
+    if pod.spec.priority >= guards.priority_below:
+        return Obstacle(
+            "high-priority",
+            f"Priority {pod.spec.priority} is not below the threshold of {guards.priority_below}.",
+        )
+    if annotation := _opt_out(pod.annotations):
+        return Obstacle("opted-out", f"Pod {pod.name} is annotated {annotation}.")
+    if pin := volumes.pinned_zone(state, pod):
+        return Obstacle("volume-pinned", f"Volumes hold the pods in their zones: claim {pin[0]} is in {pin[1]}.")
+    if pod.spec.local_storage and not guards.move_local_storage:
+        return Obstacle("local-storage", "The pods have emptyDir or hostPath volumes. Such pods move only on request.")
+    if guards.min_pod_age_seconds and now - pod.created < guards.min_pod_age_seconds:
+        return Obstacle("too-young", f"Pod {pod.name} is younger than {guards.min_pod_age_seconds} s.")
+    if unknown := unknowns(state, replicas.unbound(pod)):
+        return Obstacle("unknown", f"Where a replacement would land is unknown: {unknown[0]}.")
+    return _budget_obstacle(state, pod, extra_replicas=int(guards.surge))
+
+
+def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obstacle | None:
+    covering = state.budgets_of(pod)
+    if len(covering) > 1:
+        names = wording.listed(each.name for each in covering)
+        return Obstacle(
+            "budget-overlap",
+            f"More than one disruption budget covers the pods ({names}), so Kubernetes refuses to evict them.",
+        )
+    for budget in covering:
+        standing = budgets.standing(state, budget, extra_replicas)
+        healthy = extra_replicas + sum(each.ready for key in standing.workloads for each in state.snapshot.pods_of(key))
+        if healthy <= standing.required:
+            return Obstacle(
+                "budget-blocks",
+                f"Disruption budget {budgets.describe(budget)} allows no eviction: it needs {standing.required} ready pods and has {healthy}.",
+            )
+    return None

@@ -1,0 +1,150 @@
+"""A plan for many workloads, which share the cluster's room."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from placement.engine import score
+from placement.engine.fit import unknowns
+from placement.engine.objects import Key, Workload
+from placement.engine.rebalance import guards as guarding
+from placement.engine.rebalance.guards import Guards, Obstacle, Spent
+from placement.engine.rebalance.moves import Mover, Option
+from placement.engine.rules import Value
+from placement.engine.state import ClusterState
+
+# Reasons that mean there is nothing to do, as opposed to something that cannot be done.
+NOTHING_TO_DO = ("within-rules", "no-rule", "never-moves")
+
+
+class Move(Value, frozen=True, omit_defaults=False):
+    namespace: str
+    kind: str
+    name: str
+    pod: str
+    from_zone: str
+    from_node: str
+    # The replacement lands in one of `to_zones`; `to_node` is the likeliest node.
+    to_zones: list[str]
+    to_node: str
+    rule: str
+
+
+class Skip(Value, frozen=True, omit_defaults=False):
+    namespace: str
+    kind: str
+    name: str
+    code: str
+    reason: str
+
+
+class Shift(Value, frozen=True, omit_defaults=False):
+    namespace: str
+    kind: str
+    name: str
+    before: dict[str, int]
+    after: dict[str, int]
+
+
+class Plan(Value, frozen=True, omit_defaults=False):
+    moves: list[Move]
+    # Every workload that is not moved, or not all the way.
+    skipped: list[Skip]
+    workloads: list[Shift]
+
+
+def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
+    return Move(
+        *workload.key,
+        pod=option.victim.name,
+        from_zone=state.snapshot.zone_of[option.victim.node],
+        from_node=option.victim.node,
+        to_zones=state.index.zones_within(option.landing),
+        to_node=option.successor.node,
+        rule="hard" if option.for_hard_rule else "soft",
+    )
+
+
+def reserve_for_waiting_pods(state: ClusterState) -> None:
+    """Pods that already wait for the scheduler are ahead of any replacement in its queue."""
+    for _, pod in sorted(item for item in state.snapshot.pods.items() if not item[1].node):
+        if pod.active and not unknowns(state, pod):
+            score.place(state, pod)
+
+
+def mover_for(
+    state: ClusterState,
+    workload: Workload,
+    guards: Guards,
+    spent: Spent,
+    now: float,
+    held: Obstacle | None = None,
+) -> Mover | Obstacle:
+    """`held` is a reason from outside the snapshot, such as a back-off, to leave the workload alone."""
+    if obstacle := guarding.never_moves(workload):
+        return obstacle
+    mover = Mover(state, workload, guards, spent, now)
+    if mover.disorder().fewest_moves:
+        return held or guarding.workload_obstacle(state, workload, guards) or mover
+    if mover.yardstick.rules:
+        return Obstacle("within-rules", "It is within its rules.")
+    return Obstacle("no-rule", "It has no spread rule that works, so there is nothing to move toward.")
+
+
+def plan(
+    state: ClusterState,
+    workloads: Iterable[Workload],
+    guards: Guards,
+    *,
+    now: float,
+    moves_in_last_hour: int = 0,
+    held: Mapping[Key, Obstacle] | None = None,
+) -> Plan:
+    spent = Spent(moves_in_last_hour)
+    obstacles: dict[Key, Obstacle] = {}
+    movers: list[Mover] = []
+    moves: list[Move] = []
+    with state.trial():
+        reserve_for_waiting_pods(state)
+        for workload in filter(guards.covers, workloads):
+            found = mover_for(state, workload, guards, spent, now, (held or {}).get(workload.key))
+            if isinstance(found, Mover):
+                movers.append(found)
+            else:
+                obstacles[workload.key] = found
+        # Scarce room goes to hard rules before soft ones, and then by priority.
+        movers.sort(
+            key=lambda each: (
+                not _breaks_hard_rule(each),
+                -each.yardstick.pod.spec.priority,
+                each.workload.key,
+            )
+        )
+        planned = -1
+        # One workload's moves can free the room that another was waiting for.
+        while planned != (planned := len(moves)):
+            for mover in movers:
+                for option in mover.best_moves():
+                    moves.append(describe(state, mover.workload, option))
+                    mover.take(option)
+        obstacles |= {mover.workload.key: mover.obstacle() for mover in movers if mover.disorder().fewest_moves}
+    skipped = [Skip(*key, *obstacle) for key, obstacle in sorted(obstacles.items())]
+    return Plan(moves, skipped, _shifts(state, moves))
+
+
+def _breaks_hard_rule(mover: Mover) -> bool:
+    disorder = mover.disorder()
+    return bool(disorder.outside or any(moves for moves, _ in disorder.hard))
+
+
+def _shifts(state: ClusterState, moves: list[Move]) -> list[Shift]:
+    snapshot = state.snapshot
+    changes: dict[Key, Counter[str]] = {}
+    for move in moves:
+        change = changes.setdefault(Key(move.namespace, move.kind, move.name), Counter())
+        change[move.from_zone] -= 1
+        change[snapshot.zone_of[move.to_node]] += 1
+    shifts = []
+    for key, change in changes.items():
+        before = snapshot.distribution(snapshot.pods_of(key))
+        shifts.append(Shift(*key, before, dict(sorted((Counter(before) + change).items()))))
+    return shifts

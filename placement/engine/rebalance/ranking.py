@@ -1,0 +1,63 @@
+"""Deletion costs that make a ReplicaSet, which knows nothing of zones, shrink evenly."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from placement.engine import labels
+from placement.engine.objects import Pod, Workload
+from placement.engine.rollout import deletion_cost
+from placement.engine.snapshot import Snapshot
+
+# The n-th pod of each zone costs this minus n. Being positive, the costs let a pod that is not yet ranked go
+# first, which returns the workload to the even state that it had before.
+TOP_COST = 100_000
+SHED_FIRST = -(2**31)
+
+
+def has_foreign_cost(pod: Pod) -> bool:
+    cost = pod.annotations.get(labels.DELETION_COST)
+    return cost is not None and cost != pod.annotations.get(labels.OWN_DELETION_COST)
+
+
+def cost_annotations(cost: int | None) -> dict[str, str | None]:
+    """Our copy of the cost is how we later tell it from another tool's."""
+    return dict.fromkeys((labels.DELETION_COST, labels.OWN_DELETION_COST), None if cost is None else str(cost))
+
+
+def changes(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Pod, dict[str, str | None]]]:
+    """The annotations to write, for just those pods on which they are not right already."""
+    if labels.SURGE in workload.annotations:
+        return
+    pods = snapshot.pods_of(workload.key)
+    wanted = _costs(snapshot, pods) if workload.placement.get(labels.SCALE_DOWN) == "even" else {}
+    for pod in pods:
+        if has_foreign_cost(pod):
+            if labels.OWN_DELETION_COST in pod.annotations:
+                yield pod, {labels.OWN_DELETION_COST: None}
+        elif wanted or labels.OWN_DELETION_COST in pod.annotations:
+            annotations = cost_annotations(wanted.get(pod.name))
+            if any(pod.annotations.get(name) != value for name, value in annotations.items()):
+                yield pod, annotations
+
+
+def _costs(snapshot: Snapshot, pods: list[Pod]) -> dict[str, int]:
+    by_zone = defaultdict(list)
+    for pod in pods:
+        if pod.node:
+            by_zone[pod.controller, snapshot.zone_of.get(pod.node)].append(pod)
+    costs: dict[str, int] = {}
+    for zone_pods in by_zone.values():
+        own = [pod for pod in zone_pods if not has_foreign_cost(pod)]
+        # Pods that another tool prices above ours outlast them, and so stand first in their zone.
+        first = sum(has_foreign_cost(pod) and deletion_cost(pod) > TOP_COST for pod in zone_pods)
+        free = {TOP_COST - rank for rank in range(first, first + len(own))}
+        on_node: Counter[str] = Counter()
+        unranked = []
+        for pod in sorted(own, key=lambda each: (-deletion_cost(each), each.created, each.name)):
+            if deletion_cost(pod) in free:
+                free.remove(costs.setdefault(pod.name, deletion_cost(pod)))
+            else:
+                unranked.append((on_node[pod.node], len(unranked), pod.name))
+            on_node[pod.node] += 1
+        costs |= {name: cost for (_, _, name), cost in zip(sorted(unranked), sorted(free, reverse=True), strict=True)}
+    return costs

@@ -1,0 +1,151 @@
+"""The scheduler's default scores: which of the feasible nodes it will choose."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec.structs import replace
+
+from placement.engine import labels, selectors, spread
+from placement.engine.fit import fit
+from placement.engine.nodeset import NodeSet, Numbers, from_flags
+from placement.engine.objects import Pod
+from placement.engine.rules import Spread
+from placement.engine.state import SCORED_CPU, SCORED_MEMORY, ClusterState, Tally
+
+# Above this many nodes the scheduler scores only a sample of the feasible ones.
+FULLY_SCORED_NODES = 100
+# From this release, a pod that requests nothing is not scored for balance.
+_BEST_EFFORT_UNBALANCED_FROM = 33
+
+
+def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
+    """The feasible nodes' positions and their total scores, up to a constant."""
+    at = np.flatnonzero(state.index.flags(feasible))
+    total = _resources(state, pod, at) + 2 * _spread(state, pod, feasible, at)
+    total += 3 * _taints(state, pod, at) + 2 * _node_affinity(state, pod, at) + 2 * _pod_affinity(state, pod, at)
+    return at, total
+
+
+def top_nodes(state: ClusterState, pod: Pod, feasible: NodeSet, margin: int = 0) -> NodeSet:
+    """The nodes among which the scheduler picks at random, and those within `margin` points of them."""
+    if feasible.bit_count() <= 1:
+        return feasible
+    at, total = scores(state, pod, feasible)
+    flags = np.zeros(len(state.index.nodes), dtype=np.bool_)
+    flags[at[total >= total.max() - margin]] = True
+    return from_flags(flags)
+
+
+def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Pod | None:
+    """Binds the pod to a best node, as the scheduler might. None when it would stay Pending."""
+    best = top_nodes(state, pod, fit(state, pod).feasible)
+    if not best:
+        return None
+    position = (best if last_of_ties else best & -best).bit_length() - 1
+    bound = replace(pod, node=state.index.nodes[position].name, phase="Running", ready=True)
+    state.add(bound)
+    return bound
+
+
+def _resources(state: ClusterState, pod: Pod, at: Numbers) -> Numbers:
+    """LeastAllocated plus BalancedAllocation."""
+    requests = dict(pod.spec.requests)
+    free_share = np.zeros(len(at), dtype=np.int64)
+    fractions = []
+    scored = zip(("cpu", "memory"), (SCORED_CPU, SCORED_MEMORY), pod.spec.scored_requests, strict=True)
+    for resource, scored_resource, amount in scored:
+        capacity = np.maximum(state.allocatable(resource)[at], 1)
+        free_share += np.maximum(capacity - state.used(scored_resource)[at] - amount, 0) * 100 // capacity
+        fractions.append(np.minimum((state.used(resource)[at] + requests.get(resource, 0)) / capacity, 1))
+    best_effort = "cpu" not in requests and "memory" not in requests
+    if best_effort and (state.snapshot.minor_version or 99) >= _BEST_EFFORT_UNBALANCED_FROM:
+        return free_share // 2
+    balance: Numbers = ((1 - np.abs(fractions[0] - fractions[1]) / 2) * 100).astype(np.int64)
+    return free_share // 2 + balance
+
+
+def _share_of_highest(state: ClusterState, at: Numbers, weighted: list[tuple[int, NodeSet]]) -> Numbers | int:
+    if not weighted:
+        return 0
+    raw = np.zeros(len(at), dtype=np.int64)
+    for weight, nodes in weighted:
+        raw += weight * state.index.flags(nodes)[at]
+    return raw * 100 // max(int(raw.max()), 1)
+
+
+def _taints(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
+    untolerated = state.index.untolerated(pod.spec).items()
+    avoided = [(1, nodes) for taint, nodes in untolerated if taint.effect == "PreferNoSchedule"]
+    return -_share_of_highest(state, at, avoided)
+
+
+def _node_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
+    preferred = pod.spec.rules.preferred_nodes
+    return _share_of_highest(state, at, [(weight, state.index.matching_terms([term])) for weight, term in preferred])
+
+
+def _per_node(state: ClusterState, key: str, tallies: Iterable[Tally], at: Numbers, among: NodeSet) -> Numbers:
+    """For each node at `at`, how many of the tallied pods on the nodes `among` are in its domain."""
+    numbers, of_nodes = state.index.domain_numbers(key)
+    per_domain = np.zeros(len(numbers) + 1, dtype=np.int64)
+    for tally in tallies:
+        for position, pods in tally.items():
+            if among >> position & 1:
+                per_domain[of_nodes[position]] += pods
+    per_domain[0] = 0
+    return per_domain[of_nodes[at]]
+
+
+def _pod_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
+    pulls = [
+        (term, [group.present for group in state.groups_for_term(term, pod.namespace)])
+        for term in pod.spec.rules.pod_terms
+        if term.weight
+    ]
+    # A running pod's required affinity attracts with weight 1; its required anti-affinity is a filter.
+    holders = state.holders_matching(pod)
+    pulls += [(each.term, [each.present]) for each in holders if each.term.weight or not each.term.anti]
+    if not pulls:
+        return 0
+    raw = np.zeros(len(at), dtype=np.int64)
+    for term, tallies in pulls:
+        weight = -term.weight if term.anti else term.weight or 1
+        raw += weight * _per_node(state, term.key, tallies, at, state.index.all)
+    raw -= raw.min()
+    return raw * 100 // max(int(raw.max()), 1)
+
+
+def _default_rules(state: ClusterState, pod: Pod) -> list[Spread]:
+    """What the scheduler uses for a pod with no constraints: its controller's pods, spread softly."""
+    snapshot = state.snapshot
+    workload = snapshot.workloads.get(snapshot.top_owner(pod)) if pod.controller else None
+    if workload is None or workload.selector is None:
+        return []
+    selector = selectors.narrowed(selectors.from_manifest(workload.selector), [labels.TEMPLATE_HASH], pod.labels)
+    return [Spread(labels.HOSTNAME, 3, False, selector), Spread(labels.ZONE, 5, False, selector)]
+
+
+def _spread(state: ClusterState, pod: Pod, feasible: NodeSet, at: Numbers) -> Numbers | int:
+    index, own_rules = state.index, pod.spec.rules.spread
+    rules = [rule for rule in own_rules if not rule.hard] if own_rules else _default_rules(state, pod)
+    scored = feasible
+    for rule in rules if own_rules else ():
+        scored &= index.carrying(rule.key)
+    if not rules or not scored:
+        return 0
+    raw = np.zeros(len(at))
+    for rule in rules:
+        if rule.key == labels.HOSTNAME:
+            among, domains = index.all, scored.bit_count()
+        else:
+            among = spread.eligible_nodes(state, pod, rule)
+            domains = sum(1 for domain in index.domains(rule.key).values() if domain & scored)
+            domains += bool(scored & ~index.carrying(rule.key))
+        groups = state.groups(pod.namespace, rule.selector_for(pod.labels) or None)
+        pods = _per_node(state, rule.key, (group.counted for group in groups), at, among)
+        raw += (pods * math.log(domains + 2) + rule.max_skew - 1) * index.flags(index.carrying(rule.key))[at]
+    rounded = np.floor(raw + 0.5).astype(np.int64)
+    is_scored = index.flags(scored)[at]
+    highest, lowest = int(rounded[is_scored].max()), int(rounded[is_scored].min())
+    return np.where(is_scored, 100 * (highest + lowest - rounded) // highest if highest else 100, 0)

@@ -1,0 +1,77 @@
+"""Counts pods per domain the way the scheduler's PodTopologySpread plugin does."""
+
+from dataclasses import dataclass
+
+from placement.engine.nodeset import NodeSet
+from placement.engine.objects import Pod
+from placement.engine.rules import Spread
+from placement.engine.selectors import matches
+from placement.engine.state import ClusterState
+
+
+@dataclass(slots=True)
+class Count:
+    """One rule's arithmetic, as seen by one pod."""
+
+    rule: Spread
+    eligible: NodeSet
+    domains: tuple[str, ...]
+    # Only domains that hold a counted pod: a host rule has a thousand that hold none.
+    occupied: dict[str, int]
+    counts_itself: bool
+
+    @property
+    def lowest(self) -> int:
+        return 0 if len(self.occupied) < len(self.domains) else min(self.occupied.values(), default=0)
+
+    @property
+    def minimum(self) -> int:
+        """What the filter measures skew from."""
+        return 0 if len(self.domains) < self.rule.min_domains else self.lowest
+
+    @property
+    def skew(self) -> int:
+        return max(self.occupied.values(), default=0) - self.minimum
+
+    @property
+    def full_domains(self) -> list[str]:
+        """Domains in which one more such pod would exceed maxSkew."""
+        most = self.minimum + self.rule.max_skew - self.counts_itself
+        return [domain for domain, pods in self.occupied.items() if pods > most]
+
+    def per_domain(self) -> dict[str, int]:
+        return {domain: self.occupied.get(domain, 0) for domain in self.domains}
+
+
+def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
+    index = state.index
+    nodes = index.carrying(rule.key)
+    for other in pod.spec.rules.spread:
+        if other.hard == rule.hard:
+            nodes &= index.carrying(other.key)
+    if rule.honor_affinity:
+        nodes &= index.allowed(pod.spec)
+    if rule.honor_taints:
+        nodes &= ~index.barred_by_taints(pod.spec)
+    return nodes
+
+
+def count(state: ClusterState, pod: Pod, rule: Spread) -> Count:
+    eligible = eligible_nodes(state, pod, rule)
+    selector = rule.selector_for(pod.labels)
+    nodes = state.index.nodes
+    occupied: dict[str, int] = {}
+    # An empty selector matches the pod itself, yet the scheduler counts nothing with it.
+    for group in state.groups(pod.namespace, selector or None):
+        for position, pods in group.counted.items():
+            if eligible >> position & 1:
+                domain = nodes[position].labels[rule.key]
+                occupied[domain] = occupied.get(domain, 0) + pods
+    domains = state.index.domains_within(rule.key, eligible)
+    return Count(rule, eligible, domains, occupied, matches(selector, pod.labels))
+
+
+def is_effective(state: ClusterState, pod: Pod, rule: Spread) -> bool:
+    """Whether the rule has domains to spread over and counts the pod that carries it."""
+    selector = rule.selector_for(pod.labels)
+    return bool(selector) and matches(selector, pod.labels) and bool(state.index.carrying(rule.key))

@@ -1,0 +1,197 @@
+"""The scheduler's view of a snapshot, as a working copy on which pods can be placed and taken away."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from placement.engine.nodeset import NodeIndex, NodeSet, Numbers, from_flags, union
+from placement.engine.objects import Budget, HostPort, Pod
+from placement.engine.rules import PodTerm
+from placement.engine.selecting import LabelledItems, SelectingItems
+from placement.engine.selectors import Selector, matches
+from placement.engine.snapshot import Snapshot
+
+# Pods by node position; a node with none has no entry.
+Tally = dict[int, int]
+
+SCORED_CPU = "@scored-cpu"
+SCORED_MEMORY = "@scored-memory"
+
+
+@dataclass
+class PodGroup:
+    """Bound pods with the same namespace and labels, which no selector can tell apart."""
+
+    example: Pod
+    present: Tally = field(default_factory=dict)
+    # Spread skips terminating pods; affinity does not.
+    counted: Tally = field(default_factory=dict)
+
+
+@dataclass
+class TermHolders:
+    """Bound pods that carry the same affinity term, and so attract or repel others."""
+
+    term: PodTerm
+    namespace: str
+    present: Tally = field(default_factory=dict)
+
+
+def _adjust(tally: Tally, position: int, change: int) -> None:
+    if count := tally.get(position, 0) + change:
+        tally[position] = count
+    else:
+        del tally[position]
+
+
+class ClusterState:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.index = NodeIndex(snapshot.nodes.values())
+        self.claim_users: Counter[tuple[str, str]] = Counter()
+        self._groups: dict[tuple[str, frozenset[tuple[str, str]]], PodGroup] = {}
+        self._groups_in: dict[str, LabelledItems[PodGroup]] = defaultdict(LabelledItems)
+        self._holders: dict[tuple[str, PodTerm], TermHolders] = {}
+        # By the namespace that a term looks at; None for terms that pick namespaces by label.
+        self._holders_for: dict[str | None, SelectingItems[TermHolders]] = defaultdict(SelectingItems)
+        self._ports: dict[tuple[int, str], dict[str, Tally]] = defaultdict(dict)
+        self._allocatable: dict[str, Numbers] = {}
+        self._journal: list[tuple[Pod, int]] = []
+        self._used: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(self.index.nodes), dtype=np.int64))
+        self.lowest_priority = 0
+        self._load([pod for pod in snapshot.pods.values() if pod.node in self.index.position and not pod.finished])
+
+    def _load(self, pods: list[Pod]) -> None:
+        # Summed in plain lists, because adding to an array one element at a time is several times slower.
+        used: dict[str, list[int]] = defaultdict(lambda: [0] * len(self.index.nodes))
+        for pod in pods:
+            position = self.index.position[pod.node]
+            self._register(pod, position, 1)
+            for resource, amount in _demands(pod):
+                used[resource][position] += amount
+        self._used.update({resource: np.array(amounts, dtype=np.int64) for resource, amounts in used.items()})
+        self.lowest_priority = min((pod.spec.priority for pod in pods), default=0)
+
+    def add(self, pod: Pod) -> None:
+        self._change(pod, 1)
+        self._journal.append((pod, 1))
+
+    def remove(self, pod: Pod) -> None:
+        self._change(pod, -1)
+        self._journal.append((pod, -1))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Takes back, on exit, everything added or removed inside."""
+        start = len(self._journal)
+        try:
+            yield
+        finally:
+            while len(self._journal) > start:
+                pod, change = self._journal.pop()
+                self._change(pod, -change)
+
+    def _change(self, pod: Pod, change: int) -> None:
+        position = self.index.position.get(pod.node)
+        if position is not None:
+            self._register(pod, position, change)
+            for resource, amount in _demands(pod):
+                self._used[resource][position] += change * amount
+
+    def _register(self, pod: Pod, position: int, change: int) -> None:
+        identity = pod.namespace, frozenset(pod.labels.items())
+        group = self._groups.get(identity)
+        if group is None:
+            group = self._groups[identity] = PodGroup(pod)
+            self._groups_in[pod.namespace].add(pod.labels, group)
+        _adjust(group.present, position, change)
+        if not pod.terminating:
+            _adjust(group.counted, position, change)
+        for term in pod.spec.rules.pod_terms:
+            _adjust(self._holders_of(pod.namespace, term).present, position, change)
+        for port in pod.spec.host_ports:
+            _adjust(self._ports[port.port, port.protocol].setdefault(port.ip, {}), position, change)
+        for claim in pod.claims:
+            self.claim_users[pod.namespace, claim] += change
+
+    def _holders_of(self, namespace: str, term: PodTerm) -> TermHolders:
+        holders = self._holders.get((namespace, term))
+        if holders is None:
+            holders = self._holders[namespace, term] = TermHolders(term, namespace)
+            scopes = [None] if term.namespace_selector is not None else set(term.namespaces or [namespace])
+            for scope in scopes:
+                self._holders_for[scope].add(term.selector, holders)
+        return holders
+
+    def allocatable(self, resource: str) -> Numbers:
+        if resource not in self._allocatable:
+            amounts = [node.allocatable.get(resource, 0) for node in self.index.nodes]
+            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
+        return self._allocatable[resource]
+
+    def used(self, resource: str) -> Numbers:
+        return self._used[resource]
+
+    def free(self, resource: str) -> Numbers:
+        return self.allocatable(resource) - self._used[resource]
+
+    def lacking(self, resource: str, amount: int) -> NodeSet:
+        return from_flags(self.free(resource) < amount)
+
+    def port_taken(self, port: HostPort) -> NodeSet:
+        return union(
+            1 << position
+            for ip, tally in self._ports.get((port.port, port.protocol), {}).items()
+            if ip == port.ip or "0.0.0.0" in (ip, port.ip)
+            for position in tally
+        )
+
+    def groups(self, namespace: str, selector: Selector | None) -> list[PodGroup]:
+        if selector is None or namespace not in self._groups_in:
+            return []
+        return self._groups_in[namespace].selected_by(selector)
+
+    def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
+        if term.namespace_selector is None:
+            namespaces = list(dict.fromkeys(term.namespaces or [holder_namespace]))
+        else:
+            namespaces = [each for each in self._groups_in if self._covers(term, holder_namespace, each)]
+        return [group for namespace in namespaces for group in self.groups(namespace, term.selector)]
+
+    def term_matches(self, term: PodTerm, holder_namespace: str, pod: Pod) -> bool:
+        return self._covers(term, holder_namespace, pod.namespace) and matches(term.selector, pod.labels)
+
+    def holders_matching(self, pod: Pod) -> Iterator[TermHolders]:
+        """Terms of bound pods that apply to this pod."""
+        for scope in (pod.namespace, None):
+            if scope in self._holders_for:
+                for holders in self._holders_for[scope].selecting(pod.labels):
+                    if holders.present and self._covers(holders.term, holders.namespace, pod.namespace):
+                        yield holders
+
+    def _covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
+        if term.namespace_selector is None:
+            return namespace in (term.namespaces or (holder_namespace,))
+        known = self.snapshot.namespaces.get(("", namespace))
+        namespace_labels = known.labels if known else {"kubernetes.io/metadata.name": namespace}
+        return namespace in term.namespaces or matches(term.namespace_selector, namespace_labels)
+
+    @cached_property
+    def _budgets_in(self) -> dict[str, SelectingItems[Budget]]:
+        found: dict[str, SelectingItems[Budget]] = defaultdict(SelectingItems)
+        for _, budget in sorted(self.snapshot.budgets.items()):
+            found[budget.namespace].add(budget.selector, budget)
+        return dict(found)
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        in_namespace = self._budgets_in.get(pod.namespace)
+        return sorted(in_namespace.selecting(pod.labels), key=lambda each: each.name) if in_namespace else []
+
+
+def _demands(pod: Pod) -> tuple[tuple[str, int], ...]:
+    cpu, memory = pod.spec.scored_requests
+    return (*pod.spec.requests, ("pods", 1), (SCORED_CPU, cpu), (SCORED_MEMORY, memory))

@@ -1,0 +1,45 @@
+"""Small phrases that every explanation shares."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def zone_name(zone: str) -> str:
+    return zone or "no zone"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    items = list(names)
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
+
+
+def counts(per_domain: Mapping[str, int]) -> str:
+    return listed((f"{zone_name(domain)}: {pods}" for domain, pods in per_domain.items()), most=8) or "no pods"
+
+
+def amount(resource: str, value: int) -> str:
+    if resource == "cpu":
+        return f"{value / 1000:g}" if value % 1000 == 0 or value > 10_000 else f"{value}m"
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        return f"{value / 2**30:.1f}Gi".replace(".0G", "G") if abs(value) >= 2**30 else f"{value // 2**20}Mi"
+    return str(value)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that was probably meant: one that ends in the word, or else the most similar."""
+    options = sorted(choices)
+    lowered = word.lower()
+    for option in options:
+        if option.lower() == lowered or option.lower().endswith((f"/{lowered}", f"-{lowered}")):
+            return option
+    return next(iter(get_close_matches(word, options, n=1, cutoff=0.6)), None)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    meant = nearest(word, choices)
+    return f" Did you mean {meant}?" if meant else ""
