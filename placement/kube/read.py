@@ -1,0 +1,140 @@
+"""Reads a cluster: one paged list of each kind, and from then on only what changed."""
+
+import json
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+import msgspec
+
+from placement.engine.objects import Key, Object, Workload
+from placement.engine.snapshot import Name
+from placement.kube import errors, wire
+from placement.kube.connection import Connection, error_from_status
+from placement.kube.resources import BY_KIND, RESOURCES, Resource
+
+PAGE_SIZE = 1000
+# A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.
+_SILENCE_SECONDS = 0.5
+_MOST_WATCHES = 10
+_LIST_ATTEMPTS = 3
+
+_events = msgspec.json.Decoder(wire.Event)
+_any_object = msgspec.json.Decoder(wire.Object)
+_any_page = msgspec.json.Decoder(wire.Page[msgspec.Raw])
+
+
+@dataclass
+class Changes:
+    """What became of one kind. After a list, `objects` is all there is; after a watch, None marks a deletion."""
+
+    version: str
+    listed: bool
+    objects: dict[Name, Object | None] = field(default_factory=dict)
+
+
+class LiveWorkload(NamedTuple):
+    workload: Workload
+    version: str
+
+
+def read_all(connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> dict[str, Changes]:
+    """Changes since `versions`, by Snapshot field. An idle watch lasts a second, so the kinds go side by side."""
+
+    def read(resource: Resource) -> Changes:
+        version = versions.get(resource.field)
+        try:
+            watched = _watch(connection, resource, version) if version and resource.field not in relist else None
+            return watched or list_objects(connection, resource)
+        except errors.Forbidden as error:
+            message = f"Missing permission to list and watch {resource.plural} in all namespaces. {error}"
+            raise errors.Forbidden(message, error.status) from error
+
+    with ThreadPoolExecutor(len(RESOURCES), thread_name_prefix="read") as pool:
+        return dict(zip((each.field for each in RESOURCES), pool.map(read, RESOURCES), strict=True))
+
+
+def list_objects(connection: Connection, resource: Resource) -> Changes:
+    attempts = _LIST_ATTEMPTS
+    while True:
+        try:
+            return _list_pages(connection, resource)
+        except errors.Expired:
+            if not (attempts := attempts - 1):
+                raise
+
+
+def _list_pages(connection: Connection, resource: Resource) -> Changes:
+    changes = Changes("", listed=True)
+    query: dict[str, str | int] = {"limit": PAGE_SIZE}
+    while True:
+        try:
+            page = resource.page_decoder.decode(connection.get(resource.path(), query))
+        except msgspec.DecodeError as error:
+            raise errors.Unreadable(f"The list of {resource.plural} was cut short or malformed: {error}") from error
+        for item in page.items or ():
+            value = resource.convert(item)
+            changes.objects[value.namespace, value.name] = value
+        changes.version = page.metadata.resource_version
+        if not page.metadata.next_page:
+            return changes
+        query["continue"] = page.metadata.next_page
+
+
+def _present_version(connection: Connection, resource: Resource) -> int:
+    version = _any_page.decode(connection.get(resource.path(), {"limit": 1})).metadata.resource_version
+    return int(version)
+
+
+def _watch(connection: Connection, resource: Resource, version: str) -> Changes | None:
+    """None when the changes cannot be had, and the kind must be listed again."""
+    changes = Changes(version, listed=False)
+    try:
+        target = _present_version(connection, resource)
+        # A version from the future means that etcd was restored from a backup; a watch would wait for it in silence.
+        if int(version) > target:
+            return None
+        for _ in range(_MOST_WATCHES):
+            if int(changes.version) >= target or _replay(connection, resource, changes, target):
+                return changes
+    except (errors.Expired, msgspec.DecodeError, ValueError):
+        pass
+    return None
+
+
+def _replay(connection: Connection, resource: Resource, changes: Changes, target: int) -> bool:
+    """Adds one watch's events to `changes`, and returns whether that caught up."""
+    query = {
+        "watch": "true",
+        "resourceVersion": changes.version,
+        "timeoutSeconds": 1,
+        "allowWatchBookmarks": "true",
+    }
+    last_heard = time.monotonic()
+    for line in connection.lines(resource.path(), query):
+        event = _events.decode(line)
+        if event.type == "ERROR":
+            status = json.loads(bytes(event.object))
+            raise error_from_status(status.get("code", 500), status)
+        present = event.type in ("ADDED", "MODIFIED")
+        source = (resource.object_decoder if present else _any_object).decode(event.object)
+        if event.type != "BOOKMARK":
+            name = source.metadata.namespace, source.metadata.name
+            changes.objects[name] = resource.convert(source) if present else None
+        changes.version = source.metadata.resource_version
+        # A cluster that never falls silent is caught up with once we pass the moment at which we began.
+        if int(changes.version) >= target:
+            return True
+        last_heard = time.monotonic()
+    return time.monotonic() - last_heard >= _SILENCE_SECONDS
+
+
+def live_workload(kind: str, body: bytes) -> LiveWorkload:
+    source = BY_KIND[kind].object_decoder.decode(body)
+    return LiveWorkload(cast(Workload, BY_KIND[kind].convert(source)), source.metadata.resource_version)
+
+
+def get_workload(connection: Connection, key: Key) -> LiveWorkload:
+    return live_workload(key.kind, connection.get(BY_KIND[key.kind].path(key.namespace, key.name)))

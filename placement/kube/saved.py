@@ -1,0 +1,159 @@
+"""Reads a cluster from saved `kubectl get -o json` or `-o yaml` output."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import yaml
+
+from placement.engine.objects import Object
+from placement.engine.snapshot import Name
+from placement.kube.errors import Unreadable
+from placement.kube.resources import BY_KIND, Resource
+
+LARGEST_FILE = 256 * 2**20
+# YAML parses some twenty times slower than JSON.
+LARGEST_YAML = 32 * 2**20
+_DEEPEST_YAML = 100
+_BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|---|(?:#|//)[^\n]*)*+")
+
+
+@dataclass
+class Saved:
+    objects: dict[str, dict[Name, Object]] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def read(data: bytes) -> Saved:
+    if len(data) > LARGEST_FILE:
+        raise Unreadable(f"The file is larger than the limit of {LARGEST_FILE // 2**20} MiB.")
+    saved = Saved()
+    try:
+        for document in _documents(data.decode(json.detect_encoding(data))):
+            _collect(saved, document, {})
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"The file is not Unicode text (byte {error.start}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise Unreadable("The file is nested more deeply than any Kubernetes object.") from error
+    except (ValueError, yaml.YAMLError) as error:
+        raise Unreadable(f"The file is not valid JSON or YAML: {_position(error)}") from error
+    if not any(saved.objects.values()):
+        raise Unreadable("The file holds no nodes, pods or workloads. Save them with `kubectl get ... -A -o json`.")
+    return saved
+
+
+def _position(error: Exception) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"{error.problem} at line {error.problem_mark.line + 1}."
+    return f"{error}."
+
+
+def _skip_filler(text: str, position: int) -> int:
+    filler = _BETWEEN_DOCUMENTS.match(text, position)
+    return filler.end() if filler else position
+
+
+def _documents(text: str) -> Iterator[Any]:
+    position = _skip_filler(text, 0)
+    if re.compile(r'\[|\{\s*["}]').match(text, position):
+        while position < len(text):
+            document, end = json.JSONDecoder().raw_decode(text, position)
+            yield document
+            position = _skip_filler(text, end)
+        return
+    if len(text) > LARGEST_YAML:
+        raise Unreadable(f"YAML is limited to {LARGEST_YAML // 2**20} MiB. Save the output with -o json instead.")
+    _check_yaml_shape(text)
+    yield from yaml.load_all(text, yaml.CSafeLoader)
+
+
+@dataclass
+class _OpenNode:
+    anchor: str | None
+    size_before: int
+    is_mapping: bool
+    children: int = 0
+
+
+def _check_yaml_shape(text: str) -> None:
+    """Refuses what the loader would misread or choke on: joined documents, deep nesting, multiplying aliases."""
+    open_nodes: list[_OpenNode] = []
+    anchored_sizes: dict[str | None, int] = {}
+    top_keys: set[str] = set()
+    size = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.DocumentStartEvent):
+            top_keys.clear()
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = open_nodes.pop()
+            anchored_sizes[closed.anchor] = size - closed.size_before
+        elif isinstance(event, yaml.NodeEvent):
+            at_top_key = len(open_nodes) == 1 and open_nodes[0].is_mapping and open_nodes[0].children % 2 == 0
+            if open_nodes:
+                open_nodes[-1].children += 1
+            if isinstance(event, yaml.ScalarEvent):
+                if at_top_key and event.value in top_keys:
+                    line = event.start_mark.line + 1 if event.start_mark else "?"
+                    raise Unreadable(
+                        f"Line {line} repeats the key {event.value}. Put a line with --- between documents."
+                    )
+                top_keys |= {event.value} if at_top_key else set()
+                anchored_sizes[event.anchor] = len(event.value) + 1
+            elif isinstance(event, yaml.CollectionStartEvent):
+                open_nodes.append(_OpenNode(event.anchor, size, isinstance(event, yaml.MappingStartEvent)))
+            size += 1 if isinstance(event, yaml.CollectionStartEvent) else anchored_sizes.get(event.anchor, 1)
+            if len(open_nodes) > _DEEPEST_YAML:
+                raise RecursionError
+            if size > 2 * LARGEST_YAML:
+                raise Unreadable("With its aliases written out, the YAML is larger than the limit.")
+
+
+def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
+    if document is None:
+        return
+    if isinstance(document, list):
+        for item in document:
+            _collect(saved, item, inherited)
+        return
+    if not isinstance(document, dict) or not isinstance((inherited | document).get("kind"), str):
+        raise Unreadable("The file holds something that is not a Kubernetes object. Use kubectl's -o json or -o yaml.")
+    document = inherited | document
+    kind, group = document["kind"], str(document.get("apiVersion", "")).rpartition("/")[0]
+    if kind.endswith("List") and "items" in document:
+        # The API's own lists, such as PodList, leave the kind off their items, and vouch for it when empty.
+        item_kind = kind.removesuffix("List")
+        if item_kind in BY_KIND:
+            saved.objects.setdefault(BY_KIND[item_kind].field, {})
+        _collect(
+            saved,
+            document["items"],
+            {"kind": item_kind, "apiVersion": document.get("apiVersion")} if item_kind else {},
+        )
+    elif (resource := BY_KIND.get(kind)) and (group == resource.group or not document.get("apiVersion")):
+        value = _convert(resource, document)
+        known = saved.objects.setdefault(resource.field, {})
+        if known.setdefault((value.namespace, value.name), value) != value:
+            raise Unreadable(f"{kind} {value.name} is in the file twice, with different contents. Keep one.")
+    else:
+        saved.skipped[kind] += 1
+
+
+def _convert(resource: Resource, document: dict[str, Any]) -> Object:
+    metadata = document.get("metadata")
+    if not isinstance(metadata, dict) or not metadata.get("name"):
+        raise Unreadable(f"A {resource.kind} in the file has no name.")
+    namespace = metadata.get("namespace") or "default" if resource.namespaced else ""
+    try:
+        encoded = msgspec.json.encode({**document, "metadata": {**metadata, "namespace": namespace}}, order="sorted")
+        if b"\\u0000" in encoded or len(str(metadata["name"])) > 253 or len(str(namespace)) > 63:
+            raise ValueError("a name is too long, or a value holds a NUL character")
+        value = resource.convert(resource.object_decoder.decode(encoded))
+        # Rules are built from loosely typed JSON. The API server vouches for its own; a file does not.
+        return msgspec.json.decode(msgspec.json.encode(value), type=type(value))
+    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, msgspec.MsgspecError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise Unreadable(f"{resource.kind} {str(metadata['name'])[:253]} cannot be read: {detail}.") from error

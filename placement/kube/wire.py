@@ -1,0 +1,264 @@
+"""The few fields of Kubernetes' JSON that are read. The decoder skips everything else without building it."""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec import Raw, Struct, field
+
+from placement.engine.objects import Toleration
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Quantities = dict[str, str | int | float]
+
+
+class Wire(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class OwnerReference(Wire, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[OwnerReference] | None = None
+
+
+class Object(Wire, frozen=True):
+    metadata: Metadata
+
+
+class Condition(Wire, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+
+
+class Resources(Wire, frozen=True):
+    requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+class Port(Wire, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Wire, frozen=True):
+    resources: Resources | None = None
+    ports: list[Port] | None = None
+    restart_policy: str = ""
+
+
+class ClaimSpec(Wire, frozen=True):
+    storage_class_name: str | None = None
+    volume_name: str = ""
+    access_modes: list[str] | None = None
+
+
+class Claim(Wire, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: ClaimSpec = ClaimSpec()
+
+
+class ClaimReference(Wire, frozen=True):
+    claim_name: str
+
+
+class Ephemeral(Wire, frozen=True):
+    volume_claim_template: Claim = Claim()
+
+
+class PodVolume(Wire, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimReference | None = None
+    ephemeral: Ephemeral | None = None
+    empty_dir: Wire | None = None
+    host_path: Wire | None = None
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: Json | None = None
+    topology_spread_constraints: list[Json] | None = None
+    tolerations: list[Toleration] | None = None
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Resources | None = None
+    overhead: Quantities | None = None
+    volumes: list[PodVolume] | None = None
+    host_network: bool = False
+    priority: int = 0
+    preemption_policy: str = ""
+    scheduler_name: str = ""
+    scheduling_gates: list[Wire] | None = None
+    resource_claims: list[Wire] | None = None
+
+
+class PodStatus(Wire, frozen=True):
+    phase: str = "Pending"
+    conditions: list[Condition] | None = None
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+
+class Taint(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class NodeSpec(Wire, frozen=True):
+    unschedulable: bool = False
+    taints: list[Taint] | None = None
+
+
+class NodeStatus(Wire, frozen=True):
+    allocatable: Quantities | None = None
+    conditions: list[Condition] | None = None
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class Template(Wire, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: Raw = Raw(b"{}")
+
+
+class RollingUpdate(Wire, frozen=True):
+    max_surge: int | str = "25%"
+    max_unavailable: int | str | None = None
+    partition: int = 0
+
+
+class Strategy(Wire, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate | None = None
+
+
+class Ordinals(Wire, frozen=True):
+    start: int = 0
+
+
+class WorkloadSpec(Wire, frozen=True):
+    replicas: int = 1
+    selector: Json | None = None
+    template: Template = Template()
+    strategy: Strategy | None = None
+    update_strategy: Strategy | None = None
+    paused: bool = False
+    min_ready_seconds: int = 0
+    pod_management_policy: str = ""
+    ordinals: Ordinals = Ordinals()
+    volume_claim_templates: list[Claim] | None = None
+
+
+class WorkloadStatus(Wire, frozen=True):
+    observed_generation: int = 0
+    replicas: int = 0
+    updated_replicas: int = 0
+    available_replicas: int = 0
+    update_revision: str = ""
+
+
+class ManagedSpec(Wire, frozen=True):
+    replicas: Wire | None = field(default=None, name="f:replicas")
+
+
+class ManagedTree(Wire, frozen=True):
+    spec: ManagedSpec = field(default=ManagedSpec(), name="f:spec")
+
+
+class ManagedFields(Wire, frozen=True):
+    manager: str = ""
+    operation: str = ""
+    fields_v1: ManagedTree = ManagedTree()
+
+
+class ManagedMetadata(Metadata, frozen=True):
+    managed_fields: list[ManagedFields] | None = None
+
+
+class Workload(Object, frozen=True):
+    metadata: ManagedMetadata
+    spec: WorkloadSpec = WorkloadSpec()
+    status: WorkloadStatus = WorkloadStatus()
+
+
+class ReplicaSet(Object, frozen=True):
+    spec: WorkloadSpec = WorkloadSpec()
+
+
+class VolumeSpec(Wire, frozen=True):
+    node_affinity: Json | None = None
+
+
+class Volume(Object, frozen=True):
+    spec: VolumeSpec = VolumeSpec()
+
+
+class PersistentClaim(Object, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class StorageClass(Object, frozen=True):
+    provisioner: str = ""
+    volume_binding_mode: str = ""
+    allowed_topologies: list[Json] | None = None
+
+
+class BudgetSpec(Wire, frozen=True):
+    selector: Json | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class Budget(Object, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+
+
+class AutoscalerSpec(Wire, frozen=True):
+    scale_target_ref: OwnerReference
+    max_replicas: int
+    min_replicas: int = 1
+
+
+class Autoscaler(Object, frozen=True):
+    spec: AutoscalerSpec
+
+
+class ListMetadata(Wire, frozen=True):
+    resource_version: str = ""
+    next_page: str = field(default="", name="continue")
+
+
+class Page(Wire, Generic[T], frozen=True):
+    metadata: ListMetadata
+    items: list[T] | None = None
+
+
+class Event(Wire, frozen=True):
+    type: str
+    object: Raw

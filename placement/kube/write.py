@@ -1,0 +1,117 @@
+"""The two ways in which Zonewise changes a cluster. Each first checks that it is the registered cluster."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from placement.engine.objects import Pod
+from placement.engine.rules import Document
+from placement.kube import errors
+from placement.kube.connection import Connection
+from placement.kube.read import LiveWorkload, live_workload
+from placement.kube.resources import BY_KIND, PODS, Resource
+
+FIELD_MANAGER = "zonewise"
+
+
+class Outcome(StrEnum):
+    EVICTED = "evicted"
+    GONE = "gone"
+    BUDGET_BLOCKS = "budget-blocks"
+    BUDGET_OVERLAP = "budget-overlap"
+    THROTTLED = "throttled"
+    DENIED = "denied"
+
+
+class Eviction(NamedTuple):
+    outcome: Outcome
+    message: str = ""
+
+
+def _check_identity(connection: Connection) -> None:
+    if not connection.pinned_uid:
+        raise errors.WrongCluster("The cluster has never been synced, so a write could reach the wrong one.")
+    connection.identity()
+
+
+def _is_missing_permission(error: errors.KubeError) -> bool:
+    return isinstance(error, errors.Forbidden) and " cannot " in str(error) and "admission" not in str(error)
+
+
+def patch(
+    connection: Connection,
+    resource: Resource,
+    namespace: str,
+    name: str,
+    body: Document,
+    *,
+    dry_run: bool = False,
+) -> bytes:
+    """A JSON merge patch. A uid or resourceVersion in its metadata is a precondition."""
+    _check_identity(connection)
+    query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
+    try:
+        return connection.request("PATCH", resource.path(namespace, name), query, body, "application/merge-patch+json")
+    except errors.Forbidden as error:
+        if _is_missing_permission(error):
+            raise errors.Forbidden(f"Missing permission to patch {resource.plural}. {error}", error.status) from error
+        raise
+
+
+def patch_workload(
+    connection: Connection, live: LiveWorkload, body: Document, *, dry_run: bool = False
+) -> LiveWorkload:
+    """Raises Conflict if the workload was written to since it was read."""
+    workload = live.workload
+    guarded = {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": live.version}}
+    reply = patch(connection, BY_KIND[workload.kind], workload.namespace, workload.name, guarded, dry_run=dry_run)
+    return live_workload(workload.kind, reply)
+
+
+def annotate_pod(connection: Connection, pod: Pod, annotations: dict[str, str | None]) -> None:
+    """A pod that is gone needs no annotation."""
+    try:
+        patch(
+            connection,
+            PODS,
+            pod.namespace,
+            pod.name,
+            {"metadata": {"uid": pod.uid, "annotations": annotations}},
+        )
+    except errors.KubeError as error:
+        if not (isinstance(error, errors.NotFound | errors.Conflict) or "metadata.uid" in str(error)):
+            raise
+
+
+def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> Eviction:
+    """Evicts exactly the pod with this UID. Nothing in Zonewise deletes a pod."""
+    _check_identity(connection)
+    options: Document = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})}
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"namespace": namespace, "name": name},
+        "deleteOptions": options,
+    }
+    try:
+        connection.request("POST", f"{PODS.path(namespace, name)}/eviction", {"dryRun": "All"} if dry_run else {}, body)
+    except (errors.Unreachable, errors.Unauthorized):
+        raise
+    except errors.KubeError as error:
+        if _is_missing_permission(error):
+            raise errors.Forbidden(f"Missing permission to create pods/eviction. {error}", error.status) from error
+        return Eviction(_refusal(error), str(error))
+    return Eviction(Outcome.EVICTED)
+
+
+def _refusal(error: errors.KubeError) -> Outcome:
+    message = str(error)
+    if "admission webhook" in message or "AdmissionPolicy" in message:
+        return Outcome.DENIED
+    if "DisruptionBudget" in error.causes or "disruption budget" in message:
+        return Outcome.BUDGET_BLOCKS
+    if "more than one PodDisruptionBudget" in message:
+        return Outcome.BUDGET_OVERLAP
+    # A conflict is the UID precondition, or else a race to update the budget, which is worth another try.
+    if isinstance(error, errors.NotFound) or (isinstance(error, errors.Conflict) and "UID" in message):
+        return Outcome.GONE
+    return Outcome.THROTTLED if isinstance(error, errors.TooManyRequests | errors.Conflict) else Outcome.DENIED

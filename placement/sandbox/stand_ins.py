@@ -1,0 +1,125 @@
+"""Does what kubelets and a storage driver would: starts and stops bound pods, and makes volumes for claims."""
+
+import heapq
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+
+from placement.engine import labels
+from placement.engine.rules import Document
+from placement.kube.errors import Conflict, KubeError, NotFound
+from placement.sandbox import manifests
+from placement.sandbox.api import Api, path
+
+logger = logging.getLogger(__name__)
+
+# On a pod or its template: seconds that override the sandbox's delays. "inf" never gets there.
+START_DELAY = "sandbox.zonewise.io/start-delay"
+STOP_DELAY = "sandbox.zonewise.io/stop-delay"
+
+
+class StandIns:
+    def __init__(self, api: Api, start_delay: float, stop_delay: float) -> None:
+        self.api = api
+        self.start_delay = start_delay
+        self.stop_delay = stop_delay
+        self.dead_nodes: set[str] = set()
+        self._closed = False
+        self._wake = threading.Condition()
+        self._due: list[tuple[float, int, Callable[[Document], None], Document]] = []
+        self._order = count()
+        self._planned: set[tuple[str, str]] = set()
+
+    def start(self) -> None:
+        for kind, handle in (("Pod", self._on_pod), ("PersistentVolumeClaim", self._on_claim)):
+            threading.Thread(target=self._watch, args=(kind, handle), daemon=True).start()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def close(self) -> None:
+        with self._wake:
+            self._closed = True
+            self._wake.notify()
+
+    def _watch(self, kind: str, handle: Callable[[Document], None]) -> None:
+        while not self._closed:
+            try:
+                # With no resourceVersion, a watch begins with every object that exists.
+                for line in self.api.connection.lines(path(kind), {"watch": "true"}):
+                    event = json.loads(line)
+                    if event["type"] in ("ADDED", "MODIFIED"):
+                        handle(event["object"])
+            except KubeError:
+                time.sleep(0.2)
+
+    def _plan(self, action: Callable[[Document], None], subject: Document, delay: float) -> None:
+        with self._wake:
+            if (identity := (action.__name__, subject["metadata"]["uid"])) not in self._planned:
+                self._planned.add(identity)
+                heapq.heappush(self._due, (time.monotonic() + delay, next(self._order), action, subject))
+                self._wake.notify()
+
+    def _work(self) -> None:
+        while not self._closed:
+            with self._wake:
+                wait = self._due[0][0] - time.monotonic() if self._due else 60
+                if wait > 0:
+                    self._wake.wait(min(wait, 60))
+                    continue
+                _, _, action, subject = heapq.heappop(self._due)
+                self._planned.discard((action.__name__, subject["metadata"]["uid"]))
+            try:
+                action(subject)
+            except (NotFound, Conflict):
+                continue
+            except KubeError as error:
+                # When the API server is back, a new watch brings the object up again.
+                logger.debug("%s failed: %s", action.__name__, error)
+
+    def _on_pod(self, pod: Document) -> None:
+        annotations = pod["metadata"].get("annotations", {})
+        if "nodeName" not in pod["spec"]:
+            return
+        if "deletionTimestamp" in pod["metadata"]:
+            self._plan(self._stop_pod, pod, float(annotations.get(STOP_DELAY, self.stop_delay)))
+        elif pod["status"]["phase"] == "Pending":
+            self._plan(self._start_pod, pod, float(annotations.get(START_DELAY, self.start_delay)))
+
+    def _start_pod(self, pod: Document) -> None:
+        metadata = pod["metadata"]
+        if pod["spec"]["nodeName"] not in self.dead_nodes:
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            kinds = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+            conditions = [{"type": kind, "status": "True", "lastTransitionTime": now} for kind in kinds]
+            status = {"phase": "Running", "startTime": now, "conditions": conditions}
+            body = {"metadata": {"uid": metadata["uid"]}, "status": status}
+            self.api.patch("Pod", metadata["namespace"], f"{metadata['name']}/status", body)
+
+    def _stop_pod(self, pod: Document) -> None:
+        metadata = pod["metadata"]
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+        self.api.call("DELETE", path("Pod", metadata["namespace"], metadata["name"]), options)
+
+    def _on_claim(self, claim: Document) -> None:
+        annotations = claim["metadata"].get("annotations", {})
+        ours = annotations.get("volume.kubernetes.io/storage-provisioner") == manifests.PROVISIONER
+        if ours and not claim["spec"].get("volumeName"):
+            self._plan(self._provision, claim, 0)
+
+    def _provision(self, claim: Document) -> None:
+        metadata = claim["metadata"]
+        if node := metadata["annotations"].get("volume.kubernetes.io/selected-node"):
+            zone = self.api.get("Node", "", node)["metadata"]["labels"].get(labels.ZONE)
+        else:
+            # Immediate binding picks a zone with no regard for the pod.
+            zones = {each["metadata"]["labels"].get(labels.ZONE) for each in self.api.items("Node")}
+            zone = min(filter(None, zones), default=None)
+        volume = manifests.volume(f"pvc-{metadata['uid']}", zone, claim["spec"]["storageClassName"])
+        volume["spec"]["claimRef"] = {key: metadata[key] for key in ("namespace", "name", "uid")}
+        volume["spec"]["accessModes"] = claim["spec"]["accessModes"]
+        with suppress(Conflict):
+            self.api.create(volume)
