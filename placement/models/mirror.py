@@ -1,0 +1,136 @@
+"""Cluster objects. `value` is the engine's value as JSON; the other columns exist to be queried."""
+
+from typing import Any
+
+from django.db import models
+
+from placement.engine.objects import Key
+from placement.models.clusters import Cluster, Room
+
+
+class Mirrored(models.Model):
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    namespace = models.CharField(max_length=63, blank=True)
+    name = models.CharField(max_length=253)
+    value = models.TextField()
+
+    class Meta:
+        abstract = True
+        ordering = ["cluster_id", "namespace", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "namespace", "name"], name="%(class)s_identity")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Node(Mirrored, Room):
+    zone = models.CharField(max_length=63, blank=True)
+    region = models.CharField(max_length=63, blank=True)
+    ready = models.BooleanField()
+    cordoned = models.BooleanField()
+    taints = models.JSONField(default=list)
+
+    class Meta(Mirrored.Meta):
+        pass
+
+
+class Pod(Mirrored):
+    # Kept apart from `value` because it is the same for many pods, and so need be decoded only once.
+    spec = models.TextField()
+    node = models.CharField(max_length=253, blank=True)
+    zone = models.CharField(max_length=63, blank=True)
+    owner_kind = models.CharField(max_length=320)
+    owner_name = models.CharField(max_length=253)
+    status = models.CharField(max_length=20)
+
+    class Meta(Mirrored.Meta):
+        indexes = [models.Index(fields=["cluster", "namespace", "owner_name"], name="pod_owner")]
+
+
+class ReplicaSet(Mirrored):
+    pass
+
+
+class BatchJob(Mirrored):
+    pass
+
+
+class Namespace(Mirrored):
+    pass
+
+
+class Volume(Mirrored):
+    pass
+
+
+class Claim(Mirrored):
+    pass
+
+
+class StorageClass(Mirrored):
+    pass
+
+
+class Budget(Mirrored):
+    pass
+
+
+class Autoscaler(Mirrored):
+    pass
+
+
+class Workload(Mirrored):
+    """A top owner of pods, with the result of its analysis."""
+
+    class Health(models.IntegerChoices):
+        CRITICAL = 0, "critical"
+        WARNING = 1, "warning"
+        UNKNOWN = 2, "unknown"
+        OK = 3, "ok"
+        NOT_APPLICABLE = 4, "not-applicable"
+
+    kind = models.CharField(max_length=320)
+    editable = models.BooleanField()
+    replicas = models.PositiveIntegerField()
+    zones = models.JSONField()
+    pending = models.PositiveIntegerField()
+    skew = models.PositiveIntegerField(null=True)
+    constraints = models.TextField()
+    rolling = models.BooleanField()
+    verdicts = models.JSONField()
+    pending_pods = models.JSONField()
+    next_zones = models.JSONField()
+    health = models.PositiveSmallIntegerField(choices=Health.choices)
+    # Of all the above and the findings, so that a poll can tell what to leave alone.
+    digest = models.CharField(max_length=32)
+
+    class Meta:
+        ordering = ["health", "-pending", "cluster_id", "namespace", "name", "kind"]
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "namespace", "name", "kind"], name="workload_identity")
+        ]
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The filter that finds this workload's records."""
+        return {"cluster": self.cluster_id, **self.key._asdict()}
+
+
+class Finding(models.Model):
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="findings")
+    position = models.PositiveSmallIntegerField()
+    code = models.CharField(max_length=40)
+    severity = models.CharField(max_length=10)
+    message = models.TextField()
+    fixes = models.JSONField()
+    muted_reason = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["workload_id", "position"]
+
+    def __str__(self) -> str:
+        return self.code

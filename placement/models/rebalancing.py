@@ -1,0 +1,67 @@
+from django.db import models
+from django.utils import timezone
+
+from placement.models.base import KEY_FIELDS, Keyed
+from placement.models.jobs import Job
+
+
+class Schedule(models.Model):
+    class Mode(models.TextChoices):
+        REPORT = "report", "Report only"
+        APPROVE = "approve", "Wait for approval"
+        AUTOMATIC = "automatic", "Automatic"
+
+    name = models.CharField(max_length=100)
+    cluster = models.CharField(max_length=63)
+    namespace = models.CharField(max_length=63, blank=True)
+    cron = models.CharField(max_length=100)
+    time_zone = models.CharField(max_length=64, default="UTC")
+    windows = models.JSONField(default=list)
+    mode = models.CharField(max_length=10, choices=Mode.choices, default=Mode.REPORT)
+    guards = models.JSONField(default=dict)
+    enabled = models.BooleanField(default=True)
+    next_run_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        ordering = ["cluster", "name", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Plan(Keyed):
+    class State(models.TextChoices):
+        PROPOSED = "proposed"
+        REPORTED = "reported"
+        AWAITING_APPROVAL = "awaiting-approval"
+        SUPERSEDED = "superseded"
+        STARTED = "started"
+
+    state = models.CharField(max_length=20, choices=State.choices, default=State.PROPOSED)
+    actor = models.CharField(max_length=200)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+    guards = models.JSONField()
+    moves = models.JSONField()
+    skipped = models.JSONField()
+    workloads = models.JSONField()
+    schedule = models.ForeignKey(Schedule, models.SET_NULL, null=True, related_name="plans")
+    job = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="plan")
+
+    class Meta:
+        ordering = ["-id"]
+
+    @property
+    def runnable(self) -> bool:
+        return bool(self.moves) and self.state not in (self.State.STARTED, self.State.SUPERSEDED)
+
+
+class Backoff(Keyed):
+    """Remembers that a move of this workload went wrong."""
+
+    failures = models.PositiveIntegerField()
+    until = models.DateTimeField()
+    reason = models.TextField()
+
+    class Meta:
+        ordering = ["-until", "id"]
+        constraints = [models.UniqueConstraint(fields=KEY_FIELDS, name="backoff_identity")]

@@ -1,0 +1,98 @@
+"""What people decided and what happened, none of which can be read back from a cluster."""
+
+from django.db import models
+from django.utils import timezone
+
+from placement.models.base import KEY_FIELDS, Keyed
+
+
+class AppliedPolicy(Keyed):
+    """What Zonewise last applied, against which drift is found."""
+
+    constraints = models.TextField()
+    dropped_fields = models.JSONField(default=list)
+    workload_uid = models.CharField(max_length=64)
+    generation = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=KEY_FIELDS, name="applied_policy_identity")]
+
+
+class Mute(Keyed):
+    code = models.CharField(max_length=40)
+    reason = models.TextField()
+    actor = models.CharField(max_length=200)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [models.UniqueConstraint(fields=[*KEY_FIELDS, "code"], name="mute_identity")]
+
+
+class Sample(Keyed):
+    """A workload's distribution from this moment until its next sample."""
+
+    at = models.DateTimeField(db_index=True)
+    replicas = models.PositiveIntegerField()
+    zones = models.JSONField()
+    pending = models.PositiveIntegerField()
+    rolling = models.BooleanField()
+
+    class Meta:
+        ordering = ["-at", "-id"]
+        indexes = [models.Index(fields=[*KEY_FIELDS, "at"], name="sample_subject")]
+
+
+class Preview(Keyed):
+    """A dry run. Applying it sends exactly the difference from `before` to `sent`."""
+
+    actor = models.CharField(max_length=200)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+    constraints = models.TextField(blank=True)
+    undoes = models.ForeignKey("Change", models.CASCADE, null=True, related_name="+")
+    workload_uid = models.CharField(max_length=64)
+    before = models.JSONField()
+    sent = models.JSONField()
+    # What the server made of `sent`.
+    after = models.JSONField()
+    diff = models.TextField()
+    restarts = models.BooleanField()
+    rollout = models.JSONField()
+    refusals = models.JSONField()
+    warnings = models.JSONField()
+    ways_out = models.JSONField()
+
+    class Meta:
+        ordering = ["-id"]
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.before != self.after)
+
+
+class Change(Keyed):
+    """The audit row: who did what, when, and the state before and after."""
+
+    class State(models.TextChoices):
+        INTENDED = "intended"
+        DONE = "done"
+        FAILED = "failed"
+        UNDONE = "undone"
+        ROLLED_BACK = "rolled-back"
+
+    action = models.CharField(max_length=30)
+    state = models.CharField(max_length=15, choices=State.choices, default=State.DONE)
+    actor = models.CharField(max_length=200)
+    at = models.DateTimeField(default=timezone.now)
+    summary = models.TextField(blank=True)
+    before = models.JSONField(default=dict)
+    after = models.JSONField(default=dict)
+    forced = models.BooleanField(default=False)
+    workload_uid = models.CharField(max_length=64, blank=True)
+    # The applied policy's line before this change, which an undo brings back.
+    previous_policy = models.TextField(blank=True)
+    job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="changes")
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [models.Index(fields=KEY_FIELDS, name="change_subject")]

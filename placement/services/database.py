@@ -1,0 +1,82 @@
+"""What Django's ORM does not offer: a consistent read, fast bulk writes and migration under a lock."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import JSONField, Model
+from filelock import FileLock
+
+_MIGRATION_LOCK = 0x5A6F6E65
+
+
+@contextmanager
+def consistent_read() -> Iterator[None]:
+    """Several queries see one moment, and so never half of a sync. Nothing may be written inside."""
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "sqlite":
+        sqlite: Any = connection
+        sqlite.ensure_connection()
+        # The usual IMMEDIATE transaction would make this reader queue behind every writer.
+        usual, sqlite.transaction_mode = sqlite.transaction_mode, "DEFERRED"
+        try:
+            with transaction.atomic():
+                yield
+        finally:
+            sqlite.transaction_mode = usual
+    else:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+
+
+def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows are keyed by column. `bulk_create` spends five times as long building its instances and SQL."""
+    if not rows:
+        return
+    quote = connection.ops.quote_name
+    columns = list(rows[0])
+    as_json = {field.column for field in model._meta.fields if isinstance(field, JSONField)}
+    sql = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, columns))}) VALUES ({', '.join(['%s'] * len(columns))})"
+    if unique:
+        updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
+        sql += f" ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
+    values = [[json.dumps(row[column]) if column in as_json else row[column] for column in columns] for row in rows]
+    with connection.cursor() as cursor:
+        cursor.executemany(sql, values)
+
+
+def delete(model: type[Model], columns: Sequence[str], keys: Sequence[Sequence[Any]]) -> None:
+    """Cascades nothing."""
+    if keys:
+        quote = connection.ops.quote_name
+        condition = " AND ".join(f"{quote(column)} = %s" for column in columns)
+        with connection.cursor() as cursor:
+            cursor.executemany(f"DELETE FROM {quote(model._meta.db_table)} WHERE {condition}", keys)
+
+
+@contextmanager
+def _migration_lock() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with FileLock(f"{settings.DATABASES['default']['NAME']}.migrating"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+
+
+def migrate() -> None:
+    with _migration_lock():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

@@ -1,0 +1,110 @@
+"""Follows a rollout until it is whole, stuck, or no longer ours to follow."""
+
+import time
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from placement.engine import explain, replicas, wording
+from placement.engine.fit import fit
+from placement.engine.objects import STATEFUL_SET, Pod, Workload
+from placement.engine.rules import Document
+from placement.engine.snapshot import Snapshot
+from placement.engine.state import ClusterState
+from placement.kube import write
+from placement.models import Step
+from placement.services import jobs, sync
+from placement.services.connections import connected
+from placement.services.errors import Conflict
+from placement.services.jobs import Run
+
+
+class End(Enum):
+    WHOLE = auto()
+    UNSCHEDULABLE = auto()
+    STALLED = auto()
+    CANCELLED = auto()
+
+
+@dataclass
+class Followed:
+    end: End
+    snapshot: Snapshot
+    workload: Workload
+    detail: str = ""
+
+
+@dataclass
+class Patience:
+    # Pods that were Pending anyway, and whose staying so is no fault of the change.
+    tolerated: int
+    unschedulable_seconds: float
+    stalled_seconds: float
+
+
+def _unschedulable(pods: list[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.unschedulable]
+
+
+def _is_whole(snapshot: Snapshot, workload: Workload, tolerated: int) -> bool:
+    if not workload.status.observed or replicas.is_rolling(snapshot, workload):
+        return False
+    if workload.strategy.paused or workload.strategy.type == "OnDelete":
+        return True
+    pods = snapshot.pods_of(workload.key)
+    ready, waiting = sum(pod.ready for pod in pods), len(_unschedulable(pods))
+    # An OrderedReady StatefulSet creates no pod beyond one that is Pending.
+    complete = len(pods) == workload.replicas or (waiting > 0 and workload.strategy.ordered)
+    return complete and ready + waiting == len(pods) and waiting <= tolerated and workload.status.available >= ready
+
+
+def _release_stuck_pods(run: Run, snapshot: Snapshot, workload: Workload) -> None:
+    """A StatefulSet waits for ever on a Pending pod of a template that it no longer has. It serves nothing."""
+    for pod in snapshot.pods_of(workload.key):
+        outdated = not replicas.is_current(snapshot, workload, pod) and replicas.will_restart(workload, pod)
+        if pod.unschedulable and outdated and workload.status.observed:
+            run.say(f"Evicting {pod.name}, which is Pending under the previous rules.")
+            with connected(run.cluster) as connection:
+                write.evict(connection, pod.namespace, pod.name, pod.uid)
+
+
+def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patience) -> Followed:
+    last_progress, progressed_at = "", time.monotonic()
+    while True:
+        snapshot = sync.fresh(run.cluster)
+        workload = snapshot.workloads.get(step.key)
+        if workload is None or workload.uid != uid:
+            raise Conflict(f"{step.key} was deleted during its rollout.")
+        if workload.placement != placement:
+            raise Conflict(
+                f"Someone changed the placement of {step.key} during its rollout, and it was left as they set it."
+            )
+        if _is_whole(snapshot, workload, patience.tolerated):
+            return Followed(End.WHOLE, snapshot, workload)
+        if run.cancelled:
+            return Followed(End.CANCELLED, snapshot, workload)
+        if workload.kind == STATEFUL_SET:
+            _release_stuck_pods(run, snapshot, workload)
+        pods = snapshot.pods_of(workload.key)
+        current = [pod for pod in pods if replicas.is_current(snapshot, workload, pod)]
+        waiting = _unschedulable(current)
+        # Each pod has its own clock, kept in the step: a rollout in which pods wait briefly in turn is not stuck.
+        known = step.data.get("waiting_since", {})
+        since = {pod.uid: known.get(pod.uid, time.time()) for pod in waiting}
+        if since != known:
+            run.note(step, waiting_since=since)
+        overdue = [pod for pod in waiting if time.time() - since[pod.uid] > patience.unschedulable_seconds]
+        if len(overdue) > patience.tolerated:
+            state = ClusterState(snapshot)
+            result = fit(state, overdue[0])
+            cause = overdue[0].unschedulable if result.feasible else f"{explain.summary(state, result)}."
+            detail = f"{wording.plural(len(overdue), 'new pod')} found no node in {patience.unschedulable_seconds:g} s. {cause}"
+            return Followed(End.UNSCHEDULABLE, snapshot, workload, detail)
+        progress = f"{sum(pod.ready for pod in current)} of {workload.replicas} new pods are ready"
+        if progress != last_progress:
+            last_progress, progressed_at = progress, time.monotonic()
+        idle = time.monotonic() - progressed_at
+        if idle > patience.stalled_seconds + (patience.unschedulable_seconds if waiting else 0):
+            return Followed(End.STALLED, snapshot, workload, f"{progress}, and no more became so in {idle:.0f} s.")
+        unplaced = f", {len(waiting)} Pending" if waiting else ""
+        run.say(f"Rolling out: {progress}{unplaced} ({wording.counts(snapshot.distribution(pods))}).")
+        time.sleep(jobs.pause_after(idle))

@@ -1,0 +1,105 @@
+"""Job rows, their steps and their locks, and the handle through which a running job writes them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from placement.engine.objects import Key
+from placement.models import Cluster, Job, Lock, Role, Step
+from placement.services import audit
+from placement.services.access import Actor
+from placement.services.errors import Conflict
+from placement.services.leases import Lease
+
+# Seconds between a job's looks at the cluster: quick at first, and easier on the API server in a long wait.
+_FIRST_PAUSE = 0.15
+_LONGEST_PAUSE = 2
+
+
+def pause_after(seconds_unchanged: float) -> float:
+    return min(_FIRST_PAUSE + seconds_unchanged / 10, _LONGEST_PAUSE)
+
+
+def lock(job: Job, key: Key) -> Job:
+    """Returns the job that holds the workload now, which is `job` unless another had it."""
+    held, _ = Lock.objects.get_or_create(cluster=job.cluster, **key._asdict(), defaults={"job": job})
+    return held.job
+
+
+@transaction.atomic
+def create(
+    actor: Actor, action: str, cluster: str, key: Key, arguments: dict[str, Any], *, exclusive: bool = False
+) -> Job:
+    job = Job.objects.create(
+        actor=actor.name,
+        action=action,
+        cluster=cluster,
+        arguments=arguments,
+        message="Waiting for a worker.",
+        **key._asdict(),
+    )
+    if exclusive and (holder := lock(job, key)) != job:
+        raise Conflict(f"Job {holder.pk} ({holder.action}) is working on {key}. Wait for it, or cancel it.")
+    return job
+
+
+@transaction.atomic
+def cancel(actor: Actor, job: Job) -> Job:
+    """The job stops at its next safe point. What it has done stays done."""
+    actor.require(Role.OPERATOR, job.cluster, job.namespace)
+    if not Job.objects.filter(pk=job.pk, state__in=Job.OPEN).update(cancel_requested=True):
+        raise Conflict(f"Job {job.pk} has already ended.")
+    audit.record(actor.name, "cancel-job", job.cluster, job.key, f"Cancelled job {job.pk}.", job=job)
+    job.refresh_from_db()
+    return job
+
+
+@dataclass
+class Outcome:
+    state: str
+    message: str
+    result: dict[str, Any]
+
+
+@dataclass
+class Run:
+    """Every write goes through the lease, so a worker that was taken for dead can do no more."""
+
+    job: Job
+    cluster: Cluster
+    lease: Lease
+    report: Callable[[str], None]
+
+    @property
+    def cancelled(self) -> bool:
+        return Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists()
+
+    def say(self, message: str) -> None:
+        if message != self.job.message:
+            self.job.message = message
+            self.lease.update(message=message)
+            self.report(message)
+
+    def step(self, action: str) -> Step | None:
+        return self.job.steps.filter(action=action).first()
+
+    @transaction.atomic
+    def begin(self, action: str, key: Key, message: str, **data: Any) -> Step:
+        self.lease.update()
+        return self.job.steps.create(
+            action=action, cluster=self.job.cluster, message=message, data=data, **key._asdict()
+        )
+
+    @transaction.atomic
+    def note(self, step: Step, **data: Any) -> None:
+        self.lease.update()
+        step.data |= data
+        step.save()
+
+    def end(self, step: Step, state: str, message: str, **data: Any) -> None:
+        step.state, step.message, step.finished_at = state, message, timezone.now()
+        self.note(step, **data)
+        self.report(message)

@@ -1,0 +1,160 @@
+"""Moves snapshots into and out of the database."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from placement import models
+from placement.engine import objects
+from placement.engine.snapshot import WITHOUT, Name, Snapshot
+from placement.models import Cluster
+from placement.models.mirror import Mirrored
+from placement.services import database
+
+# Kinds whose rows hold nothing but the value. Nodes and workloads are written with their analysis.
+_PLAIN: dict[str, tuple[type[Mirrored], type[objects.Object]]] = {
+    "replica_sets": (models.ReplicaSet, objects.ReplicaSet),
+    "jobs": (models.BatchJob, objects.BatchJob),
+    "namespaces": (models.Namespace, objects.Namespace),
+    "volumes": (models.Volume, objects.Volume),
+    "claims": (models.Claim, objects.Claim),
+    "storage_classes": (models.StorageClass, objects.StorageClass),
+    "budgets": (models.Budget, objects.Budget),
+    "autoscalers": (models.Autoscaler, objects.Autoscaler),
+}
+IDENTITY = ("cluster_id", "namespace", "name")
+_NO_SPEC = objects.PodSpec()
+
+# The last snapshot of each cluster that this process saw, with its revision.
+_remembered: dict[str, tuple[str, Snapshot]] = {}
+
+
+def encode(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
+    minor = re.match(r"v?1\.(\d+)", cluster.version)
+    wanted: dict[str, Any] = {
+        "missing": frozenset(cluster.missing_kinds),
+        "minor_version": int(minor[1]) if minor else None,
+        "can_grow": cluster.can_grow,
+        "declared_zones": tuple(cluster.declared_zones),
+    }
+    unchanged = all(getattr(snapshot, name) == value for name, value in wanted.items())
+    return snapshot if unchanged else replace(snapshot, **wanted)
+
+
+def remember(cluster: Cluster, snapshot: Snapshot) -> None:
+    _remembered[cluster.name] = cluster.revision, snapshot
+
+
+def load(cluster: Cluster) -> Snapshot:
+    """The mirror as it stands. Brings `cluster` up to the same moment."""
+    with database.consistent_read():
+        cluster.refresh_from_db()
+        revision, snapshot = _remembered.get(cluster.name, ("", None))
+        if snapshot is None or not revision or revision != cluster.revision:
+            snapshot = _read(cluster)
+    snapshot = with_settings(snapshot, cluster)
+    remember(cluster, snapshot)
+    return snapshot
+
+
+def _read(cluster: Cluster) -> Snapshot:
+    def values(model: type[Mirrored], kind: type[objects.Object], /, **filters: object) -> dict[Name, Any]:
+        rows = model._default_manager.filter(cluster=cluster, **filters).order_by().values_list("value", flat=True)
+        return {(each.namespace, each.name): each for each in map(msgspec.json.Decoder(kind).decode, rows)}
+
+    decode_pod = msgspec.json.Decoder(objects.Pod).decode
+    decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
+    rows = models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec")
+    pods = (msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec)) for value, spec in rows)
+    kinds: dict[str, Any] = {field: values(model, kind) for field, (model, kind) in _PLAIN.items()}
+    return Snapshot(
+        nodes=values(models.Node, objects.Node),
+        pods={(pod.namespace, pod.name): pod for pod in pods},
+        deployments=values(models.Workload, objects.Workload, kind=objects.DEPLOYMENT, editable=True),
+        stateful_sets=values(models.Workload, objects.Workload, kind=objects.STATEFUL_SET, editable=True),
+        **kinds,
+    )
+
+
+def differs(before: Snapshot, after: Snapshot) -> bool:
+    return any(getattr(before, field) != getattr(after, field) for field in WITHOUT)
+
+
+@dataclass
+class Writes:
+    """Changes to one table, worked out before the transaction so that it can be short."""
+
+    model: type[Any]
+    identity: tuple[str, ...]
+    changed: list[dict[str, Any]]
+    gone: list[tuple[Any, ...]]
+
+    def commit(self) -> None:
+        database.delete(self.model, self.identity, self.gone)
+        database.upsert(self.model, self.identity, self.changed)
+
+
+def pod_status(pod: objects.Pod) -> str:
+    if pod.terminating:
+        return "Terminating"
+    if pod.finished or not pod.node:
+        return pod.phase[:20] if pod.finished else "Pending"
+    return "Ready" if pod.ready else "Starting" if pod.phase == "Pending" else "NotReady"
+
+
+def object_writes(cluster: Cluster, before: Snapshot, after: Snapshot) -> Iterator[Writes]:
+    def row(value: objects.Object) -> dict[str, Any]:
+        return {
+            "cluster_id": cluster.name,
+            "namespace": value.namespace,
+            "name": value.name,
+            "value": encode(value),
+        }
+
+    def gone(old: Mapping[Name, object], new: Mapping[Name, object]) -> list[tuple[Any, ...]]:
+        return [(cluster.name, *name) for name in old.keys() - new.keys()]
+
+    for field, (model, _) in _PLAIN.items():
+        old, new = getattr(before, field), getattr(after, field)
+        yield Writes(
+            model,
+            IDENTITY,
+            [row(value) for name, value in new.items() if old.get(name) != value],
+            gone(old, new),
+        )
+
+    # A pod's row names its zone and top owner, which change with its node's labels and its ReplicaSet.
+    zones = after.zone_of
+    relabelled = {node for node in zones.keys() | before.zone_of.keys() if zones.get(node) != before.zone_of.get(node)}
+    adopted = {
+        name
+        for old, new in ((before.replica_sets, after.replica_sets), (before.jobs, after.jobs))
+        for name in old.keys() | new.keys()
+        if name not in old or name not in new or old[name].owner != new[name].owner
+    }
+    deployments_came_or_went = before.deployments.keys() != after.deployments.keys()
+
+    def has_changed(name: Name, pod: objects.Pod) -> bool:
+        known = before.pods.get(name)
+        if (known is not pod and known != pod) or pod.node in relabelled:
+            return True
+        suspect = deployments_came_or_went or (pod.controller and (pod.namespace, pod.controller.name) in adopted)
+        return bool(suspect) and before.top_owner(pod) != after.top_owner(pod)
+
+    encode_spec = cache(encode)
+    pods = []
+    for name, pod in after.pods.items():
+        if has_changed(name, pod):
+            owner = after.top_owner(pod)
+            place = {"node": pod.node, "zone": zones.get(pod.node, ""), "status": pod_status(pod)}
+            owned = {"owner_kind": owner.kind, "owner_name": owner.name, "spec": encode_spec(pod.spec)}
+            pods.append(row(msgspec.structs.replace(pod, spec=_NO_SPEC)) | place | owned)
+    yield Writes(models.Pod, IDENTITY, pods, gone(before.pods, after.pods))

@@ -1,0 +1,237 @@
+"""One move, from the eviction or the surge to the replacement being available where it was predicted."""
+
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+
+from placement.engine import wording
+from placement.engine.objects import Pod, Workload
+from placement.engine.rebalance import ranking
+from placement.engine.rebalance.guards import Guards, Obstacle
+from placement.engine.rebalance.moves import Option
+from placement.engine.rebalance.plan import describe
+from placement.engine.snapshot import Snapshot
+from placement.engine.state import ClusterState
+from placement.kube import write
+from placement.models import Backoff, Job, Step
+from placement.services import audit, plans, surge
+from placement.services.connections import connected
+from placement.services.errors import ClusterDown, ClusterError
+from placement.services.jobs import Run
+
+_REFUSALS = {
+    write.Outcome.BUDGET_BLOCKS: "The disruption budget refused the eviction.",
+    write.Outcome.BUDGET_OVERLAP: "More than one disruption budget covers the pod, so Kubernetes refused the eviction.",
+    write.Outcome.THROTTLED: "The API server throttled the eviction.",
+    write.Outcome.DENIED: "An admission webhook or policy denied the eviction.",
+    write.Outcome.GONE: "The pod was gone before it could be evicted.",
+}
+# Refusals that pass by themselves: a budget's status lags the pods that it counts.
+PASSING = (write.Outcome.BUDGET_BLOCKS, write.Outcome.THROTTLED, write.Outcome.GONE, "changed")
+
+
+def _refusal(eviction: write.Eviction) -> Obstacle:
+    return Obstacle(eviction.outcome.value, f"{_REFUSALS[eviction.outcome]} {eviction.message}")
+
+
+def launch(run: Run, state: ClusterState, workload: Workload, option: Option, guards: Guards) -> Step | Obstacle:
+    move, index = describe(state, workload, option), state.index
+    destination = " or ".join(map(wording.zone_name, move.to_zones))
+    step = run.begin(
+        "move",
+        workload.key,
+        f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {destination}.",
+        **{name: value for name, value in msgspec.to_builtins(move).items() if name not in workload.key._fields},
+        uid=option.victim.uid,
+        workload_uid=workload.uid,
+        replicas=workload.replicas,
+        known=[pod.uid for pod in state.snapshot.pods_of(workload.key)],
+        predicted=[name for name in index.names(option.helpful) if state.snapshot.zone_of[name] in move.to_zones],
+        surge=guards.surge,
+        phase="intended",
+    )
+    try:
+        obstacle = _make_room(run, workload, option.victim, surging=guards.surge)
+    except ClusterDown:
+        raise
+    except ClusterError:
+        step.delete()
+        raise
+    if obstacle:
+        step.delete()
+        return obstacle
+    _confirm(run, step)
+    run.report(step.message)
+    return step
+
+
+def _make_room(run: Run, workload: Workload, victim: Pod, *, surging: bool) -> Obstacle | None:
+    if surging:
+        added = surge.add_replica(run.cluster, workload)
+        return None if added else Obstacle("changed", "The Deployment kept changing while its move was being prepared.")
+    with connected(run.cluster) as connection:
+        eviction = write.evict(connection, victim.namespace, victim.name, victim.uid)
+    return None if eviction.outcome is write.Outcome.EVICTED else _refusal(eviction)
+
+
+@transaction.atomic
+def _confirm(run: Run, step: Step) -> None:
+    data = step.data
+    before, after = (
+        {"pod": data["pod"], "node": data["from_node"], "zone": data["from_zone"]},
+        {"zones": data["to_zones"]},
+    )
+    action = "surge" if data["surge"] else "evict"
+    audit.record(run.job.actor, action, step.cluster, step.key, step.message, before=before, after=after, job=run.job)
+    run.note(step, phase="replacing", since=time.time())
+
+
+@dataclass
+class Flight:
+    """A move under way. Everything that it needs after a crash is in its step."""
+
+    run: Run
+    step: Step
+    guards: Guards
+    # Whether the scheduler has yet to take the room that this move counts on.
+    needs_room: bool = True
+    obstacle: Obstacle | None = None
+    # When the replacement was first seen ready, or a trouble first seen.
+    first_seen: dict[str, float] = field(default_factory=dict)
+
+    def advance(self, snapshot: Snapshot) -> bool:
+        """Returns whether the move is over."""
+        data, key = self.step.data, self.step.key
+        workload = snapshot.workloads.get(key)
+        if workload is None or workload.uid != data["workload_uid"]:
+            return self._end(Job.State.CANCELLED, Obstacle("changed", "The workload was deleted during the move."))
+        victim = snapshot.pods.get((key.namespace, data["pod"]))
+        victim = victim if victim and victim.uid == data["uid"] else None
+        if data["phase"] == "intended":
+            # A crash came between the intent and the outcome. The cluster knows whether the call was made.
+            if not (surge.is_raised(workload) if data["surge"] else victim is None or victim.terminating):
+                self.step.delete()
+                return True
+            _confirm(self.run, self.step)
+        if data["phase"] == "shedding":
+            return self._shed(workload, victim)
+        fresh = [pod for pod in snapshot.pods_of(key) if pod.uid not in data["known"]]
+        if workload.editable and workload.replicas != data["replicas"] + data["surge"]:
+            return self._abandon(
+                None, Job.State.CANCELLED, Obstacle("changed", "The workload was scaled during the move.")
+            )
+        return self._await(snapshot, workload, victim, min(fresh, key=lambda pod: pod.created, default=None))
+
+    def _await(self, snapshot: Snapshot, workload: Workload, victim: Pod | None, successor: Pod | None) -> bool:
+        data = self.step.data
+        waited = time.time() - data["since"]
+        self.needs_room = not (successor and successor.node)
+        if successor and successor.node:
+            zone = snapshot.zone_of.get(successor.node, "")
+            if "landed_node" not in data:
+                self.run.note(self.step, landed_node=successor.node, landed_zone=zone, replacement=successor.name)
+            if successor.node not in data["predicted"]:
+                expected = " or ".join(map(wording.zone_name, data["to_zones"]))
+                message = f"{successor.name} landed on {successor.node} in {wording.zone_name(zone)}, not as predicted in {expected}."
+                return self._abandon(successor, Job.State.FAILED, Obstacle("landed-elsewhere", message))
+            if self._is_available(workload, successor):
+                if data["surge"]:
+                    return self._begin_shedding(workload, victim, successor)
+                # A pod that is still terminating holds room, which would make the next move look impossible.
+                if victim is None or waited > self.guards.ready_timeout_seconds:
+                    return self._end(Job.State.SUCCEEDED)
+        elif successor and successor.unschedulable and (victim is None or data["surge"]):
+            since = self.first_seen.setdefault("unschedulable", time.monotonic())
+            if time.monotonic() - since > min(settings.ROLLBACK_SECONDS, self.guards.ready_timeout_seconds):
+                message = f"{successor.name} found no node. {successor.unschedulable}"
+                return self._abandon(successor, Job.State.FAILED, Obstacle("replacement-pending", message))
+        if self.run.cancelled:
+            return self._abandon(
+                successor,
+                Job.State.CANCELLED,
+                Obstacle("cancelled", "Cancelled before the replacement was available."),
+            )
+        if waited > self.guards.ready_timeout_seconds + workload.strategy.min_ready_seconds:
+            stranded = successor and successor.unschedulable
+            message = f"The replacement of {data['pod']} was not available after {waited:.0f} s."
+            return self._abandon(
+                successor,
+                Job.State.FAILED,
+                Obstacle("replacement-pending" if stranded else "never-ready", message),
+            )
+        return False
+
+    def _is_available(self, workload: Workload, successor: Pod) -> bool:
+        if not successor.ready:
+            self.first_seen.pop(successor.uid, None)
+            return False
+        ready_for = time.monotonic() - self.first_seen.setdefault(successor.uid, time.monotonic())
+        counted = not workload.editable or workload.status.available >= workload.replicas
+        return counted and ready_for >= workload.strategy.min_ready_seconds
+
+    def _begin_shedding(self, workload: Workload, victim: Pod | None, successor: Pod) -> bool:
+        if victim is None or victim.terminating:
+            return self._abandon(None, Job.State.CANCELLED, Obstacle("changed", "The pod to shed went away by itself."))
+        # A scale-down asks no budget, so we do.
+        with connected(self.run.cluster) as connection:
+            eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=True)
+        if eviction.outcome is not write.Outcome.EVICTED:
+            since = self.first_seen.setdefault("refused", time.monotonic())
+            if eviction.outcome in PASSING and time.monotonic() - since < settings.BUDGET_PATIENCE_SECONDS:
+                return False
+            return self._abandon(successor, Job.State.CANCELLED, _refusal(eviction))
+        self.run.note(self.step, phase="shedding", since=time.time())
+        return self._shed(workload, victim)
+
+    def _shed(self, workload: Workload, victim: Pod | None) -> bool:
+        self.needs_room = False
+        if surge.is_raised(workload):
+            self._scale_back(victim)
+            return False
+        waited = time.time() - self.step.data["since"]
+        if victim is None or (victim.terminating and waited > self.guards.ready_timeout_seconds):
+            return self._end(Job.State.SUCCEEDED)
+        settled = workload.status.observed and workload.status.total <= workload.replicas
+        if victim.active and waited > (
+            settings.BUDGET_PATIENCE_SECONDS if settled else self.guards.ready_timeout_seconds
+        ):
+            return self._end(
+                Job.State.FAILED,
+                Obstacle("landed-elsewhere", f"The scale-down kept {victim.name} and shed another pod."),
+            )
+        return False
+
+    def _scale_back(self, shed: Pod | None) -> None:
+        self.run.lease.update()
+        if shed and shed.active:
+            with connected(self.run.cluster) as connection:
+                write.annotate_pod(connection, shed, ranking.cost_annotations(ranking.SHED_FIRST))
+        surge.restore(self.run.cluster, self.step.key)
+
+    def _abandon(self, successor: Pod | None, state: str, obstacle: Obstacle) -> bool:
+        if self.step.data["surge"]:
+            self._scale_back(successor)
+        return self._end(state, obstacle)
+
+    @transaction.atomic
+    def _end(self, state: str, obstacle: Obstacle | None = None) -> bool:
+        data, step = self.step.data, self.step
+        self.obstacle = obstacle
+        if obstacle is None:
+            Backoff.objects.filter(cluster=step.cluster, **step.key._asdict()).delete()
+            zones = map(wording.zone_name, (data["from_zone"], data["landed_zone"]))
+            self.run.end(
+                step,
+                state,
+                "Moved {} from {} to {}, as predicted.".format(data["pod"], *zones),
+                known=[],
+                predicted=[],
+            )
+            return True
+        if state == Job.State.FAILED:
+            plans.back_off(step.cluster, step.key, obstacle.message)
+        self.run.end(step, state, obstacle.message, code=obstacle.code, known=[], predicted=[])
+        return True

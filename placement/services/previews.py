@@ -1,0 +1,166 @@
+"""Works out an edit or an undo, has the API server dry-run it, and judges the rollout that would follow."""
+
+import msgspec
+
+from placement.engine import fields, harm, line
+from placement.engine.edit import edit
+from placement.engine.findings.of_policy import unsupported_field
+from placement.engine.harm import Problem
+from placement.engine.objects import Key, Workload
+from placement.engine.policy import Policy, PolicyError
+from placement.engine.rules import Document
+from placement.engine.snapshot import Snapshot
+from placement.engine.state import ClusterState
+from placement.kube import errors as kube
+from placement.kube import read, write
+from placement.models import Change, Cluster, Preview, Role
+from placement.services import audit, mirror, sync, workloads
+from placement.services.access import Actor
+from placement.services.connections import connected, require_live
+from placement.services.errors import Conflict, Invalid, NotFound, Refused
+
+_ATTEMPTS = 10
+
+
+def conflict(key: Key, since: str) -> Conflict:
+    return Conflict(f"Someone changed the placement of {key} since {since}. Nothing was overwritten; preview again.")
+
+
+def parse(constraints: str) -> Policy:
+    try:
+        policy = line.parse(constraints)
+    except PolicyError as error:
+        raise Invalid(str(error), error.key or "constraints") from error
+    if policy == Policy():
+        raise Invalid("The constraint line asks for nothing. Write, for example, zones=a,b.", "constraints")
+    return policy
+
+
+def _editable(snapshot: Snapshot, key: Key) -> Workload:
+    workload = workloads.in_snapshot(snapshot, key)
+    if not workload.editable:
+        raise Refused(
+            f"Only Deployments and StatefulSets can be edited. Change the placement in the {workload.kind} itself."
+        )
+    return workload
+
+
+def read_live(cluster: Cluster, key: Key) -> read.LiveWorkload:
+    with connected(cluster) as connection:
+        try:
+            return read.get_workload(connection, key)
+        except kube.NotFound:
+            raise NotFound(f"{key} no longer exists in the cluster.") from None
+
+
+def _current(cluster: Cluster, key: Key) -> Snapshot:
+    """The mirror if it is fresh and agrees with the cluster about this workload; otherwise a new sync."""
+    snapshot = mirror.load(cluster)
+    known = snapshot.workloads.get(key)
+    if cluster.imported or (known and not known.editable):
+        return snapshot
+    if known is None or cluster.stale or read_live(cluster, key).workload != known:
+        return sync.fresh(cluster)
+    return snapshot
+
+
+def send(cluster: Cluster, workload: Workload, before: Document, sent: Document, *, dry_run: bool) -> Workload:
+    """Patches, if the workload is still this one and its placement is still `before`."""
+    for _ in range(_ATTEMPTS):
+        live = read_live(cluster, workload.key)
+        if live.workload.uid != workload.uid:
+            raise Conflict(f"{workload.key} was deleted and created again. Nothing was changed; preview again.")
+        if live.workload.placement != before:
+            raise conflict(workload.key, "the preview")
+        with connected(cluster) as connection:
+            try:
+                body = fields.merge_patch(workload.kind, before, sent)
+                return write.patch_workload(connection, live, body, dry_run=dry_run).workload
+            except kube.Conflict:
+                # Status updates move the resourceVersion too. The placement decides whether to go on.
+                continue
+    raise Conflict(f"{workload.key} is being written to too often to patch it safely. Try again.")
+
+
+def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Preview:
+    actor.require(Role.OPERATOR, cluster.name, key.namespace)
+    policy = parse(constraints)
+    state = ClusterState(_current(cluster, key))
+    workload = _editable(state.snapshot, key)
+    try:
+        placement, notices = edit(state, workload, policy)
+    except PolicyError as error:
+        raise Invalid(str(error), error.key) from error
+    preview = _preview(actor, cluster, state, workload, placement, policy, [*line.notices(constraints), *notices])
+    preview.constraints = line.format_line(policy)
+    preview.save()
+    return preview
+
+
+def last_change(cluster: str, key: Key) -> Change | None:
+    """The change that an undo would take back. Undoing again goes one further back."""
+    return Change.objects.filter(cluster=cluster, **key._asdict(), action="apply", state=Change.State.DONE).first()
+
+
+def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
+    actor.require(Role.OPERATOR, cluster.name, key.namespace)
+    require_live(cluster)
+    state = ClusterState(_current(cluster, key))
+    workload = _editable(state.snapshot, key)
+    change = last_change(cluster.name, key)
+    if change is None or change.workload_uid != workload.uid:
+        raise Refused(f"Zonewise has made no change to {key} that is left to undo.")
+    if workload.placement != change.after:
+        raise Conflict(
+            f"Someone changed the placement of {key} after change {change.pk}. Undoing would overwrite that."
+        )
+    preview = _preview(actor, cluster, state, workload, change.before, None, [])
+    preview.undoes = change
+    preview.save()
+    return preview
+
+
+def _preview(
+    actor: Actor,
+    cluster: Cluster,
+    state: ClusterState,
+    workload: Workload,
+    sent: Document,
+    policy: Policy | None,
+    notices: list[str],
+) -> Preview:
+    before = workload.placement
+    if cluster.imported or sent == before:
+        edited = fields.with_placement(workload, sent)
+    else:
+        edited = send(cluster, workload, before, sent, dry_run=True)
+    judgement = harm.judge(state, workload, edited, policy)
+    warnings = [
+        Problem("unsupported-field", unsupported_field(name)) for name in fields.dropped(sent, edited.placement)
+    ]
+    warnings += judgement.warnings + [Problem("notice", each) for each in notices]
+    refusals = judgement.refusals
+    if workload.owner and edited.placement != before:
+        owner = f"{workload.owner.kind} {workload.owner.name}"
+        refusals = [
+            Problem(
+                "operator-owned",
+                f"{owner} owns this workload and would undo the patch. Set the placement there.",
+            ),
+            *refusals,
+        ]
+    return Preview(
+        cluster=cluster.name,
+        **workload.key._asdict(),
+        actor=actor.name,
+        workload_uid=workload.uid,
+        before=before,
+        sent=sent,
+        after=edited.placement,
+        diff=audit.placement_diff(workload.kind, before, edited.placement),
+        restarts=fields.restarts_pods(before, edited.placement),
+        rollout=msgspec.to_builtins(judgement.rollout),
+        refusals=msgspec.to_builtins(refusals),
+        warnings=msgspec.to_builtins(warnings),
+        ways_out=msgspec.to_builtins(judgement.ways_out),
+    )

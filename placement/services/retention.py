@@ -1,0 +1,23 @@
+"""Drops what has aged out. Audit rows, and the jobs that they point to, are kept for ever."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Exists, OuterRef
+
+from placement.models import Job, Plan, Preview, Sample, Token, Workload
+from placement.models.base import KEY_FIELDS
+
+
+def prune(now: datetime) -> None:
+    cutoff = now - timedelta(days=settings.HISTORY_DAYS)
+    same_workload = {name: OuterRef(name) for name in KEY_FIELDS}
+    # The last sample before the cutoff is what a living workload looked like at the cutoff.
+    superseded = Exists(Sample.objects.filter(**same_workload, at__gt=OuterRef("at"), at__lte=cutoff))
+    Sample.objects.filter(superseded | ~Exists(Workload.objects.filter(**same_workload)), at__lt=cutoff).delete()
+    Plan.objects.filter(at__lt=cutoff, job=None).delete()
+    Job.objects.filter(finished_at__lt=cutoff, changes=None).delete()
+    Preview.objects.filter(at__lt=min(cutoff, now - timedelta(days=7))).delete()
+    Token.objects.filter(expires_at__lt=cutoff).delete()
+    Session.objects.filter(expire_date__lt=now).delete()

@@ -1,0 +1,142 @@
+"""Claims jobs and runs them to their end, in a worker or in a command."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, transaction
+from django.utils import timezone
+
+from placement.engine.objects import Key
+from placement.models import Change, Cluster, Job
+from placement.services import applying, jobs, leases, rebalancing, sync
+from placement.services.errors import ClusterDown, NotFound, ServiceError
+from placement.services.jobs import Outcome, Run
+from placement.services.leases import Lease, LeaseLost
+
+logger = logging.getLogger(__name__)
+
+Report = Callable[[str], None]
+_HANDLERS: dict[str, Callable[[Run], Outcome]] = {
+    "apply": applying.run,
+    "undo": applying.run,
+    "rebalance": rebalancing.run,
+}
+# Two rebalances of one cluster would each count on the same free room, so they take turns at this lock.
+_REBALANCE_TURN = Key("", "rebalance", "")
+_MOST_CLAIMS = 20
+_REDISPATCH_AFTER = timedelta(seconds=5)
+
+
+def _quietly(message: str) -> None:
+    logger.info("%s", message)
+
+
+def run(job_id: int, report: Report = _quietly) -> None:
+    """Does nothing if the job has ended or someone else is running it, so a repeated message is harmless."""
+    job = Job.objects.filter(pk=job_id, state__in=Job.OPEN).first()
+    lease = Lease.take(job) if job else None
+    if job is None or lease is None:
+        return
+    try:
+        with lease:
+            job.refresh_from_db()
+            if job.is_open and (outcome := _outcome(job, lease, report)):
+                _finish(job, lease, outcome)
+    except LeaseLost:
+        logger.warning("Job %s was taken over by another worker.", job_id)
+
+
+def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
+    if job.cancel_requested and not job.steps.exists():
+        return Outcome(Job.State.CANCELLED, "Cancelled before it changed anything.", {})
+    if job.action == "rebalance" and (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
+        lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
+        return None
+    if job.claims >= _MOST_CLAIMS:
+        return Outcome(Job.State.FAILED, f"Its worker died {job.claims} times.", {})
+    lease.update(state=Job.State.RUNNING, claims=job.claims + 1)
+    try:
+        cluster = Cluster.objects.filter(name=job.cluster).first()
+        if cluster is None:
+            raise NotFound(f"Cluster {job.cluster} has been removed.")
+        return _through_outages(Run(job, cluster, lease, report))
+    except ServiceError as error:
+        return Outcome(Job.State.FAILED, str(error), {"code": error.code})
+    except (LeaseLost, OperationalError, InterfaceError):
+        # The job stays open, and is resumed once the database is back.
+        raise
+    except Exception:
+        logger.exception("Job %s failed", job.pk)
+        return Outcome(Job.State.FAILED, "An internal error stopped the job. The log has the details.", {})
+
+
+def _through_outages(handle: Run) -> Outcome:
+    """Handlers resume from their steps, so after a fault they are simply entered again."""
+    since, last_sync = time.monotonic(), None
+    while True:
+        try:
+            return _HANDLERS[handle.job.action](handle)
+        except ClusterDown as error:
+            if handle.cluster.synced_at != last_sync and handle.cluster.error:
+                since, last_sync = time.monotonic(), handle.cluster.synced_at
+            if time.monotonic() - since > settings.OUTAGE_PATIENCE_SECONDS or handle.cancelled:
+                raise
+            handle.say(f"Waiting for the cluster. {error}")
+            time.sleep(1)
+
+
+@transaction.atomic
+def _finish(job: Job, lease: Lease, outcome: Outcome) -> None:
+    now = timezone.now()
+    lease.update(state=outcome.state, message=outcome.message, result=outcome.result, finished_at=now)
+    # A call whose answer never came may have been carried out, so its audit row stays at "intended".
+    if not job.steps.filter(state=Job.State.RUNNING).update(state=outcome.state, finished_at=now):
+        job.changes.filter(state=Change.State.INTENDED).update(state=Change.State.FAILED)
+    job.locks.all().delete()
+    sync.request_analysis(job.cluster)
+
+
+def claim_overdue() -> list[int]:
+    """Open jobs that nobody is running: their message was lost, their worker died, or they wait their turn."""
+    now = timezone.now()
+    return [
+        job.pk
+        for job in Job.objects.filter(state__in=Job.OPEN, dispatched_at__lt=now - _REDISPATCH_AFTER).order_by("pk")
+        if leases.is_free(job)
+        and Job.objects.filter(pk=job.pk, dispatched_at=job.dispatched_at).update(dispatched_at=now)
+    ]
+
+
+def interrupted(cluster: str) -> list[Job]:
+    """Jobs that were begun, or were due to be, and that nobody is running."""
+    overdue = timezone.now() - _REDISPATCH_AFTER
+    found = Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk")
+    return [
+        job for job in found if leases.is_free(job) and (job.state == Job.State.RUNNING or job.created_at < overdue)
+    ]
+
+
+def recover(cluster: str, report: Report) -> None:
+    for job in interrupted(cluster):
+        report(f"Resuming job {job.pk}: {job.action} of {job.subject}.")
+        run(job.pk, report)
+        job.refresh_from_db()
+        report(f"Job {job.pk} {job.state}: {job.message}")
+
+
+def run_and_wait(job: Job, report: Report) -> Job:
+    """Runs the job here, or follows it if a server's worker got there first."""
+    said = ""
+    while True:
+        run(job.pk, report)
+        job.refresh_from_db()
+        if not job.is_open:
+            return job
+        if job.message != said:
+            report(said := job.message)
+        for other in interrupted(job.cluster):
+            run(other.pk, report)
+        time.sleep(0.3)

@@ -1,0 +1,148 @@
+"""Brings a cluster's mirror and its analysis up to date, in one transaction that readers see whole."""
+
+import logging
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from placement.engine.snapshot import WITHOUT, Snapshot
+from placement.engine.state import ClusterState
+from placement.kube import read
+from placement.models import Cluster, Role
+from placement.services import analysis, capacity, mirror, upkeep
+from placement.services.access import Actor
+from placement.services.connections import connected
+from placement.services.errors import ClusterError, NotFound
+from placement.services.leases import Lease, LeaseLost
+
+logger = logging.getLogger(__name__)
+
+
+def claim_due() -> list[Cluster]:
+    """Clusters whose poll is due. Of two beats, only one gets each."""
+    now = timezone.now()
+    return [
+        cluster
+        for cluster in Cluster.objects.filter(imported=False, next_poll_at__lte=now)
+        if Cluster.objects.filter(name=cluster.name, next_poll_at=cluster.next_poll_at).update(
+            next_poll_at=now + timedelta(seconds=cluster.poll_seconds)
+        )
+    ]
+
+
+def poll(name: str) -> None:
+    """Never waits for another sync, so a cluster that hangs holds one worker thread at most."""
+    cluster = Cluster.objects.filter(name=name).first()
+    if cluster and (lease := Lease.take(cluster)):
+        try:
+            with lease:
+                _sync(cluster, lease, exact=False, maintain=True)
+        except (ClusterError, LeaseLost) as error:
+            logger.warning("Could not sync %s: %s", name, error)
+
+
+def sync(actor: Actor, cluster: Cluster) -> Snapshot:
+    """A poll, now."""
+    actor.require(Role.OPERATOR, cluster.name)
+    return fresh(cluster, exact=False, maintain=True)
+
+
+def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Snapshot:
+    """A snapshot read after this call began. It changes nothing in the cluster unless asked to `maintain`."""
+    asked = timezone.now()
+    while True:
+        try:
+            cluster.refresh_from_db()
+        except Cluster.DoesNotExist:
+            raise NotFound(f"Cluster {cluster.name} has been removed.") from None
+        read_since = cluster.synced_at and cluster.synced_at >= asked and not maintain
+        if (cluster.imported or read_since) and not cluster.analysis_due:
+            return mirror.load(cluster)
+        if lease := Lease.take(cluster):
+            try:
+                with lease:
+                    return _sync(cluster, lease, exact=exact, maintain=maintain)
+            except LeaseLost:
+                continue
+        time.sleep(0.1)
+
+
+def request_analysis(name: str) -> None:
+    """For changes to what an analysis depends on besides the cluster: mutes, policies and settings."""
+    Cluster.objects.filter(name=name).update(analysis_due=True)
+
+
+def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Snapshot:
+    cluster.refresh_from_db()
+    if cluster.imported:
+        snapshot = mirror.load(cluster)
+        return store(cluster, lease, snapshot, snapshot)
+    started = timezone.now()
+    try:
+        with connected(cluster) as connection, ThreadPoolExecutor(1) as pool:
+            facts = {"uid": connection.identity(), "version": connection.version()[:100]}
+            # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
+            relist = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
+            reading = pool.submit(read.read_all, connection, cluster.resource_versions, relist)
+            before = mirror.load(cluster)
+            changes = reading.result()
+    except ClusterError as error:
+        lease.update(error=str(error))
+        raise
+    versions = {field: each.version for field, each in changes.items()}
+    snapshot = store(
+        cluster,
+        lease,
+        before,
+        _merged(before, changes),
+        **facts,
+        resource_versions=versions,
+        synced_at=started,
+    )
+    if maintain:
+        upkeep.maintain(cluster, snapshot)
+    return snapshot
+
+
+def _merged(snapshot: Snapshot, changes: dict[str, read.Changes]) -> Snapshot:
+    kinds: dict[str, Any] = {}
+    for field, each in changes.items():
+        if each.listed or each.objects:
+            merged = each.objects if each.listed else {**getattr(snapshot, field), **each.objects}
+            kinds[field] = {name: value for name, value in merged.items() if value is not None}
+    return replace(snapshot, **kinds)
+
+
+def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **facts: Any) -> Snapshot:
+    """Writes what differs between two snapshots, with `facts` about the cluster, under its lease."""
+    upgraded = facts.get("version", cluster.version) != cluster.version
+    requested = Cluster.objects.filter(name=cluster.name, analysis_due=True).update(analysis_due=False)
+    cluster.refresh_from_db()
+    for name, value in facts.items():
+        setattr(cluster, name, value)
+    if not (requested or upgraded or not cluster.revision or mirror.differs(before, after)):
+        lease.update(error="", **facts)
+        return mirror.with_settings(before, cluster)
+    try:
+        after = mirror.with_settings(after, cluster)
+        state = ClusterState(after)
+        writes = [*mirror.object_writes(cluster, before, after), *capacity.writes(cluster, state)]
+        results = analysis.analyse(cluster, state)
+        cluster.revision, cluster.error = uuid.uuid4().hex, ""
+        cluster.sizes = {field: len(getattr(after, field)) for field in WITHOUT}
+        with transaction.atomic():
+            lease.update(error="", revision=cluster.revision, sizes=cluster.sizes, **facts)
+            for each in writes:
+                each.commit()
+            results.commit()
+    except BaseException:
+        request_analysis(cluster.name)
+        raise
+    mirror.remember(cluster, after)
+    return after

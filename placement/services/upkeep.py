@@ -1,0 +1,30 @@
+"""What polls put right in a cluster: deletion costs, and replica counts that a crashed surge left raised."""
+
+import logging
+
+from placement.engine.rebalance import ranking
+from placement.engine.snapshot import Snapshot
+from placement.kube import write
+from placement.models import Cluster, Lock
+from placement.services import surge
+from placement.services.connections import connected
+from placement.services.errors import ClusterDown, ClusterError
+
+logger = logging.getLogger(__name__)
+
+
+def maintain(cluster: Cluster, snapshot: Snapshot) -> None:
+    for workload in snapshot.deployments.values():
+        try:
+            if (
+                surge.is_raised(workload)
+                and not Lock.objects.filter(cluster=cluster.name, **workload.key._asdict()).exists()
+            ):
+                surge.restore(cluster, workload.key, "zonewise")
+            for pod, annotations in ranking.changes(snapshot, workload):
+                with connected(cluster) as connection:
+                    write.annotate_pod(connection, pod, annotations)
+        except ClusterError as error:
+            logger.warning("Could not maintain %s in %s: %s", workload.key, cluster.name, error)
+            if isinstance(error, ClusterDown):
+                return

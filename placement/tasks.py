@@ -1,0 +1,45 @@
+"""Celery's side: each task takes an id and calls a service. All state is in the database, none in the broker."""
+
+import logging
+
+from celery import shared_task
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from placement.models import Job
+from placement.services import retention, runner, schedules, sync
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task
+def tick() -> None:
+    for cluster in sync.claim_due():
+        poll.apply_async((cluster.name,), expires=max(cluster.poll_seconds, 10))
+    for job in schedules.fire_due(timezone.now()):
+        run_job.delay(job.pk)
+    for job_id in runner.claim_overdue():
+        run_job.delay(job_id)
+
+
+@shared_task
+def poll(cluster: str) -> None:
+    sync.poll(cluster)
+
+
+@shared_task
+def run_job(job_id: int) -> None:
+    runner.run(job_id)
+
+
+@shared_task
+def prune() -> None:
+    retention.prune(timezone.now())
+
+
+def dispatch(job: Job) -> None:
+    """The job is safe in its row, so if the broker is away, a later tick sends it."""
+    try:
+        run_job.apply_async((job.pk,), retry=False)
+    except OperationalError as error:
+        logger.warning("Could not queue job %s: %s", job.pk, error)
