@@ -1,0 +1,66 @@
+"""What the API's views share: the actor, querysets that deny by default, and strict input."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Model, QuerySet
+from django_filters import CharFilter, FilterSet
+from rest_framework import serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from placement.engine import wording
+from placement.models import Role, Token
+from placement.services import access
+from placement.services.database import consistent_read
+
+
+class Input(serializers.Serializer[Any]):
+    """Refuses unknown fields: a mistyped `dry_run` or `force` must not be taken for an absent one."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        known = [name for name, field in self.fields.items() if not field.read_only]
+        unknown = [name for name in data if name not in self.fields] if isinstance(data, Mapping) else []
+        if unknown:
+            raise serializers.ValidationError(
+                {name: f"Unknown field.{wording.did_you_mean(name, known)}" for name in unknown}
+            )
+        return super().to_internal_value(data)
+
+
+def validated(serializer: type[serializers.Serializer[Any]], data: Any, *, partial: bool = False) -> dict[str, Any]:
+    bound = serializer(data=data, partial=partial)
+    bound.is_valid(raise_exception=True)
+    return dict(bound.validated_data)
+
+
+def filters(*names: str, **paths: str) -> type[Any]:
+    """Exact filters. They are plain text, so that an unknown cluster is an empty list and no choices leak."""
+    declared = {name: CharFilter(field_name=path) for name, path in ({name: name for name in names} | paths).items()}
+    return type("Filters", (FilterSet,), declared)
+
+
+class View(viewsets.GenericViewSet[Any]):
+    model: type[Model]
+    lookup_value_regex = "[0-9]{1,18}"
+
+    @cached_property
+    def actor(self) -> access.Actor:
+        token = self.request.auth
+        return access.actor_for(self.request.user, token.role if isinstance(token, Token) else Role.ADMIN)
+
+    def get_queryset(self) -> QuerySet[Any]:
+        if getattr(self, "swagger_fake_view", False):
+            return self.model._default_manager.none()
+        return self.actor.visible(self.model)
+
+
+class Collection(View, viewsets.ReadOnlyModelViewSet[Any]):
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        with consistent_read():
+            return super().list(request, *args, **kwargs)
+
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        with consistent_read():
+            return super().retrieve(request, *args, **kwargs)

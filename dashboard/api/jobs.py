@@ -1,0 +1,120 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Collection, filters
+from placement import tasks
+from placement.models import Change, Job, Step
+from placement.models.base import KEY_FIELDS
+from placement.services import audit, jobs
+
+_SHOWN_STEP_DATA = (
+    "pod",
+    "from_node",
+    "from_zone",
+    "to_zones",
+    "replacement",
+    "landed_node",
+    "landed_zone",
+    "code",
+)
+
+
+class StepSerializer(serializers.ModelSerializer[Step]):
+    details = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Step
+        fields = [
+            "action",
+            "namespace",
+            "kind",
+            "name",
+            "state",
+            "message",
+            "details",
+            "started_at",
+            "finished_at",
+        ]
+
+    def get_details(self, step: Step) -> dict[str, Any]:
+        return {name: step.data[name] for name in _SHOWN_STEP_DATA if name in step.data}
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    url: serializers.HyperlinkedIdentityField = serializers.HyperlinkedIdentityField("api-job-detail")
+    steps = StepSerializer(many=True)
+
+    class Meta:
+        model = Job
+        fields = [
+            "id",
+            "url",
+            "action",
+            *KEY_FIELDS,
+            "actor",
+            "state",
+            "message",
+            "result",
+            "cancel_requested",
+            "created_at",
+            "finished_at",
+            "steps",
+        ]
+
+
+def accepted(request: Request, job: Job) -> Response:
+    data = JobSerializer(job, context={"request": request}).data
+    tasks.dispatch(job)
+    return Response(data, 202, headers={"Location": data["url"]})
+
+
+class Jobs(Collection):
+    model = Job
+    serializer_class = JobSerializer
+    filterset_class = filters(*KEY_FIELDS, "action", "state")
+
+    def get_queryset(self) -> QuerySet[Job]:
+        return super().get_queryset().prefetch_related("steps")
+
+    @extend_schema(request=None, responses={202: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        return accepted(request, jobs.cancel(self.actor, self.get_object()))
+
+
+class ChangeSerializer(serializers.ModelSerializer[Change]):
+    diff = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Change
+        fields = [
+            "id",
+            "action",
+            *KEY_FIELDS,
+            "actor",
+            "at",
+            "state",
+            "summary",
+            "forced",
+            "before",
+            "after",
+            "diff",
+            "job",
+        ]
+
+    def get_diff(self, change: Change) -> str:
+        return audit.diff_of(change)
+
+
+class Changes(Collection):
+    """The audit log, newest first."""
+
+    model = Change
+    serializer_class = ChangeSerializer
+    filterset_class = filters(*KEY_FIELDS, "action", "actor", "state")

@@ -1,0 +1,106 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Collection, Input, filters, validated
+from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.schema import value_field
+from placement.engine.objects import Key
+from placement.engine.rebalance.guards import Guards
+from placement.engine.rebalance.plan import Move, Shift, Skip
+from placement.models import Backoff, Plan
+from placement.models.base import KEY_FIELDS
+from placement.services import clusters, plans
+
+
+class PlanSerializer(serializers.ModelSerializer[Plan]):
+    guards = value_field(Guards)
+    moves = value_field(list[Move])
+    skipped = value_field(list[Skip])
+    workloads = value_field(list[Shift])
+
+    class Meta:
+        model = Plan
+        fields = [
+            "id",
+            *KEY_FIELDS,
+            "actor",
+            "at",
+            "state",
+            "guards",
+            "moves",
+            "skipped",
+            "workloads",
+            "schedule",
+            "job",
+        ]
+
+
+class GuardedInput(Input):
+    cluster = serializers.CharField(required=False, help_text="Needed when there are several.")
+    namespace = serializers.CharField(required=False, allow_blank=True, max_length=63)
+    guards = value_field(Guards, required=False)
+
+    def validate_guards(self, guards: Any) -> Any:
+        if not isinstance(guards, dict):
+            raise serializers.ValidationError("Expected an object.")
+        return guards
+
+
+class NewPlan(GuardedInput):
+    kind = serializers.CharField(default="", allow_blank=True)
+    name = serializers.CharField(default="", allow_blank=True)
+
+    def validate(self, data: dict[str, Any]) -> dict[str, Any]:
+        if (data["kind"] or data["name"]) and not (data["kind"] and data["name"] and data.get("namespace")):
+            raise serializers.ValidationError("One workload is named by namespace, kind and name together.")
+        return data
+
+
+class Plans(Collection):
+    model = Plan
+    serializer_class = PlanSerializer
+    filterset_class = filters(*KEY_FIELDS, "state")
+
+    @extend_schema(request=NewPlan, responses={201: PlanSerializer})
+    def create(self, request: Request) -> Response:
+        """Plans for a workload, a namespace or, with neither, the whole cluster. Evicts nothing."""
+        given = validated(NewPlan, request.data)
+        scope = Key(given.get("namespace", ""), given["kind"], given["name"])
+        plan = plans.make(
+            self.actor,
+            clusters.find(self.actor, given.get("cluster")),
+            scope,
+            plans.read_guards(given.get("guards", {})),
+        )
+        return Response(PlanSerializer(plan).data, 201)
+
+    @extend_schema(request=None, responses={202: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def run(self, request: Request, pk: str) -> Response:
+        """Carries the plan out. This is also how a schedule's plan is approved."""
+        validated(Input, request.data)
+        return accepted(request, plans.start(self.actor, self.get_object()))
+
+
+class BackoffSerializer(serializers.ModelSerializer[Backoff]):
+    class Meta:
+        model = Backoff
+        fields = ["id", *KEY_FIELDS, "failures", "until", "reason"]
+
+
+class Backoffs(Collection):
+    """Workloads that are left alone for a while because a move went wrong."""
+
+    model = Backoff
+    serializer_class = BackoffSerializer
+    filterset_class = filters(*KEY_FIELDS)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        backoff = self.get_object()
+        plans.clear_backoffs(self.actor, backoff.cluster, backoff.key)
+        return Response(status=204)

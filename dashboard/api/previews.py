@@ -1,0 +1,64 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Collection, Input, filters, validated
+from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.schema import value_field
+from placement.engine.explain import Fix
+from placement.engine.harm import Problem
+from placement.engine.rollout import Rollout
+from placement.models import Preview
+from placement.models.base import KEY_FIELDS
+from placement.services import applying
+
+
+class PreviewSerializer(serializers.ModelSerializer[Preview]):
+    changed = serializers.BooleanField(read_only=True)
+    rollout = value_field(Rollout)
+    refusals = value_field(list[Problem])
+    warnings = value_field(list[Problem])
+    ways_out = value_field(list[Fix])
+
+    class Meta:
+        model = Preview
+        fields = [
+            "id",
+            *KEY_FIELDS,
+            "at",
+            "constraints",
+            "undoes",
+            "changed",
+            "restarts",
+            "diff",
+            "before",
+            "after",
+            "rollout",
+            "refusals",
+            "warnings",
+            "ways_out",
+        ]
+
+
+class ApplyOptions(Input):
+    force = serializers.BooleanField(default=False, help_text="Go ahead although the preview refuses.")
+    rollback = serializers.BooleanField(default=True, help_text="Take the change back if new pods find no node.")
+    deadline = serializers.IntegerField(
+        default=None, allow_null=True, help_text="Seconds that a new pod may find no node."
+    )
+
+
+class Previews(Collection):
+    """Made by POST to a workload's `preview/`."""
+
+    model = Preview
+    serializer_class = PreviewSerializer
+    filterset_class = filters(*KEY_FIELDS)
+
+    @extend_schema(request=ApplyOptions, responses={202: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def apply(self, request: Request, pk: str) -> Response:
+        """Sends exactly what was previewed, or answers 409 if the placement has changed since."""
+        return accepted(request, applying.start(self.actor, self.get_object(), **validated(ApplyOptions, request.data)))

@@ -1,0 +1,38 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import DefaultRouter
+
+from dashboard.api import clusters, drills, findings, jobs, plans, previews, schedules, topology, workloads
+
+router = DefaultRouter()
+router.include_format_suffixes = False
+for prefix, name, view in (
+    ("clusters", "cluster", clusters.Clusters),
+    ("imports", "import", clusters.Imports),
+    ("regions", "region", topology.Regions),
+    ("zones", "zone", topology.Zones),
+    ("nodes", "node", topology.Nodes),
+    ("pods", "pod", topology.Pods),
+    ("workloads", "workload", workloads.Workloads),
+    ("history", "sample", workloads.History),
+    ("findings", "finding", findings.Findings),
+    ("mutes", "mute", findings.Mutes),
+    ("previews", "preview", previews.Previews),
+    ("jobs", "job", jobs.Jobs),
+    ("changes", "change", jobs.Changes),
+    ("drills", "drill", drills.Drills),
+    ("plans", "plan", plans.Plans),
+    ("backoffs", "backoff", plans.Backoffs),
+    ("schedules", "schedule", schedules.Schedules),
+):
+    router.register(prefix, view, f"api-{name}")
+
+urlpatterns = [
+    *router.urls,
+    path("schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
+    path(
+        "docs/",
+        SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api/docs.html"),
+        name="api-docs",
+    ),
+]

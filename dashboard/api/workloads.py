@@ -1,0 +1,145 @@
+from typing import Any
+
+import django_filters
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Collection, Input, filters, validated
+from dashboard.api.findings import FindingSerializer
+from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.previews import ApplyOptions, PreviewSerializer
+from dashboard.api.schema import value_field
+from placement.engine import line
+from placement.engine.explain import PendingPod
+from placement.engine.findings.assess import Verdicts
+from placement.models import Preview, Sample, Workload
+from placement.models.base import KEY_FIELDS
+from placement.services import applying, previews
+
+_HEALTH = {str(each.label): each.value for each in Workload.Health}
+
+
+class WorkloadSerializer(serializers.ModelSerializer[Workload]):
+    url: serializers.HyperlinkedIdentityField = serializers.HyperlinkedIdentityField("api-workload-detail")
+    health = serializers.CharField(source="get_health_display")
+    policy = serializers.SerializerMethodField()
+    zones = value_field(dict[str, int])
+    verdicts = value_field(Verdicts)
+    pending_pods = value_field(list[PendingPod])
+    next_zones = value_field(list[str])
+    findings = FindingSerializer(many=True)
+
+    class Meta:
+        model = Workload
+        fields = [
+            "id",
+            "url",
+            *KEY_FIELDS,
+            "editable",
+            "replicas",
+            "zones",
+            "pending",
+            "skew",
+            "rolling",
+            "health",
+            "constraints",
+            "policy",
+            "verdicts",
+            "findings",
+            "pending_pods",
+            "next_zones",
+        ]
+
+    def get_policy(self, workload: Workload) -> dict[str, str]:
+        return dict(word.split("=", 1) for word in workload.constraints.split())
+
+
+class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
+    cluster = django_filters.CharFilter()
+    namespace = django_filters.CharFilter()
+    kind = django_filters.CharFilter(lookup_expr="iexact")
+    name = django_filters.CharFilter()
+    search = django_filters.CharFilter("name", "icontains")
+    finding = django_filters.CharFilter("findings__code", distinct=True)
+    health = django_filters.TypedChoiceFilter(choices=[(each, each) for each in _HEALTH], coerce=_HEALTH.get)
+    pending = django_filters.BooleanFilter(method="has_pending")
+
+    def has_pending(self, rows: QuerySet[Workload], name: str, wanted: bool) -> QuerySet[Workload]:
+        return rows.exclude(pending=0) if wanted else rows.filter(pending=0)
+
+
+class Edit(Input):
+    constraints = serializers.CharField(required=False, help_text="A constraint line, such as zones=a,b spread=hard.")
+    policy = serializers.DictField(required=False, help_text='The same as an object: {"zones": ["a", "b"]}.')
+    undo = serializers.BooleanField(default=False, help_text="Take back the last change instead.")
+
+    def validate(self, data: dict[str, Any]) -> dict[str, Any]:
+        if ("constraints" in data) + ("policy" in data) + data["undo"] != 1:
+            raise serializers.ValidationError("Give exactly one of constraints, policy and undo.")
+        if "policy" in data:
+            words = [_word(key, value) for key, value in data.pop("policy").items() if value is not None]
+            data["constraints"] = " ".join(words)
+        return data
+
+
+def _word(key: str, value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    word = f"{key.replace('_', '-')}={text or line.NOTHING.get(key.replace('_', '-'), '')}"
+    if len(word.split()) != 1:
+        raise serializers.ValidationError({"policy": f"{key} may not hold a space."})
+    return word
+
+
+class EditAndApply(Edit, ApplyOptions):
+    pass
+
+
+class Workloads(Collection):
+    """Every top owner of pods, worst first."""
+
+    model = Workload
+    serializer_class = WorkloadSerializer
+    filterset_class = WorkloadFilters
+
+    def get_queryset(self) -> QuerySet[Workload]:
+        return super().get_queryset().defer("value").prefetch_related("findings")
+
+    def _preview(self, edit: dict[str, Any]) -> Preview:
+        workload = self.get_object()
+        if edit.pop("undo"):
+            return previews.preview_undo(self.actor, workload.cluster, workload.key)
+        return previews.preview_edit(self.actor, workload.cluster, workload.key, edit.pop("constraints"))
+
+    @extend_schema(request=Edit, responses={201: PreviewSerializer})
+    @action(detail=True, methods=["post"])
+    def preview(self, request: Request, pk: str) -> Response:
+        """A server-side dry run and a simulated rollout. Changes nothing."""
+        return Response(PreviewSerializer(self._preview(validated(Edit, request.data))).data, 201)
+
+    @extend_schema(request=EditAndApply, responses={202: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def apply(self, request: Request, pk: str) -> Response:
+        """Previews and applies in one request."""
+        options = validated(EditAndApply, request.data)
+        preview = self._preview(options)
+        return accepted(request, applying.start(self.actor, preview, **options))
+
+
+class SampleSerializer(serializers.ModelSerializer[Sample]):
+    zones = value_field(dict[str, int])
+
+    class Meta:
+        model = Sample
+        fields = ["id", *KEY_FIELDS, "at", "replicas", "zones", "pending", "rolling"]
+
+
+class History(Collection):
+    """Each workload's distribution over time, one row a change, newest first."""
+
+    model = Sample
+    serializer_class = SampleSerializer
+    filterset_class = filters(*KEY_FIELDS)

@@ -1,0 +1,74 @@
+"""`zonewise X` and `manage.py X`: Django's command runner, with a help page of our own commands."""
+
+import os
+import shutil
+import sys
+import tempfile
+from difflib import get_close_matches
+from importlib.metadata import version
+from pathlib import Path
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line, find_commands, get_commands, load_command_class
+
+# Their worker threads may be in the middle of a job, which the next start resumes; waiting would hang Ctrl-C.
+_SERVERS = ("serve", "demo")
+
+
+def _usage() -> str:
+    names = sorted(find_commands(str(Path(__file__).parent / "management")))
+    lines = [f"  {name:<10} {load_command_class('dashboard', name).help}" for name in names]
+    return "\n".join(["usage: zonewise COMMAND [options]", "", *lines, "", "`zonewise COMMAND --help` describes each."])
+
+
+def _run(arguments: list[str]) -> int:
+    if arguments in (["--version"], ["version"]):
+        print(version("zonewise"))
+        return 0
+    django.setup()
+    if arguments in ([], ["-h"], ["--help"], ["help"]):
+        print(_usage(), file=sys.stdout if arguments else sys.stderr)
+        return 0 if arguments else 2
+    if arguments[0] not in (*get_commands(), "help"):
+        hint = "".join(f" Did you mean {each}?" for each in get_close_matches(arguments[0], get_commands(), n=1))
+        print(f"There is no command {arguments[0]}.{hint} See `zonewise --help`.", file=sys.stderr)
+        return 2
+    execute_from_command_line(["zonewise", *arguments])
+    return 0
+
+
+def _exit_status(arguments: list[str]) -> int:
+    try:
+        status = _run(arguments)
+        sys.stdout.flush()
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except ImproperlyConfigured as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. The next command or server resumes any job that was running.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    command = next(iter(arguments), "")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    demo_home = tempfile.mkdtemp(prefix="zonewise-demo-") if command == "demo" else None
+    if demo_home:
+        os.environ.update(ZONEWISE_HOME=demo_home, DATABASE_URL="", REDIS_URL="")
+    try:
+        status = _exit_status(arguments)
+    finally:
+        if demo_home:
+            shutil.rmtree(demo_home, ignore_errors=True)
+    if command in _SERVERS:
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,54 @@
+"""A rebalance's guards, as the forms and the command line present them."""
+
+from typing import Any
+
+from django import forms
+
+from placement.engine.rebalance.guards import Guards
+
+GUARD_HELP = {
+    "max_per_run": "Most moves in one run (0: no cap)",
+    "max_per_namespace": "Most moves in one namespace, per run",
+    "max_per_node": "Most moves off one node, per run",
+    "max_per_hour": "Most moves in the cluster in any hour",
+    "min_pod_age_seconds": "Leave pods younger than this many seconds",
+    "min_replicas": "Leave workloads with fewer replicas",
+    "priority_below": "Move only pods with a priority below",
+    "ready_timeout_seconds": "Seconds to wait for a replacement",
+    "namespaces": "Only these namespaces (comma-separated)",
+    "exclude_namespaces": "Never these namespaces (comma-separated)",
+    "selector": "Only workloads with these labels (as kubectl -l)",
+    "move_local_storage": "Also move pods with emptyDir or hostPath volumes",
+    "move_sole_replica": "Also move a workload's only pod",
+    "move_operator_owned": "Also move pods that an operator owns",
+    "surge": "Surge: add a replica first, so that ready pods never dip",
+}
+
+
+class CommaSeparatedField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list | tuple) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [each for each in super().clean(value).replace(",", " ").split() if each]
+
+
+class GuardsForm(forms.Form):
+    def __init__(self, *args: Any, guards: Guards, **kwargs: Any) -> None:
+        super().__init__(*args, label_suffix="", **kwargs)
+        kinds: dict[type, type[forms.Field]] = {
+            bool: forms.BooleanField,
+            int: forms.IntegerField,
+            tuple: CommaSeparatedField,
+            str: forms.CharField,
+        }
+        for name, label in GUARD_HELP.items():
+            value = getattr(guards, name)
+            self.fields[name] = kinds[type(value)](label=label, initial=value, required=False)
+
+    def guard_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in GUARD_HELP]
+
+    def guards(self) -> dict[str, Any]:
+        """A number left blank takes its default."""
+        return {name: self.cleaned_data[name] for name in GUARD_HELP if self.cleaned_data[name] is not None}

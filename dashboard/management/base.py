@@ -1,0 +1,130 @@
+"""What all commands share: their common flags, the choice of cluster, and how results and errors come out."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import OperationalError
+
+from placement.engine.objects import Key
+from placement.models import Cluster, Job
+from placement.services import access, clusters, database, runner, sync
+from placement.services.errors import Invalid, ServiceError
+
+_KINDS = {
+    "Deployment": ("deployment", "deployments", "deploy"),
+    "StatefulSet": ("statefulset", "statefulsets", "sts"),
+    "DaemonSet": ("daemonset", "daemonsets", "ds"),
+    "ReplicaSet": ("replicaset", "replicasets", "rs"),
+}
+BAD_USAGE = 2
+
+
+def kind_and_name(text: str) -> tuple[str, str]:
+    kind, _, name = text.partition("/")
+    if not kind or not name or "/" in name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KIND/NAME, such as deployment/web")
+    short = kind.lower().removesuffix(".apps").removesuffix(".v1")
+    return next((full for full, spellings in _KINDS.items() if short in spellings), kind), name
+
+
+def comma_separated(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
+def printable(text: str) -> str:
+    """Names and messages come from clusters and files, and must not be able to drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="the format of the result")
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cluster", metavar="NAME", help="needed when there are several")
+    add_output(parser)
+
+
+def add_workload(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("workload", metavar="KIND/NAME", type=kind_and_name)
+    parser.add_argument("-n", "--namespace", metavar="NS", default="default")
+    add_cluster(parser)
+
+
+class Command(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
+    }  # fmt: skip
+    options: dict[str, Any]
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        # Or else --force would be taken for Django's --force-color where there is no --force.
+        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.options = options
+        self.actor = access.local_actor()
+        try:
+            database.migrate()
+            self.run()
+        except ServiceError as error:
+            self.fail(str(error), BAD_USAGE if isinstance(error, Invalid) and error.field == "cluster" else 1)
+        except OperationalError as error:
+            self.fail(f"The database is not available: {error}")
+
+    def fail(self, message: str, status: int = 1) -> None:
+        if not self._called_from_command_line:
+            raise CommandError(message, returncode=status)
+        self.progress(f"Error: {message}")
+        sys.exit(status)
+
+    @property
+    def wants_json(self) -> bool:
+        return self.options.get("output") == "json"
+
+    @property
+    def key(self) -> Key:
+        return Key(self.options["namespace"], *self.options["workload"])
+
+    def progress(self, message: str) -> None:
+        self.stderr.write(printable(message), style_func=str)
+
+    def say(self, text: str = "") -> None:
+        self.stdout.write(printable(text))
+
+    def print_json(self, value: object) -> None:
+        self.stdout.write(json.dumps(value, indent=2, cls=DjangoJSONEncoder))
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self.say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+    def cluster(self) -> Cluster:
+        return clusters.find(self.actor, self.options["cluster"])
+
+    def fresh_cluster(self) -> Cluster:
+        """With its mirror refreshed, and its interrupted jobs seen to their end."""
+        cluster = self.cluster()
+        sync.fresh(cluster)
+        runner.recover(cluster.name, self.progress)
+        for note in clusters.missing_notes(cluster):
+            self.progress(note)
+        return cluster
+
+    def conclude(self, job: Job) -> None:
+        if job.state != Job.State.SUCCEEDED:
+            self.fail(job.message)
+        if not self.wants_json:
+            self.say(job.message)

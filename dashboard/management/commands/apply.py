@@ -1,0 +1,17 @@
+from argparse import ArgumentParser
+
+from dashboard.management.editing import EditCommand
+from placement.models import Preview
+from placement.services import previews
+
+
+class Command(EditCommand):
+    help = "Preview a constraint line, patch the workload and follow its rollout"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--constraints", required=True, metavar="LINE", help='for example "zones=a,b spread=hard"')
+
+    def preview(self) -> Preview:
+        previews.parse(self.options["constraints"])
+        return previews.preview_edit(self.actor, self.fresh_cluster(), self.key, self.options["constraints"])

@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+
+from dashboard import server
+from dashboard.management import serving
+from placement.services import demo
+
+
+class Command(serving.ServerCommand):
+    help = "Run the dashboard on a sandbox cluster with example workloads"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--kubernetes-version", metavar="VERSION", help="any that conda-forge has, such as 1.29.4")
+
+    def run(self) -> None:
+        server.end_on_termination()
+        listener = server.listen("127.0.0.1", self.options["port"])
+        with demo.running(self.actor, self.options["kubernetes_version"], self.progress):
+            self.serve_embedded(listener)

@@ -1,0 +1,70 @@
+from argparse import ArgumentParser
+
+import msgspec
+
+from dashboard.management import base
+from placement.engine import wording
+from placement.engine.drill import Drill
+from placement.services import drills
+
+
+class Command(base.Command):
+    help = "Predict what losing a zone, or some nodes, would do; changes nothing"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("zones", metavar="ZONE", nargs="?", type=base.comma_separated, default=[])
+        parser.add_argument("--nodes", metavar="A,B", type=base.comma_separated, default=[], help="nodes to lose")
+        parser.add_argument("-n", "--namespace", metavar="NS", default="")
+        parser.add_argument("--full", action="store_true", help="with -o json, an object with headroom and notes too")
+        base.add_cluster(parser)
+
+    def run(self) -> None:
+        options = self.options
+        if not options["zones"] and not options["nodes"]:
+            self.fail("Give a ZONE, or --nodes.", base.BAD_USAGE)
+        result = drills.drill(
+            self.actor, self.fresh_cluster(), options["zones"], options["nodes"], options["namespace"]
+        )
+        if self.wants_json:
+            self.print_json(msgspec.to_builtins(result if options["full"] else result.workloads))
+        else:
+            self._show(result)
+
+    def _show(self, result: Drill) -> None:
+        self.table(
+            ["NAMESPACE", "WORKLOAD", "LOST", "RESCHEDULED", "PENDING", "IF DELETED", "AT MAX", "EFFECT"],
+            [
+                [
+                    each.namespace,
+                    f"{each.kind.lower()}/{each.name}",
+                    each.lost,
+                    each.rescheduled,
+                    each.pending,
+                    each.pending_if_nodes_deleted,
+                    "-" if each.pending_at_max is None else each.pending_at_max,
+                    "goes dark" if each.goes_dark else "under its budget" if each.under_budget else "",
+                ]
+                for each in result.workloads
+            ],
+        )
+        self.say()
+        for each in result.workloads:
+            reasons = [each.reason] if each.pending or each.pending_at_max else []
+            for text in (*reasons, *(f"Unknown: {unknown}." for unknown in each.unknown)):
+                self.say(f"{each.namespace}/{each.name}: {text}")
+        self.say()
+        self.table(
+            ["ZONE", "NODES", "FREE CPU", "FREE MEMORY", "CPU AT MAX", "MEMORY AT MAX"],
+            [
+                [
+                    wording.zone_name(room.zone),
+                    room.nodes,
+                    wording.amount("cpu", room.cpu_free),
+                    wording.amount("memory", room.memory_free),
+                    wording.amount("cpu", room.cpu_free_at_max),
+                    wording.amount("memory", room.memory_free_at_max),
+                ]
+                for room in result.headroom
+            ],
+        )
+        self.say("\n" + "\n".join(result.notes))

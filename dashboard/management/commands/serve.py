@@ -1,0 +1,37 @@
+import os
+from argparse import ArgumentParser
+from pathlib import Path
+
+from dashboard import server
+from dashboard.management import serving
+from placement.models import Cluster
+from placement.services import clusters
+from placement.services.errors import ClusterError
+
+
+class Command(serving.ServerCommand):
+    help = "Run the dashboard, with its worker and beat"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--kubeconfig", metavar="FILE", help="default: kubectl's, while no cluster is registered")
+        parser.add_argument("--context", default="")
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--web-only", action="store_true", help="no worker, beat or sign-in link: for production")
+
+    def run(self) -> None:
+        options = self.options
+        server.end_on_termination()
+        listener = server.listen(options["host"], options["port"])
+        kubeconfig = options["kubeconfig"] or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+        if options["kubeconfig"] or options["context"]:
+            clusters.adopt(self.actor, kubeconfig, options["context"])
+        elif not options["web_only"] and not Cluster.objects.exists():
+            try:
+                self.progress(f"Using cluster {clusters.adopt(self.actor, kubeconfig).name} from {kubeconfig}")
+            except ClusterError as error:
+                self.progress(f"Starting without a cluster. {error}")
+        if options["web_only"]:
+            server.serve(listener, lambda url: self.progress(f"Listening on {url}"))
+        else:
+            self.serve_embedded(listener)

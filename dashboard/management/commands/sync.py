@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+
+from dashboard.management import base
+from placement.services import runner, sync
+
+
+class Command(base.Command):
+    help = "Refresh the mirror and its analysis"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        base.add_cluster(parser)
+
+    def run(self) -> None:
+        cluster = self.cluster()
+        snapshot = sync.sync(self.actor, cluster)
+        runner.recover(cluster.name, self.progress)
+        counts = {
+            "nodes": len(snapshot.nodes),
+            "workloads": len(snapshot.workloads),
+            "pods": len(snapshot.pods),
+        }
+        if self.wants_json:
+            self.print_json({"cluster": cluster.name, **counts})
+        else:
+            self.say(f"{cluster.name}: " + ", ".join(f"{count} {noun}" for noun, count in counts.items()))

@@ -1,0 +1,61 @@
+"""The web server, and the worker and beat that run beside it in an embedded installation."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from celery.beat import EmbeddedService
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from waitress import create_server
+
+from dashboard.celery import app
+from placement.services.errors import ServiceError
+
+DEFAULT_PORT = 8470
+
+
+def listen(host: str, port: int) -> Any:
+    try:
+        return create_server(
+            get_wsgi_application(),
+            host=host,
+            port=port,
+            threads=8,
+            ident="zonewise",
+            max_request_body_size=300 * 2**20,
+            # Behind a proxy that ends TLS, its X-Forwarded-Proto must reach Django.
+            clear_untrusted_proxy_headers=not settings.SESSION_COOKIE_SECURE,
+        )
+    except (OSError, ValueError) as error:
+        raise ServiceError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from error
+
+
+def start_worker_and_beat() -> None:
+    ready = threading.Event()
+    app.loader.import_default_modules()
+    worker: Any = app.WorkController(  # type: ignore[attr-defined]
+        pool_cls="threads",
+        ready_callback=lambda _: ready.set(),
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    threading.Thread(target=worker.start, name="worker", daemon=True).start()
+    EmbeddedService(app, thread=True).start()
+    if not ready.wait(60):
+        raise ServiceError("The worker did not start. Check REDIS_URL.")
+
+
+def end_on_termination() -> None:
+    """Makes SIGTERM unwind as Ctrl-C does, so that whatever was started is stopped."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+
+
+def serve(server: Any, announce: Callable[[str], None]) -> None:
+    host = "127.0.0.1" if server.effective_host == "0.0.0.0" else server.effective_host
+    announce(f"http://{host}:{server.effective_port}")
+    server.run()

@@ -1,0 +1,43 @@
+"""Errors as a page for people, and in the API's one shape for programs."""
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+_TITLES = {
+    403: "Not allowed",
+    404: "Not found",
+    409: "Something changed",
+    422: "Refused",
+    424: "The cluster said no",
+    500: "Something broke",
+}
+
+
+def error_body(code: str, message: str, fields: dict[str, list[str]] | None = None) -> dict[str, object]:
+    return {"error": {"code": code, "message": message, "fields": fields or {}}}
+
+
+def error_response(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse(error_body(code, message), status=status)
+    # Rendered without the request, since the session or the database may be what failed.
+    context = {"title": _TITLES.get(status, "That did not work"), "message": message}
+    return HttpResponse(render_to_string("errors/error.html", context), status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return error_response(
+        request, 400, "invalid", "The request is malformed, or its host name is not in ALLOWED_HOSTS."
+    )
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return error_response(request, 404, "not-found", "There is nothing at this address. It may have been deleted.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return error_response(request, 500, "internal", "Zonewise hit an internal error. Its log has the details.")
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return error_response(request, 403, "forbidden", "The form has expired. Go back, reload the page and try again.")

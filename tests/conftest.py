@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import settings as hypothesis
+
+from placement.sandbox.cluster import Sandbox
+from placement.services import access, clusters
+from tests.support.product import Product
+from tests.support.world import World
+
+hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.load_profile("seeded")
+
+DELAY = 0.1
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox(start_delay=DELAY, stop_delay=DELAY) as running:
+        yield running
+
+
+@pytest.fixture
+def world(sandbox):
+    own = World(sandbox)
+    yield own
+    sandbox.stand_ins.start_delay = sandbox.stand_ins.stop_delay = DELAY
+    own.clear()
+
+
+@pytest.fixture
+def admin():
+    return access.trusted("tester")
+
+
+@pytest.fixture
+def cluster(transactional_db, world, admin):
+    """The sandbox, registered in this process's database."""
+    return clusters.add(admin, "test", str(world.sandbox.kubeconfig))
+
+
+@pytest.fixture
+def product():
+    installed = Product()
+    yield installed
+    installed.close()
+
+
+@pytest.fixture
+def zonewise(product, world):
+    """The product as separate processes, with the sandbox registered and polled every second."""
+    product.run("cluster", "add", "test", "--kubeconfig", world.sandbox.kubeconfig)
+    product.run("cluster", "set", "test", "--poll-seconds", "1")
+    return product
