@@ -1,3 +1,61 @@
+from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-urlpatterns = [path("api/v1/", include("dashboard.api.urls"))]
+from dashboard.views import (
+    changes,
+    clusters,
+    drill,
+    health,
+    jobs,
+    nodes,
+    overview,
+    pending,
+    plans,
+    previews,
+    schedules,
+    sign_in,
+    workload,
+)
+
+handler400 = "dashboard.views.errors.bad_request"
+handler404 = "dashboard.views.errors.not_found"
+handler500 = "dashboard.views.errors.server_error"
+
+_of_workload = [
+    path("", workload.show, name="workload"),
+    path("undo/", workload.undo, name="undo"),
+    path("mute/", workload.mute, name="mute"),
+]
+_of_cluster = [
+    path("", overview.show, name="overview"),
+    path("nodes/", nodes.show, name="nodes"),
+    path("pending/", pending.show, name="pending"),
+    path("drill/", drill.show, name="drill"),
+    path("rebalance/", plans.index, name="rebalance"),
+    path("rebalance/pause/", clusters.pause, name="pause"),
+    path("schedules/", schedules.index, name="schedules"),
+    path("schedules/new/", schedules.edit, name="new-schedule"),
+    path("schedules/<int:pk>/", schedules.edit, name="schedule"),
+    path("schedules/<int:pk>/delete/", schedules.delete, name="delete-schedule"),
+    path("changes/", changes.index, name="changes"),
+    path("jobs/", jobs.index, name="jobs"),
+    path("settings/", clusters.configure, name="settings"),
+    path("workloads/<namespace>/<kind>/<name>/", include(_of_workload)),
+]
+urlpatterns = [
+    path("", clusters.home, name="home"),
+    path("clusters/", clusters.index, name="clusters"),
+    path("clusters/<cluster>/", include(_of_cluster)),
+    path("import/", clusters.upload, name="import"),
+    path("previews/<int:pk>/", previews.show, name="preview"),
+    path("plans/<int:pk>/", plans.show, name="plan"),
+    path("backoffs/<int:pk>/clear/", plans.clear_backoff, name="clear-backoff"),
+    path("jobs/<int:pk>/", jobs.show, name="job"),
+    path("jobs/<int:pk>/cancel/", jobs.cancel, name="cancel-job"),
+    path("sign-in/", sign_in.explain, name="sign-in"),
+    path("sign-in/<secret>/", sign_in.by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("healthz", health.alive, name="alive"),
+    path("readyz", health.ready, name="ready"),
+    path("api/v1/", include("dashboard.api.urls")),
+]

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 
+from dashboard.forms.base import CommaSeparatedField, Form
 from placement.engine.rebalance.guards import Guards
 
 GUARD_HELP = {
@@ -25,17 +26,9 @@ GUARD_HELP = {
 }
 
 
-class CommaSeparatedField(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list | tuple) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [each for each in super().clean(value).replace(",", " ").split() if each]
-
-
-class GuardsForm(forms.Form):
+class GuardsForm(Form):
     def __init__(self, *args: Any, guards: Guards, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
         kinds: dict[type, type[forms.Field]] = {
             bool: forms.BooleanField,
             int: forms.IntegerField,

@@ -19,7 +19,7 @@ def mute(actor: Actor, workload: Workload, code: str, reason: str) -> Mute:
     if code not in CODES:
         raise Invalid(f"{code!r} is not a finding code.{wording.did_you_mean(code, CODES)}", "code")
     reason = reason.strip()
-    if not 0 < len(reason) <= LONGEST_REASON:
+    if not 0 < len(reason) <= LONGEST_REASON or "\0" in reason:
         raise Invalid(f"Give a reason of up to {LONGEST_REASON} characters.", "reason")
     row, _ = Mute.objects.update_or_create(
         **workload.identity, code=code, defaults={"reason": reason, "actor": actor.name}

@@ -1,0 +1,71 @@
+"""What all pages share: the actor, the cluster around the page, paging, and service errors as pages."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_http_methods
+
+from dashboard.views.errors import error_response
+from placement.models import Cluster, Role
+from placement.services import clusters
+from placement.services.access import Actor, actor_for
+from placement.services.database import consistent_read
+from placement.services.errors import ServiceError
+
+P = ParamSpec("P")
+View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]
+
+
+def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
+    """Hands the view its actor, and a Cluster for the name in the address. A GET sees one moment throughout."""
+
+    def decorate(view: View[P]) -> Callable[..., HttpResponse]:
+        @require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])
+        @wraps(view)
+        def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            actor = actor_for(request.user)
+            try:
+                with nullcontext() if request.method == "POST" else consistent_read():
+                    if "cluster" in kwargs:
+                        kwargs["cluster"] = get_object_or_404(actor.visible(Cluster), name=kwargs["cluster"])
+                    return view(request, actor, *args, **kwargs)
+            except ServiceError as error:
+                return error_response(request, error.status, error.code, str(error))
+
+        return respond
+
+    return decorate
+
+
+def show_page(
+    request: HttpRequest,
+    actor: Actor,
+    template: str,
+    cluster: Cluster | str | None,
+    *,
+    status: int = 200,
+    **context: Any,
+) -> HttpResponse:
+    """A record names its cluster, which may have been removed since."""
+    visible = list(actor.visible(Cluster))
+    current = next((each for each in visible if each.name == str(cluster)), None) if cluster else None
+    zones = list(current.zones.all()) if current else []
+    frame = {
+        "clusters": visible,
+        "cluster": current,
+        "zones": sorted(zones, key=lambda zone: not zone.name),
+        "missing_notes": clusters.missing_notes(current) if current else [],
+        "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
+        "section": template.partition("/")[0],
+    }
+    return render(request, template, frame | context, status=status)
+
+
+def paged(request: HttpRequest, rows: QuerySet[Any], size: int = 50) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get("page"))

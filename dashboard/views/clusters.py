@@ -1,0 +1,60 @@
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.clusters import ImportForm, SettingsForm
+from dashboard.views.base import page, show_page
+from placement.models import Cluster, Role, Workload
+from placement.services import clusters
+from placement.services.access import Actor
+
+
+@page("GET")
+def home(request: HttpRequest, actor: Actor) -> HttpResponse:
+    names = list(actor.visible(Cluster).values_list("name", flat=True))
+    return redirect("overview", names[0]) if len(names) == 1 else redirect("clusters")
+
+
+@page("GET")
+def index(request: HttpRequest, actor: Actor) -> HttpResponse:
+    counts: dict[str, dict[str, int]] = {}
+    for name, health, count in (
+        actor.visible(Workload).order_by().values_list("cluster_id", "health").annotate(Count("pk"))
+    ):
+        counts.setdefault(name, {})[Workload.Health(health).name.lower()] = count
+    rows = [(each, counts.get(each.name, {})) for each in actor.visible(Cluster).prefetch_related("zones")]
+    return show_page(request, actor, "clusters/index.html", None, rows=rows)
+
+
+@page("GET", "POST")
+def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
+    actor.require(Role.ADMIN)
+    form = ImportForm(request.POST or None, request.FILES or None)
+    if form.is_valid():
+        with attempt(form):
+            data = form.cleaned_data["file"].read(clusters.largest_import() + 1)
+            cluster, notes = clusters.import_saved(actor, form.cleaned_data["name"], data)
+            skipped = [note for note in notes if note not in clusters.missing_notes(cluster)]
+            messages.success(request, " ".join([f"Imported {cluster.name}.", *skipped]))
+            return redirect("overview", cluster.name)
+    return show_page(request, actor, "clusters/import.html", None, form=form, limit=clusters.largest_import())
+
+
+@page("GET", "POST")
+def configure(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    actor.require(Role.ADMIN, cluster.name)
+    form = SettingsForm(request.POST or None, initial={name: getattr(cluster, name) for name in clusters.SETTINGS})
+    if form.is_valid():
+        with attempt(form):
+            clusters.configure(actor, cluster, **form.cleaned_data)
+            messages.success(request, "Settings saved.")
+            return redirect("settings", cluster.name)
+    return show_page(request, actor, "settings/show.html", cluster, form=form)
+
+
+@page("POST")
+def pause(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    clusters.configure(actor, cluster, paused="resume" not in request.POST)
+    return redirect("rebalance", cluster.name)

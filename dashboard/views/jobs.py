@@ -1,0 +1,39 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.views.base import page, paged, show_page
+from placement import tasks
+from placement.engine.rebalance.plan import NOTHING_TO_DO
+from placement.models import Cluster, Job, Plan, Role, Workload
+from placement.services import jobs
+from placement.services.access import Actor
+
+
+@page("GET")
+def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    rows = actor.visible(Job).filter(cluster=cluster.name).defer("result")
+    return show_page(request, actor, "jobs/index.html", cluster, jobs=paged(request, rows))
+
+
+@page("GET")
+def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    job = get_object_or_404(actor.visible(Job), pk=pk)
+    plans = actor.visible(Plan).values_list("pk", flat=True)
+    return show_page(
+        request,
+        actor,
+        "jobs/show.html",
+        job.cluster,
+        job=job,
+        steps=job.steps.defer("data"),
+        workload=actor.visible(Workload).filter(cluster=job.cluster, **job.key._asdict()).first(),
+        plan_id=job.result.get("plan") or plans.filter(job=job).first(),
+        blocked=[each for each in job.result.get("skipped", ()) if each["code"] not in NOTHING_TO_DO],
+        may_edit=actor.can(Role.OPERATOR, job.cluster, job.namespace),
+    )
+
+
+@page("POST")
+def cancel(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    tasks.dispatch(jobs.cancel(actor, get_object_or_404(actor.visible(Job), pk=pk)))
+    return redirect("job", pk)

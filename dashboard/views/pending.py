@@ -1,0 +1,11 @@
+from django.http import HttpRequest, HttpResponse
+
+from dashboard.views.base import page, paged, show_page
+from placement.models import Cluster, Workload
+from placement.services.access import Actor
+
+
+@page("GET")
+def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    rows = actor.visible(Workload).filter(cluster=cluster, pending__gt=0).defer("value")
+    return show_page(request, actor, "pending/show.html", cluster, workloads=paged(request, rows, 20))

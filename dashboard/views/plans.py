@@ -1,0 +1,64 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.rebalancing import PlanForm
+from dashboard.views.base import page, paged, show_page
+from placement import tasks
+from placement.engine.rebalance.guards import Guards
+from placement.engine.rebalance.plan import NOTHING_TO_DO
+from placement.models import Backoff, Cluster, Plan, Role
+from placement.services import plans, schedules
+from placement.services.access import Actor
+
+
+@page("GET", "POST")
+def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    form = PlanForm(request.POST or None, guards=Guards())
+    if form.is_valid():
+        with attempt(form):
+            return redirect("plan", plans.make(actor, cluster, form.scope(), plans.read_guards(form.guards())).pk)
+    return show_page(
+        request,
+        actor,
+        "rebalance/index.html",
+        cluster,
+        form=form,
+        plans=paged(
+            request,
+            actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job"),
+            20,
+        ),
+        backoffs=actor.visible(Backoff).filter(cluster=cluster.name)[:50],
+        automatic_pause="" if cluster.imported else schedules.automatic_pause(cluster),
+        may_pause=actor.can(Role.OPERATOR, cluster.name),
+    )
+
+
+@page("GET", "POST")
+def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    plan = get_object_or_404(actor.visible(Plan), pk=pk)
+    if request.method == "POST":
+        job = plans.start(actor, plan)
+        tasks.dispatch(job)
+        return redirect("job", job.pk)
+    blocked = [each for each in plan.skipped if plan.name or each["code"] not in NOTHING_TO_DO]
+    return show_page(
+        request,
+        actor,
+        "rebalance/plan.html",
+        plan.cluster,
+        plan=plan,
+        blocked=blocked,
+        settled=[] if plan.name else [each for each in plan.skipped if each["code"] in NOTHING_TO_DO],
+        may_edit=actor.can(Role.OPERATOR, plan.cluster, plan.namespace),
+    )
+
+
+@page("POST")
+def clear_backoff(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    backoff = get_object_or_404(actor.visible(Backoff), pk=pk)
+    plans.clear_backoffs(actor, backoff.cluster, backoff.key)
+    messages.success(request, f"{backoff.key} may be moved again.")
+    return redirect("rebalance", backoff.cluster)

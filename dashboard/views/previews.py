@@ -1,0 +1,33 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.views.base import page, show_page
+from placement import tasks
+from placement.models import Preview, Role
+from placement.services import applying
+from placement.services.access import Actor
+from placement.services.errors import ServiceError
+
+
+@page("GET", "POST")
+def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    preview = get_object_or_404(actor.visible(Preview), pk=pk)
+    problem = None
+    if request.method == "POST":
+        try:
+            job = applying.start(actor, preview, force="force" in request.POST)
+        except ServiceError as error:
+            problem = error
+        else:
+            tasks.dispatch(job)
+            return redirect("job", job.pk)
+    return show_page(
+        request,
+        actor,
+        "overview/preview.html",
+        preview.cluster,
+        status=problem.status if problem else 200,
+        preview=preview,
+        error=problem,
+        may_edit=actor.can(Role.OPERATOR, preview.cluster, preview.namespace),
+    )

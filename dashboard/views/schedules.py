@@ -1,0 +1,43 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.rebalancing import ScheduleForm
+from dashboard.views.base import page, show_page
+from placement.engine.rebalance.guards import SCHEDULED
+from placement.models import Cluster, Schedule
+from placement.services import plans, schedules
+from placement.services.access import Actor
+
+
+def _find(actor: Actor, cluster: Cluster, pk: int) -> Schedule:
+    return get_object_or_404(actor.visible(Schedule), cluster=cluster.name, pk=pk)
+
+
+@page("GET")
+def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    found = actor.visible(Schedule).filter(cluster=cluster.name)
+    rows = [(each, schedules.next_runs(each) if each.enabled else []) for each in found]
+    return show_page(request, actor, "schedules/index.html", cluster, rows=rows)
+
+
+@page("GET", "POST")
+def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = None) -> HttpResponse:
+    schedule = Schedule(cluster=cluster.name, cron="0 3 * * *") if pk is None else _find(actor, cluster, pk)
+    initial = {name: getattr(schedule, name) for name in schedules.FIELDS}
+    form = ScheduleForm(request.POST or None, initial=initial, guards=plans.read_guards(schedule.guards, SCHEDULED))
+    if form.is_valid():
+        with attempt(form):
+            schedules.save(actor, schedule, **form.settings())
+            messages.success(request, f"Saved schedule {schedule.name}.")
+            return redirect("schedules", cluster.name)
+    return show_page(request, actor, "schedules/edit.html", cluster, form=form, pk=pk)
+
+
+@page("POST")
+def delete(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
+    schedule = _find(actor, cluster, pk)
+    schedules.delete(actor, schedule)
+    messages.success(request, f"Deleted schedule {schedule.name}.")
+    return redirect("schedules", cluster.name)

@@ -1,0 +1,69 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.policy import LineForm, PolicyForm
+from dashboard.views.base import page, paged, show_page
+from placement.engine import line
+from placement.engine.policy import PRESETS
+from placement.models import Change, Cluster, Job, Pod, Role, Sample, Workload
+from placement.services import mutes, previews
+from placement.services.access import Actor
+
+
+def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
+    return get_object_or_404(actor.visible(Workload), cluster=cluster, **key)
+
+
+@page("GET", "POST")
+def show(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+    """A POST is one of the editor's two forms. `?constraints=` fills the editor in, for fixes and presets."""
+    workload = _find(actor, cluster, key)
+    suggested = request.GET.get("constraints", "")
+    typed = "constraints" in request.POST
+    zones = [zone.name for zone in cluster.zones.exclude(name="")]
+    policy_form = PolicyForm(None if typed else request.POST or None, workload, zones, suggested)
+    line_form = LineForm(request.POST if typed else None, initial={"constraints": suggested})
+    form = line_form if typed else policy_form
+    if form.is_valid():
+        with attempt(form):
+            return redirect("preview", previews.preview_edit(actor, cluster, workload.key, form.line()).pk)
+    pods = actor.visible(Pod).filter(
+        cluster=cluster, namespace=workload.namespace, owner_kind=workload.kind, owner_name=workload.name
+    )
+    return show_page(
+        request,
+        actor,
+        "overview/workload.html",
+        cluster,
+        status=400 if form.errors else 200,
+        workload=workload,
+        findings=list(workload.findings.all()),
+        pods=paged(request, pods.defer("value", "spec").order_by("zone", "node", "name"), 60),
+        samples=actor.visible(Sample).filter(**workload.identity)[:20],
+        changes=actor.visible(Change).filter(**workload.identity)[:8],
+        job=actor.visible(Job).filter(**workload.identity, state__in=Job.OPEN).first(),
+        undoable=previews.last_change(cluster.name, workload.key),
+        may_edit=actor.can(Role.OPERATOR, cluster.name, workload.namespace),
+        presets=[(preset, line.format_line(preset.policy)) for preset in PRESETS],
+        suggested=suggested,
+        policy_form=policy_form,
+        line_form=line_form,
+    )
+
+
+@page("POST")
+def undo(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+    return redirect("preview", previews.preview_undo(actor, cluster, _find(actor, cluster, key).key).pk)
+
+
+@page("POST")
+def mute(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+    workload, code = _find(actor, cluster, key), request.POST.get("code", "")
+    if "reason" in request.POST:
+        mutes.mute(actor, workload, code, request.POST["reason"])
+    else:
+        mutes.unmute(actor, cluster.name, workload.key, code)
+    messages.success(request, f"{'Muted' if 'reason' in request.POST else 'Unmuted'} {code}.")
+    return redirect("workload", cluster.name, *workload.key)
