@@ -1,9 +1,10 @@
 """The two ways in which Zonewise changes a cluster. Each first checks that it is the registered cluster."""
 
+import json
 from enum import StrEnum
 from typing import NamedTuple
 
-from placement.engine.objects import Pod
+from placement.engine.objects import Key, Pod
 from placement.engine.rules import Document
 from placement.kube import errors
 from placement.kube.connection import Connection
@@ -67,6 +68,14 @@ def patch_workload(
     return live_workload(workload.kind, reply)
 
 
+def last_set_replicas(connection: Connection, key: Key) -> bool:
+    """Whether the replica count was last changed by us, as far as the server has kept track."""
+    metadata = json.loads(connection.get(BY_KIND[key.kind].path(key.namespace, key.name)))["metadata"]
+    entries = metadata.get("managedFields") or ()
+    managers = {each["manager"] for each in entries if "f:replicas" in each.get("fieldsV1", {}).get("f:spec", {})}
+    return managers <= {FIELD_MANAGER}
+
+
 def annotate_pod(connection: Connection, pod: Pod, annotations: dict[str, str | None]) -> None:
     """A pod that is gone needs no annotation."""
     try:
@@ -99,13 +108,21 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
     except errors.KubeError as error:
         if _is_missing_permission(error):
             raise errors.Forbidden(f"Missing permission to create pods/eviction. {error}", error.status) from error
-        return Eviction(_refusal(error), str(error))
+        outcome = _refusal(error)
+        # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.
+        if outcome is Outcome.DENIED and error.status >= 500 and not _is_from_admission(error):
+            raise
+        return Eviction(outcome, str(error))
     return Eviction(Outcome.EVICTED)
+
+
+def _is_from_admission(error: errors.KubeError) -> bool:
+    return any(sign in str(error) for sign in ("admission webhook", "calling webhook", "AdmissionPolicy"))
 
 
 def _refusal(error: errors.KubeError) -> Outcome:
     message = str(error)
-    if "admission webhook" in message or "AdmissionPolicy" in message:
+    if _is_from_admission(error):
         return Outcome.DENIED
     if "DisruptionBudget" in error.causes or "disruption budget" in message:
         return Outcome.BUDGET_BLOCKS

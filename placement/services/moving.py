@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from placement.engine import wording
+from placement.engine.nodeset import union
 from placement.engine.objects import Pod, Workload
 from placement.engine.rebalance import ranking
 from placement.engine.rebalance.guards import Guards, Obstacle
@@ -22,6 +23,7 @@ from placement.services.connections import connected
 from placement.services.errors import ClusterDown, ClusterError
 from placement.services.jobs import Run
 
+_STATUS_LAG_SECONDS = 10
 _REFUSALS = {
     write.Outcome.BUDGET_BLOCKS: "The disruption budget refused the eviction.",
     write.Outcome.BUDGET_OVERLAP: "More than one disruption budget covers the pod, so Kubernetes refused the eviction.",
@@ -31,6 +33,8 @@ _REFUSALS = {
 }
 # Refusals that pass by themselves: a budget's status lags the pods that it counts.
 PASSING = (write.Outcome.BUDGET_BLOCKS, write.Outcome.THROTTLED, write.Outcome.GONE, "changed")
+# The cluster turned down a call other than with a verdict on the eviction, as for want of a permission.
+CALL_REFUSED = "call-refused"
 
 
 def _refusal(eviction: write.Eviction) -> Obstacle:
@@ -48,8 +52,10 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
         uid=option.victim.uid,
         workload_uid=workload.uid,
         replicas=workload.replicas,
+        template=workload.template_digest,
         known=[pod.uid for pod in state.snapshot.pods_of(workload.key)],
-        predicted=[name for name in index.names(option.helpful) if state.snapshot.zone_of[name] in move.to_zones],
+        # Named by exclusion, so that a node that joins a predicted zone meanwhile is as good as predicted.
+        unhelpful=index.names(union(index.zones[zone] for zone in move.to_zones) & ~option.helpful),
         surge=guards.surge,
         phase="intended",
     )
@@ -57,9 +63,8 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
         obstacle = _make_room(run, workload, option.victim, surging=guards.surge)
     except ClusterDown:
         raise
-    except ClusterError:
-        step.delete()
-        raise
+    except ClusterError as error:
+        obstacle = Obstacle(CALL_REFUSED, str(error))
     if obstacle:
         step.delete()
         return obstacle
@@ -69,11 +74,12 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
 
 
 def _make_room(run: Run, workload: Workload, victim: Pod, *, surging: bool) -> Obstacle | None:
-    if surging:
+    with connected(run.cluster) as connection:
+        eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=surging)
+    # The extra replica may satisfy a budget, but would be added in vain against any other refusal.
+    if surging and eviction.outcome in (write.Outcome.EVICTED, write.Outcome.BUDGET_BLOCKS):
         added = surge.add_replica(run.cluster, workload)
         return None if added else Obstacle("changed", "The Deployment kept changing while its move was being prepared.")
-    with connected(run.cluster) as connection:
-        eviction = write.evict(connection, victim.namespace, victim.name, victim.uid)
     return None if eviction.outcome is write.Outcome.EVICTED else _refusal(eviction)
 
 
@@ -104,6 +110,14 @@ class Flight:
 
     def advance(self, snapshot: Snapshot) -> bool:
         """Returns whether the move is over."""
+        try:
+            return self._advance(snapshot)
+        except ClusterDown:
+            raise
+        except ClusterError as error:
+            return self._abandon(None, Job.State.FAILED, Obstacle(CALL_REFUSED, str(error)))
+
+    def _advance(self, snapshot: Snapshot) -> bool:
         data, key = self.step.data, self.step.key
         workload = snapshot.workloads.get(key)
         if workload is None or workload.uid != data["workload_uid"]:
@@ -116,13 +130,16 @@ class Flight:
                 self.step.delete()
                 return True
             _confirm(self.run, self.step)
-        if data["phase"] == "shedding":
-            return self._shed(workload, victim)
+        # If a crash came before the count was restored, readiness and the budget are checked anew.
+        if data["phase"] == "shedding" and not surge.is_raised(workload):
+            return self._await_shedding(workload, victim)
         fresh = [pod for pod in snapshot.pods_of(key) if pod.uid not in data["known"]]
         if workload.editable and workload.replicas != data["replicas"] + data["surge"]:
             return self._abandon(
                 None, Job.State.CANCELLED, Obstacle("changed", "The workload was scaled during the move.")
             )
+        if workload.template_digest != data["template"]:
+            return self._abandon(None, Job.State.CANCELLED, Obstacle("changed", "A rollout began during the move."))
         return self._await(snapshot, workload, victim, min(fresh, key=lambda pod: pod.created, default=None))
 
     def _await(self, snapshot: Snapshot, workload: Workload, victim: Pod | None, successor: Pod | None) -> bool:
@@ -133,15 +150,17 @@ class Flight:
             zone = snapshot.zone_of.get(successor.node, "")
             if "landed_node" not in data:
                 self.run.note(self.step, landed_node=successor.node, landed_zone=zone, replacement=successor.name)
-            if successor.node not in data["predicted"]:
+            if zone not in data["to_zones"] or successor.node in data["unhelpful"]:
                 expected = " or ".join(map(wording.zone_name, data["to_zones"]))
-                message = f"{successor.name} landed on {successor.node} in {wording.zone_name(zone)}, not as predicted in {expected}."
+                landed = f"{successor.name} landed on {successor.node} in {wording.zone_name(zone)}"
+                where = "on another node" if zone in data["to_zones"] else f"in {expected}"
+                message = f"{landed}, not as predicted {where}."
                 return self._abandon(successor, Job.State.FAILED, Obstacle("landed-elsewhere", message))
             if self._is_available(workload, successor):
                 if data["surge"]:
                     return self._begin_shedding(workload, victim, successor)
                 # A pod that is still terminating holds room, which would make the next move look impossible.
-                if victim is None or waited > self.guards.ready_timeout_seconds:
+                if victim is None or self.run.cancelled or waited > self.guards.ready_timeout_seconds:
                     return self._end(Job.State.SUCCEEDED)
         elif successor and successor.unschedulable and (victim is None or data["surge"]):
             since = self.first_seen.setdefault("unschedulable", time.monotonic())
@@ -154,7 +173,10 @@ class Flight:
                 Job.State.CANCELLED,
                 Obstacle("cancelled", "Cancelled before the replacement was available."),
             )
-        if waited > self.guards.ready_timeout_seconds + workload.strategy.min_ready_seconds:
+        # After a crash or an outage the time may be up at the first look, before a ready pod could count as available.
+        watched = time.monotonic() - self.first_seen.setdefault("flight", time.monotonic())
+        proving = successor and successor.ready and watched < workload.strategy.min_ready_seconds + _STATUS_LAG_SECONDS
+        if not proving and waited > self.guards.ready_timeout_seconds + workload.strategy.min_ready_seconds:
             stranded = successor and successor.unschedulable
             message = f"The replacement of {data['pod']} was not available after {waited:.0f} s."
             return self._abandon(
@@ -180,20 +202,23 @@ class Flight:
             eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=True)
         if eviction.outcome is not write.Outcome.EVICTED:
             since = self.first_seen.setdefault("refused", time.monotonic())
-            if eviction.outcome in PASSING and time.monotonic() - since < settings.BUDGET_PATIENCE_SECONDS:
+            patient = time.monotonic() - since < settings.BUDGET_PATIENCE_SECONDS and not self.run.cancelled
+            if eviction.outcome in PASSING and patient:
                 return False
             return self._abandon(successor, Job.State.CANCELLED, _refusal(eviction))
         self.run.note(self.step, phase="shedding", since=time.time())
-        return self._shed(workload, victim)
+        self._scale_back(victim)
+        return False
 
-    def _shed(self, workload: Workload, victim: Pod | None) -> bool:
+    def _await_shedding(self, workload: Workload, victim: Pod | None) -> bool:
         self.needs_room = False
-        if surge.is_raised(workload):
-            self._scale_back(victim)
-            return False
         waited = time.time() - self.step.data["since"]
-        if victim is None or (victim.terminating and waited > self.guards.ready_timeout_seconds):
+        if victim is None or (
+            victim.terminating and (self.run.cancelled or waited > self.guards.ready_timeout_seconds)
+        ):
             return self._end(Job.State.SUCCEEDED)
+        if victim.active and workload.replicas != self.step.data["replicas"]:
+            return self._end(Job.State.CANCELLED, Obstacle("changed", "The workload was scaled during the move."))
         settled = workload.status.observed and workload.status.total <= workload.replicas
         if victim.active and waited > (
             settings.BUDGET_PATIENCE_SECONDS if settled else self.guards.ready_timeout_seconds
@@ -228,10 +253,10 @@ class Flight:
                 state,
                 "Moved {} from {} to {}, as predicted.".format(data["pod"], *zones),
                 known=[],
-                predicted=[],
+                unhelpful=[],
             )
             return True
         if state == Job.State.FAILED:
             plans.back_off(step.cluster, step.key, obstacle.message)
-        self.run.end(step, state, obstacle.message, code=obstacle.code, known=[], predicted=[])
+        self.run.end(step, state, obstacle.message, code=obstacle.code, known=[], unhelpful=[])
         return True

@@ -108,7 +108,7 @@ def make(actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | 
 
 @transaction.atomic
 def start(actor: Actor, plan: Plan, *, reviewed: bool = True) -> Job:
-    """A reviewed plan never evicts more of a workload's pods than it showed. Otherwise, the job goes on while it helps."""
+    """A reviewed plan never evicts more of a workload's pods than it showed. Any other goes on while that helps."""
     actor.require(Role.OPERATOR, plan.cluster, plan.namespace)
     cluster = Cluster.objects.filter(name=plan.cluster).first()
     if cluster is None:

@@ -82,15 +82,15 @@ class _Rebalance:
                 progressed_at = time.monotonic()
             done = sum(step.state == Job.State.SUCCEEDED for step in self._moves())
             if self.flights or self.refused_since:
-                self.handle.say(
-                    f"{done} of {wording.plural(len(self.plan.moves), 'planned move')} done, {len(self.flights)} under way."
-                )
+                planned = wording.plural(len(self.plan.moves), "planned move")
+                self.handle.say(f"{done} of {planned} done, {len(self.flights)} under way.")
                 time.sleep(jobs.pause_after(time.monotonic() - progressed_at))
         return self._outcome()
 
     def _reason_to_stop(self) -> str:
         if self.handle.cancelled:
             return "Cancelled."
+        self.handle.cluster.refresh_from_db()
         return plans.PAUSED if self.handle.cluster.paused else schedules.reason_to_stop(self.handle)
 
     def _launch_one(self, snapshot: Snapshot) -> bool:
@@ -115,6 +115,9 @@ class _Rebalance:
                     self.flights.append(Flight(self.handle, launched, self.guards))
                     return True
                 found = launched
+                # Some webhooks deny an eviction and restart the pod themselves, which must not happen at every run.
+                if found.code == "denied" and "schedule" in self.handle.job.arguments:
+                    plans.back_off(self.plan.cluster, key, found.message)
                 if found.code not in moving.PASSING or not self._may_wait(key):
                     self._give_up(key, found)
             elif found.code in planner.NOTHING_TO_DO:
@@ -156,6 +159,7 @@ class _Rebalance:
         self.obstacles |= dict.fromkeys(self.queue, Obstacle("stopped", self.halted))
         moved = sum(step.state == Job.State.SUCCEEDED for step in steps)
         failures = [step.message for step in steps if step.state == Job.State.FAILED]
+        failures += {each.message for each in self.obstacles.values() if each.code == moving.CALL_REFUSED} - {*failures}
         blocked = [each for each in self.obstacles.values() if each.code not in planner.NOTHING_TO_DO]
         parts = [f"Moved {wording.plural(moved, 'pod')}.", *failures[:3], self.halted]
         if blocked and not self.halted and not failures:

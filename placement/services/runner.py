@@ -75,13 +75,17 @@ def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
 
 def _through_outages(handle: Run) -> Outcome:
     """Handlers resume from their steps, so after a fault they are simply entered again."""
-    since, last_sync = time.monotonic(), None
+    since, last_progress = 0.0, None
     while True:
         try:
             return _HANDLERS[handle.job.action](handle)
         except ClusterDown as error:
-            if handle.cluster.synced_at != last_sync and handle.cluster.error:
-                since, last_sync = time.monotonic(), handle.cluster.synced_at
+            # Patience is for each outage. A good sync ends one of reading; only a finished step ends one of writing.
+            handle.cluster.refresh_from_db()
+            finished = handle.job.steps.exclude(state=Job.State.RUNNING).count()
+            progress = finished, handle.cluster.synced_at if handle.cluster.error else None
+            if progress != last_progress:
+                since, last_progress = time.monotonic(), progress
             if time.monotonic() - since > settings.OUTAGE_PATIENCE_SECONDS or handle.cancelled:
                 raise
             handle.say(f"Waiting for the cluster. {error}")

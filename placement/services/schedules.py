@@ -1,5 +1,6 @@
 """Rebalancing on a timetable: saving schedules, firing the due ones, and planning their runs."""
 
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -117,6 +118,8 @@ def reason_to_stop(handle: Run) -> str:
     schedule = Schedule.objects.filter(pk=handle.job.arguments["schedule"], enabled=True).first()
     if schedule is None:
         return "The schedule was disabled or deleted."
+    if schedule.mode != Schedule.Mode.AUTOMATIC and Plan.objects.filter(job=handle.job).exists():
+        return "The schedule is no longer automatic."
     if not timetable.is_open(schedule.windows, schedule.time_zone, timezone.now()):
         return "The maintenance window is closed."
     return automatic_pause(handle.cluster)
@@ -125,10 +128,9 @@ def reason_to_stop(handle: Run) -> str:
 def plan_run(handle: Run) -> Plan | Outcome:
     """The plan to carry out now, or the run's outcome if its mode or a pause ends it here."""
     cluster = handle.cluster
-    try:
+    with suppress(ClusterError):
         sync.fresh(cluster)
-    except ClusterError:
-        cluster.refresh_from_db()
+    cluster.refresh_from_db()
     if reason := plans.PAUSED if cluster.paused else reason_to_stop(handle):
         return Outcome(Job.State.CANCELLED, reason, {})
     schedule = Schedule.objects.get(pk=handle.job.arguments["schedule"])

@@ -41,7 +41,8 @@ def restore(cluster: Cluster, key: Key, actor: str = "") -> None:
             if original is None:
                 return
             body: Document = {"metadata": {"annotations": {labels.SURGE: None}}}
-            untouched = original == str(live.workload.replicas - 1)
+            # The numbers can agree by chance: `kubectl rollout undo` brings old annotations back from a ReplicaSet.
+            untouched = original == str(live.workload.replicas - 1) and write.last_set_replicas(connection, key)
             with suppress(errors.Conflict):
                 write.patch_workload(
                     connection, live, body | ({"spec": {"replicas": int(original)}} if untouched else {})

@@ -14,6 +14,8 @@ from placement.services.errors import Invalid
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WINDOW = re.compile(r"(?:([a-z][a-z,\s-]*?)\s+)?([0-9]{1,2}):([0-5][0-9])\s*-\s*([0-9]{1,2}):([0-5][0-9])")
 _DAY_MINUTES = 24 * 60
+# Enough for every minute of one day a month to wait for a weekday, which can take 14 months.
+_MOST_CLOSED_TIMES = 30 * _DAY_MINUTES
 
 
 class Window(NamedTuple):
@@ -79,5 +81,5 @@ def runs(cron: str, time_zone: str, windows: Iterable[str], after: datetime) -> 
             # In the hour that a clock repeats, the next local time can be one that has already passed.
             if local.astimezone(UTC) > after:
                 yield local.astimezone(UTC)
-        elif (closed := closed + 1) > 8 * _DAY_MINUTES:
+        elif (closed := closed + 1) > _MOST_CLOSED_TIMES:
             return

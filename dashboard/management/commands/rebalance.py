@@ -12,7 +12,7 @@ from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Job, Plan
 from placement.services import jobs, plans, runner
-from placement.services.errors import Conflict
+from placement.services.errors import Conflict, Invalid
 
 
 class Command(base.Command):
@@ -42,8 +42,15 @@ class Command(base.Command):
             self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", base.BAD_USAGE)
         return Key(namespace or "default", *workload) if workload else Key(namespace, "", "")
 
+    def _guards(self) -> Guards:
+        try:
+            return plans.read_guards({name: self.options[name] for name in GUARD_HELP})
+        except Invalid as error:
+            self.fail(str(error), base.BAD_USAGE)
+            raise
+
     def run(self) -> None:
-        scope, guards = self._scope(), plans.read_guards({name: self.options[name] for name in GUARD_HELP})
+        scope, guards = self._scope(), self._guards()
         cluster = self.fresh_cluster()
         if self.options["retry"] and not self.options["dry_run"]:
             plans.clear_backoffs(self.actor, cluster.name, scope)

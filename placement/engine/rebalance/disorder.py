@@ -9,6 +9,7 @@ from placement.engine import labels, spread
 from placement.engine.nodeset import NodeSet, union
 from placement.engine.objects import Pod
 from placement.engine.rules import Spread
+from placement.engine.selectors import Selector, matches
 from placement.engine.state import ClusterState
 
 # The fewest moves that would meet a rule, then the sum of squared counts, which shrinks with every step
@@ -61,6 +62,7 @@ class Tallies:
 
     state: ClusterState
     rules: list[Spread]
+    selectors: list[Selector | None]
     counts: list[spread.Count]
     levels: list[Counter[int]]
 
@@ -88,10 +90,14 @@ class Tallies:
             distances[rule.hard].append(distance(levels, rule.max_skew))
         return Disorder(outside, tuple(distances[True]), tuple(distances[False]))
 
-    def outcomes(self, outside: int, nodes: NodeSet) -> Iterator[tuple[NodeSet, Disorder]]:
-        """Splits the nodes into sets that are alike to every rule, each with the result of one more pod there."""
-        alike: list[tuple[NodeSet, tuple[int, ...]]] = [(nodes, ())]
-        for tally in self.counts:
+    def outcomes(self, outside: int, pod: Pod) -> Iterator[tuple[NodeSet, Disorder]]:
+        """Splits the nodes into sets that are alike to every rule, each with the result of the pod landing there."""
+        alike: list[tuple[NodeSet, tuple[int, ...]]] = [(self.state.index.all, ())]
+        for tally, selector in zip(self.counts, self.selectors, strict=True):
+            # While a rollout is paused, a rule may count one revision and the pod belong to another.
+            if not matches(selector, pod.labels):
+                alike = [(group, (*known, -1)) for group, known in alike]
+                continue
             domains = self.state.index.domains(tally.rule.key)
             by_level: dict[int, NodeSet] = {}
             for domain, pods in tally.occupied.items():
@@ -129,6 +135,11 @@ class Yardstick:
             }
         )
 
+    def short_of_domains(self) -> Spread | None:
+        """A hard rule that is broken however evenly the pods stand, because it has fewer domains than it asks for."""
+        counts = (spread.count(self.state, self.pod, rule) for rule in self.rules if rule.hard and rule.min_domains > 1)
+        return next((tally.rule for tally in counts if tally.skew > tally.rule.max_skew), None)
+
     def is_outside(self, pod: Pod) -> bool:
         return bool(self.state.index.named([pod.node]) & ~self.allowed)
 
@@ -138,4 +149,5 @@ class Yardstick:
             Counter(tally.occupied.values()) + Counter({0: domains - len(tally.occupied)})
             for tally, domains in zip(counts, self._domains, strict=True)
         ]
-        return Tallies(self.state, self.rules, counts, levels)
+        selectors = [rule.selector_for(self.pod.labels) for rule in self.rules]
+        return Tallies(self.state, self.rules, selectors, counts, levels)

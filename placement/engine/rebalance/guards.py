@@ -112,8 +112,11 @@ def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -
         return Obstacle("operator-owned", f"A {operator} owns it. Such pods move only on request.")
     if workload.replicas == 1 and not guards.move_sole_replica:
         return Obstacle("sole-replica", "It has one replica. Such a pod moves only on request.")
+    # Asking for sole replicas outweighs a minimum that rules out nothing else.
     if workload.replicas < guards.min_replicas and not (workload.replicas == 1 and guards.min_replicas == 2):
         return Obstacle("too-few-replicas", f"It has fewer than the minimum of {guards.min_replicas} replicas.")
+    if labels.SURGE in workload.annotations:
+        return Obstacle("surging", "A surge move has raised its replica count. Rebalance when the count is restored.")
     if replicas.is_rolling(snapshot, workload):
         return Obstacle("rolling-out", "A rollout is running. Rebalance when it has finished.")
     ready = sum(pod.ready and bool(state.index.named([pod.node]) & ~state.index.unready) for pod in pods)
@@ -146,15 +149,31 @@ def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> O
         )
     if annotation := _opt_out(pod.annotations):
         return Obstacle("opted-out", f"Pod {pod.name} is annotated {annotation}.")
-    if pin := volumes.pinned_zone(state, pod):
+    if pin := volumes.pinned_zone(state, replicas.unbound(pod)):
         return Obstacle("volume-pinned", f"Volumes hold the pods in their zones: claim {pin[0]} is in {pin[1]}.")
-    if pod.spec.local_storage and not guards.move_local_storage:
-        return Obstacle("local-storage", "The pods have emptyDir or hostPath volumes. Such pods move only on request.")
+    if claim := _claim_shared_on_one_node(state, pod):
+        message = f"All pods that share claim {claim} are on {pod.node}, so its volume may attach to one node only."
+        return Obstacle("volume-pinned", message)
+    if (pod.spec.local_storage or pod.spec.ephemeral_volumes) and not guards.move_local_storage:
+        message = "The pods have emptyDir, hostPath or ephemeral volumes. Such pods move only on request."
+        return Obstacle("local-storage", message)
     if guards.min_pod_age_seconds and now - pod.created < guards.min_pod_age_seconds:
         return Obstacle("too-young", f"Pod {pod.name} is younger than {guards.min_pod_age_seconds} s.")
     if unknown := unknowns(state, replicas.unbound(pod)):
         return Obstacle("unknown", f"Where a replacement would land is unknown: {unknown[0]}.")
     return _budget_obstacle(state, pod, extra_replicas=int(guards.surge))
+
+
+def _claim_shared_on_one_node(state: ClusterState, pod: Pod) -> str | None:
+    """The scheduler ignores ReadWriteOnce, so it would bind a replacement where the volume can never be mounted."""
+    for claim in pod.claims:
+        if state.claim_users[pod.namespace, claim] > 1 and not any(
+            other.node not in ("", pod.node) and other.ready
+            for other in state.snapshot.pods.values()
+            if claim in other.claims and other.namespace == pod.namespace
+        ):
+            return claim
+    return None
 
 
 def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obstacle | None:
@@ -171,6 +190,7 @@ def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obst
         if healthy <= standing.required:
             return Obstacle(
                 "budget-blocks",
-                f"Disruption budget {budgets.describe(budget)} allows no eviction: it needs {standing.required} ready pods and has {healthy}.",
+                f"Disruption budget {budgets.describe(budget)} allows no eviction: "
+                f"it needs {standing.required} ready pods and has {healthy}.",
             )
     return None

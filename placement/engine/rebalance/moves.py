@@ -1,9 +1,10 @@
 """The moves of one workload: each safe wherever its replacement lands, and as few as will do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -152,14 +153,26 @@ class Mover:
         return self._obstacles[pod.name] or self.spent.cap_reached(self.guards, pod)
 
     def _landings(self, pod: Pod, successor: Pod) -> Iterator[tuple[NodeSet, NodeSet]]:
-        """Feasible and top-scoring nodes at each moment at which the replacement might be placed."""
+        """Feasible and top-scoring nodes at each moment at which the replacement might be placed.
+
+        The last is the one that is sure to come, with the pod gone and nothing else changed.
+        """
+
+        def moments() -> Iterator[tuple[NodeSet, NodeSet]]:
+            # Other pods that are terminating, such as an earlier move's, may give up their room at any time.
+            if leaving := _leaving(self.state):
+                with self.state.trial():
+                    for other in leaving:
+                        self.state.remove(other)
+                    yield now()
+            yield now()
 
         def now() -> tuple[NodeSet, NodeSet]:
             feasible = fit(self.state, successor).feasible
             return feasible, score.top_nodes(self.state, successor, feasible, _SCORE_MARGIN)
 
         if self.guards.surge:
-            yield now()
+            yield from moments()
             return
         with self.state.trial():
             self.state.remove(pod)
@@ -167,8 +180,8 @@ class Mover:
                 # A ReplicaSet replaces a pod that is still terminating, and still holds its room and its ports.
                 with self.state.trial():
                     self.state.add(replace(pod, terminating=True))
-                    yield now()
-            yield now()
+                    yield from moments()
+            yield from moments()
 
     def _weigh(self, pod: Pod, before: Disorder) -> Option | Obstacle:
         if protection := self._protection(pod):
@@ -177,33 +190,49 @@ class Mover:
         successor = replicas.replacement(state.snapshot, self.workload, pod)
         moments = list(self._landings(pod, successor))
         feasible, top = (union(nodes) for nodes in zip(*moments, strict=True))
+        certain = moments[-1][0]
         with state.trial():
-            if not moments[-1][0]:
+            if not certain:
                 if not self.guards.surge:
                     state.remove(pod)
-                return Obstacle(
-                    "no-room",
-                    f"A replacement would stay Pending. {explain.summary(state, fit(state, successor))}.",
-                )
+                why = explain.summary(state, fit(state, successor))
+                return Obstacle("no-room", f"A replacement would stay Pending. {why}.")
             state.remove(pod)
             outside = self._outside() - self.yardstick.is_outside(pod)
-            outcomes = list(self.yardstick.tallies().outcomes(outside, feasible))
-            for_hard_rule = all(result.improves_hard_rules(before) for _, result in outcomes)
-            landing = feasible if for_hard_rule else top
-            helpful = union(nodes for nodes, result in outcomes if result.improves(before)) & self.yardstick.allowed
-            harmful = union(nodes for nodes, result in outcomes if not result.keeps_hard_rules(before))
-            if in_vain := (landing & ~helpful) | harmful:
-                zones = wording.listed(map(wording.zone_name, index.zones_within(in_vain)))
-                why = "The scheduler prefers it there" if helpful else explain.summary(state, fit(state, successor))
-                return Obstacle("would-not-help", f"A replacement could land in {zones}, which would not help. {why}.")
-            likely = score.top_nodes(state, successor, next(best for _, best in moments if best))
+            outcomes = list(self.yardstick.tallies().outcomes(outside, successor))
+
+            def where(holds: Callable[[Disorder], bool]) -> NodeSet:
+                return union(nodes for nodes, result in outcomes if holds(result))
+
+            # Scores are trusted only for what a soft rule gains. A hard rule's gain must not depend on them.
+            sure = not feasible & ~where(lambda result: result.improves_hard_rules(before))
+            for_soft_rule = not sure and not top & ~where(lambda result: result.soft < before.soft)
+            landing = top if for_soft_rule else feasible
+            helpful = where(lambda result: result.improves(before)) & self.yardstick.allowed
+            harmful = feasible & ~where(lambda result: result.keeps_hard_rules(before))
+            if dead := landing & index.unready:
+                node = index.nodes[next(members(dead))].name
+                return Obstacle("no-room", f"A replacement could land on {node}, which is not ready.")
+            if in_vain := (top & ~helpful) or (landing & ~helpful) or harmful:
+                return self._in_vain(successor, in_vain, preferred=bool(feasible & helpful and in_vain & top))
+            first_choice = next(filter(None, (best & certain for _, best in moments)))
+            likely = score.top_nodes(state, successor, first_choice)
         node = index.nodes[next(members(likely))].name
         worst = max(result for nodes, result in outcomes if nodes & landing)
-        return Option(
-            pod,
-            replace(successor, node=node, phase="Running", ready=True),
-            landing,
-            helpful,
-            for_hard_rule,
-            worst,
+        bound = replace(successor, node=node, phase="Running", ready=True)
+        return Option(pod, bound, landing, helpful, not for_soft_rule, worst)
+
+    def _in_vain(self, successor: Pod, nodes: NodeSet, *, preferred: bool) -> Obstacle:
+        state = self.state
+        zones = wording.listed(map(wording.zone_name, state.index.zones_within(nodes)))
+        why = "The scheduler prefers it there" if preferred else explain.summary(state, fit(state, successor))
+        return Obstacle(
+            "would-not-help", f"A replacement could land in {zones}, which would not help. {why}".rstrip(". ") + "."
         )
+
+
+@lru_cache(maxsize=1)
+def _leaving(state: ClusterState) -> list[Pod]:
+    """Pods on a node that is not ready stay Terminating, so they are not among these."""
+    alive = set(state.index.names(state.index.all & ~state.index.unready))
+    return [pod for pod in state.snapshot.pods.values() if pod.terminating and not pod.finished and pod.node in alive]

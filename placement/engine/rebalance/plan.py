@@ -85,6 +85,9 @@ def mover_for(
     mover = Mover(state, workload, guards, spent, now)
     if mover.disorder().fewest_moves:
         return held or guarding.workload_obstacle(state, workload, guards) or mover
+    if rule := mover.yardstick.short_of_domains():
+        message = f"Its rule asks for {rule.min_domains} domains of {rule.key}, and fewer exist. No move can add one."
+        return Obstacle("too-few-domains", message)
     if mover.yardstick.rules:
         return Obstacle("within-rules", "It is within its rules.")
     return Obstacle("no-rule", "It has no spread rule that works, so there is nothing to move toward.")

@@ -26,9 +26,11 @@ def cost_annotations(cost: int | None) -> dict[str, str | None]:
 
 def changes(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Pod, dict[str, str | None]]]:
     """The annotations to write, for just those pods on which they are not right already."""
-    if labels.SURGE in workload.annotations:
-        return
     pods = snapshot.pods_of(workload.key)
+    # A surge is not over when its count is restored: the ReplicaSet has yet to read which pod to shed.
+    shedding = len(pods) > workload.replicas and any(deletion_cost(pod) == SHED_FIRST for pod in pods)
+    if labels.SURGE in workload.annotations or shedding:
+        return
     wanted = _costs(snapshot, pods) if workload.placement.get(labels.SCALE_DOWN) == "even" else {}
     for pod in pods:
         if has_foreign_cost(pod):
@@ -52,7 +54,7 @@ def _costs(snapshot: Snapshot, pods: list[Pod]) -> dict[str, int]:
         first = sum(has_foreign_cost(pod) and deletion_cost(pod) > TOP_COST for pod in zone_pods)
         free = {TOP_COST - rank for rank in range(first, first + len(own))}
         on_node: Counter[str] = Counter()
-        unranked = []
+        unranked: list[tuple[int, int, str]] = []
         for pod in sorted(own, key=lambda each: (-deletion_cost(each), each.created, each.name)):
             if deletion_cost(pod) in free:
                 free.remove(costs.setdefault(pod.name, deletion_cost(pod)))

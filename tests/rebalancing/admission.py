@@ -1,0 +1,68 @@
+"""Real admission control that turns evictions down."""
+
+import base64
+import json
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from placement.kube.errors import KubeError
+from placement.sandbox.api import path
+from placement.sandbox.processes import wait_for
+
+
+def _evictions_are_refused(world):
+    name = world.sandbox.pods(world.ns)[0]["metadata"]["name"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    try:
+        world.api.call("POST", f"{path('Pod', world.ns, name)}/eviction", eviction, dryRun="All")
+    except KubeError as error:
+        return "webhook" in str(error)
+    return False
+
+
+@contextmanager
+def denying_webhook(world, status=403):
+    class Deny(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            verdict = {"allowed": False, "status": {"code": status, "message": "not during the sale"}}
+            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **verdict}}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    # The sandbox's own serving certificate is good for 127.0.0.1, whatever the port.
+    certificate = world.sandbox.control_plane.folder / "certs" / "apiserver.crt"
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Deny) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        webhook = {
+            "name": "deny.example.invalid",
+            "clientConfig": {
+                "url": f"https://127.0.0.1:{server.server_port}/",
+                "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+            },
+            "rules": [
+                {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["*"], "resources": ["pods/eviction"]}
+            ],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.ns}},
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        try:
+            world.api.create(
+                {"kind": "ValidatingWebhookConfiguration", "metadata": {"name": world.ns}, "webhooks": [webhook]}
+            )
+            wait_for(lambda: _evictions_are_refused(world), "the webhook to take effect")
+            yield
+        finally:
+            server.shutdown()
