@@ -119,7 +119,9 @@ class Flight:
 
     def _advance(self, snapshot: Snapshot) -> bool:
         data, key = self.step.data, self.step.key
-        workload = snapshot.workloads.get(key)
+        # A workload that is known only through its pods has no UID, and is out of sight while its only pod is.
+        unseen = None if data["workload_uid"] else Workload(key.namespace, key.name, key.kind)
+        workload = snapshot.workloads.get(key, unseen)
         if workload is None or workload.uid != data["workload_uid"]:
             return self._end(Job.State.CANCELLED, Obstacle("changed", "The workload was deleted during the move."))
         victim = snapshot.pods.get((key.namespace, data["pod"]))
@@ -177,12 +179,11 @@ class Flight:
         watched = time.monotonic() - self.first_seen.setdefault("flight", time.monotonic())
         proving = successor and successor.ready and watched < workload.strategy.min_ready_seconds + _STATUS_LAG_SECONDS
         if not proving and waited > self.guards.ready_timeout_seconds + workload.strategy.min_ready_seconds:
-            stranded = successor and successor.unschedulable
             message = f"The replacement of {data['pod']} was not available after {waited:.0f} s."
             return self._abandon(
                 successor,
                 Job.State.FAILED,
-                Obstacle("replacement-pending" if stranded else "never-ready", message),
+                Obstacle("replacement-pending" if self.needs_room else "never-ready", message),
             )
         return False
 

@@ -21,6 +21,8 @@ from placement.services.moving import Flight
 MOST_IN_FLIGHT = 10
 # Plan-time obstacles that other workloads' moves can lift.
 _MAY_LIFT = ("no-room", "would-not-help")
+# The cause may be the zone's or the cluster's, and would then cost every other workload a pod too.
+_HALTING = ("replacement-pending", "never-ready")
 
 
 def run(handle: Run) -> Outcome:
@@ -61,8 +63,8 @@ class _Rebalance:
         if key in self.queue:
             self.queue.remove(key)
         self.handle.job.locks.filter(**key._asdict()).delete()
-        if obstacle.code == "replacement-pending":
-            self.halted = "A replacement found no node, so no more moves were started."
+        if obstacle.code in _HALTING:
+            self.halted = "A replacement did not come up, so no more moves were started."
 
     def run(self) -> Outcome:
         progressed_at = time.monotonic()
@@ -104,7 +106,9 @@ class _Rebalance:
         made = Counter(step.key for step in steps)
         flying = {flight.step.key for flight in self.flights}
         stuck: dict[Key, Obstacle] = {}
-        for key in [each for each in self.queue if each not in flying]:
+        for key in list(self.queue):
+            if any(key == other or planner.depend_on_each_other(state, key, other) for other in flying):
+                continue
             found = self._next_move(state, key, spent, made[key], held.get(key))
             if isinstance(found, Option) and (holder := jobs.lock(self.handle.job, key)) != self.handle.job:
                 found = Obstacle("busy", f"Job {holder.pk} is working on it.")

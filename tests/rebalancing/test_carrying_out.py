@@ -5,8 +5,9 @@ import pytest
 
 from placement.engine import labels
 from placement.kube import errors, write
-from placement.models import Backoff, Job, Lock
+from placement.models import Backoff, Job, Lock, Pod
 from placement.sandbox import manifests
+from placement.sandbox.cluster import is_ready
 from placement.sandbox.processes import wait_for
 from placement.services import clusters, jobs, plans, runner
 from placement.services.connections import connected
@@ -32,11 +33,37 @@ def test_workloads_move_side_by_side_and_each_one_pod_at_a_time(world, rebalance
     assert [min(seen.ready(*names)) for names in (["api"], ["web"], ["api", "web"])] == [2, 2, 4]
 
 
+def test_workloads_whose_rules_look_at_each_other_take_turns(world, rebalance):
+    away_from_api = manifests.apart("api", "no-such-label")
+    arrange(world, nodes(), app(world, "api", "a1 a1 b1"), app(world, "web", "a1 a1 b1", affinity=away_from_api))
+    world.sandbox.stand_ins.start_delay = 0.7
+    with Witness(world) as seen:
+        rebalance()
+    assert (len(seen.evicted), min(seen.ready("api", "web"))) == (2, 5)
+
+
 def test_the_next_move_waits_until_the_replacement_is_available(world, rebalance):
     arrange(world, nodes(), app(world, "web", "a1 a1 a1", spec={"minReadySeconds": 1}))
     first, second = rebalance().steps.all()
     assert (first.finished_at - first.started_at).total_seconds() >= 1
     assert first.finished_at <= second.started_at
+
+
+def test_an_operators_only_pod_is_followed_until_it_is_back(world, rebalance):
+    def operators_pod(name, **spec):
+        pod = manifests.pod(world.ns, name, "db", affinity=manifests.in_zones("b"), **spec)
+        owner = {"apiVersion": "example.invalid/v1", "kind": "Database", "name": "db", "uid": "1", "controller": True}
+        pod["metadata"]["ownerReferences"] = [owner]
+        world.api.create(pod)
+
+    world.nodes(per_zone=1)
+    operators_pod("db-1", nodeName="a1")
+    wait_for(lambda: all(map(is_ready, world.sandbox.pods(world.ns))), "the pod to be ready")
+    job = rebalance.job(move_operator_owned=True, move_sole_replica=True)
+    running = rebalance.in_background(job)
+    wait_for(lambda: job.steps.exists() and not Pod.objects.exists(), "the job to see the pod gone")
+    operators_pod("db-2")
+    assert (running.result(120).result["moved"], world.sandbox.distribution(world.ns, "db")) == (1, {"b": 1})
 
 
 def test_a_stored_plan_is_checked_against_fresh_data(world, rebalance, admin, web):

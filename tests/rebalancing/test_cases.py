@@ -1,16 +1,18 @@
 """The situations M1 to M9, on the real scheduler. M10 is in test_scale_down.py."""
 
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
 
 from placement.engine import labels
 from placement.kube import write
-from placement.models import Backoff, Change
+from placement.models import Backoff, Change, Step
 from placement.sandbox import manifests
 from placement.sandbox.processes import wait_for
-from placement.services import plans
+from placement.services import moving, plans, rebalancing
 from tests.rebalancing.admission import denying_webhook
 from tests.rebalancing.scene import Gate, Witness, add_budget, app, arrange, nodes, preferring, reasons
 
@@ -154,12 +156,17 @@ def test_m9_a_replacement_that_lands_elsewhere_stops_the_workload_and_is_remembe
     assert (rebalance().state, world.zones(web), Backoff.objects.count()) == ("succeeded", EVEN, 0)
 
 
-def test_m9_a_replacement_that_never_gets_ready_stops_the_workload(world, rebalance):
-    [web] = arrange(world, nodes(), app(world, "web", SKEWED))
+def test_m9_a_replacement_that_never_gets_ready_stops_the_whole_run(world, rebalance, monkeypatch):
+    monkeypatch.setattr(rebalancing, "MOST_IN_FLIGHT", 1)
+    web, _ = arrange(world, nodes(), app(world, "web", SKEWED), app(world, "worker", SKEWED))
     Gate(world)
     with Witness(world) as seen:
-        job = rebalance(ready_timeout_seconds=1)
-    assert (job.state, seen.removed, reasons(job)) == ("failed", {"web": 1}, {"web": "never-ready"})
+        running = rebalance.in_background(rebalance.job())
+        wait_for(lambda: Step.objects.filter(data__has_key="landed_node").exists(), "the replacement to be bound")
+        monkeypatch.setattr(moving, "time", SimpleNamespace(time=lambda: time.time() + 601, monotonic=time.monotonic))
+        job = running.result(120)
+    assert (job.state, seen.removed) == ("failed", {"web": 1})
+    assert reasons(job) == {"web": "never-ready", "worker": "stopped"}
     first = Backoff.objects.get().until
     plans.back_off("test", web, "Again.")
     assert timedelta(minutes=15) <= Backoff.objects.get().until - first < timedelta(minutes=20)

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from placement.engine import labels, spread
@@ -74,12 +76,17 @@ class Tallies:
             for tally in self.counts
         )
 
+    @cached_property
+    def _crowded_from(self) -> list[float]:
+        """For each rule, the level from which a pod is better off in the emptiest domain; none if the rule is met."""
+        return [
+            min(levels) + 2 if distance(levels, rule.max_skew)[0] else inf
+            for rule, levels in zip(self.rules, self.levels, strict=True)
+        ]
+
     def could_help(self, position: int) -> bool:
         """Whether a pod on this node stands in a crowded domain of a rule that is broken."""
-        return any(
-            distance(levels, rule.max_skew)[0] and level > min(each for each in levels if levels[each]) + 1
-            for rule, levels, level in zip(self.rules, self.levels, self.level_of(position), strict=True)
-        )
+        return any(level >= crowded for level, crowded in zip(self.level_of(position), self._crowded_from, strict=True))
 
     def disorder(self, outside: int, arrival: tuple[int, ...] | None = None) -> Disorder:
         distances: dict[bool, list[Distance]] = {True: [], False: []}
@@ -141,7 +148,7 @@ class Yardstick:
         return next((tally.rule for tally in counts if tally.skew > tally.rule.max_skew), None)
 
     def is_outside(self, pod: Pod) -> bool:
-        return bool(self.state.index.named([pod.node]) & ~self.allowed)
+        return not self.allowed >> self.state.index.position[pod.node] & 1
 
     def tallies(self) -> Tallies:
         counts = [spread.count(self.state, self.pod, rule) for rule in self.rules]

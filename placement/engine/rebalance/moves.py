@@ -155,7 +155,7 @@ class Mover:
     def _landings(self, pod: Pod, successor: Pod) -> Iterator[tuple[NodeSet, NodeSet]]:
         """Feasible and top-scoring nodes at each moment at which the replacement might be placed.
 
-        The last is the one that is sure to come, with the pod gone and nothing else changed.
+        Last comes the moment with the pod gone; before it, if there are any, that with terminating pods gone too.
         """
 
         def moments() -> Iterator[tuple[NodeSet, NodeSet]]:
@@ -191,6 +191,10 @@ class Mover:
         moments = list(self._landings(pod, successor))
         feasible, top = (union(nodes) for nodes in zip(*moments, strict=True))
         certain = moments[-1][0]
+        # The only place to land may lie beside a terminating pod that the replacement's affinity needs.
+        lasting = moments[-2][0] if _leaving(state) else certain
+        if certain and not lasting:
+            return Obstacle("no-room", "A replacement would stay Pending once the pods that are terminating are gone.")
         with state.trial():
             if not certain:
                 if not self.guards.surge:

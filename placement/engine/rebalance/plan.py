@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from placement.engine import score
+from placement.engine import score, selectors
 from placement.engine.fit import unknowns
-from placement.engine.objects import Key, Workload
+from placement.engine.objects import Key, Pod, Workload
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.guards import Guards, Obstacle, Spent
 from placement.engine.rebalance.moves import Mover, Option
@@ -71,6 +71,19 @@ def reserve_for_waiting_pods(state: ClusterState) -> None:
             score.place(state, pod)
 
 
+def depend_on_each_other(state: ClusterState, one: Key, other: Key) -> bool:
+    """Whether a rule of either looks at the other's pods, so that a move of one changes where the other's land."""
+
+    def looks_at(pod: Pod, seen: Pod) -> bool:
+        rules = pod.spec.rules
+        counted = (selectors.matches(rule.selector_for(pod.labels) or None, seen.labels) for rule in rules.spread)
+        terms = (state.term_matches(term, pod.namespace, seen) for term in rules.pod_terms)
+        return (pod.namespace == seen.namespace and any(counted)) or any(terms)
+
+    pods_of = state.snapshot.pods_of
+    return any(looks_at(a, b) or looks_at(b, a) for a in pods_of(one)[:1] for b in pods_of(other)[:1])
+
+
 def mover_for(
     state: ClusterState,
     workload: Workload,
@@ -130,6 +143,9 @@ def plan(
                     moves.append(describe(state, mover.workload, option))
                     mover.take(option)
         obstacles |= {mover.workload.key: mover.obstacle() for mover in movers if mover.disorder().fewest_moves}
+    moved = {Key(move.namespace, move.kind, move.name) for move in moves}
+    for key in {mover.workload.key for mover in movers} - moved - obstacles.keys():
+        obstacles[key] = Obstacle("within-rules", "Moves of other workloads that its rules count bring it within them.")
     skipped = [Skip(*key, *obstacle) for key, obstacle in sorted(obstacles.items())]
     return Plan(moves, skipped, _shifts(state, moves))
 

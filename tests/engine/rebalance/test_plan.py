@@ -3,10 +3,10 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from placement.engine import labels
+from placement.engine import labels, selectors
 from placement.engine.nodeset import CORDON
 from placement.engine.objects import Owner, Pod, PodSpec, ReplicaSet, Strategy, Taint, Toleration
-from placement.engine.rules import Rules
+from placement.engine.rules import PodTerm, Rules
 from tests.engine.rebalance.builders import app, ends, in_zones, node, nodes, plan_of, reasons, snapshot, spread
 
 SIX_NODES = "a1 a2 b1 b2 c1 c2"
@@ -103,6 +103,21 @@ def test_room_that_a_terminating_pod_may_free_counts_as_a_place_to_land():
         for pod in (stays, leaving("b1"))
     ]
     assert moves == [1, 0]
+
+
+def test_a_terminating_pod_is_not_counted_on_to_satisfy_pod_affinity():
+    beside_cache = PodTerm(labels.ZONE, selectors.equal_to({"app": "cache"}))
+    web = app("2/1/0", rules=Rules(spread=(spread(),), pod_terms=(beside_cache,)))
+    cache = replace(leaving("c1"), labels={"app": "cache"})
+    moves = [len(plan_of(snapshot(*web, pod)).moves) for pod in (replace(cache, terminating=False), cache)]
+    assert moves == [1, 0]
+
+
+def test_workloads_under_one_shared_rule_are_evened_out_once():
+    shared = {"rules": [replace(spread(), selector=selectors.equal_to({"tier": "front"}))]}
+    both = [each for name in ("api", "web") for each in app("2/1/0", name, pod={"labels": {"tier": "front"}}, **shared)]
+    plan = plan_of(snapshot(*both))
+    assert ([move.name for move in plan.moves], reasons(plan)) == (["api", "api"], {"web": "within-rules"})
 
 
 @pytest.mark.parametrize("rules", [(spread(),), ()], ids=["with a spread rule", "without"])
