@@ -1,21 +1,24 @@
 """Follows a rollout until it is whole, stuck, or no longer ours to follow."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from placement.engine import explain, replicas, wording
-from placement.engine.fit import fit
+from placement.engine.fit import fit, unknowns
 from placement.engine.objects import STATEFUL_SET, Pod, Workload
 from placement.engine.rules import Document
 from placement.engine.snapshot import Snapshot
 from placement.engine.state import ClusterState
 from placement.kube import write
 from placement.models import Step
-from placement.services import jobs, sync
+from placement.services import audit, jobs, sync
 from placement.services.connections import connected
 from placement.services.errors import Conflict
 from placement.services.jobs import Run
+
+_RETRY_GRACE_SECONDS = 2
 
 
 class End(Enum):
@@ -57,14 +60,35 @@ def _is_whole(snapshot: Snapshot, workload: Workload, tolerated: int) -> bool:
     return complete and ready + waiting == len(pods) and waiting <= tolerated and workload.status.available >= ready
 
 
-def _release_stuck_pods(run: Run, snapshot: Snapshot, workload: Workload) -> None:
-    """A StatefulSet waits for ever on a Pending pod of a template that it no longer has. It serves nothing."""
-    for pod in snapshot.pods_of(workload.key):
-        outdated = not replicas.is_current(snapshot, workload, pod) and replicas.will_restart(workload, pod)
-        if pod.unschedulable and outdated and workload.status.observed:
-            run.say(f"Evicting {pod.name}, which is Pending under the previous rules.")
-            with connected(run.cluster) as connection:
-                write.evict(connection, pod.namespace, pod.name, pod.uid)
+def _forgotten(snapshot: Snapshot, workload: Workload, step: Step) -> Iterator[tuple[Pod, str]]:
+    """Pending pods that Kubernetes will not get back to by itself, each with the reason."""
+    waited = {uid: time.time() - since for uid, since in step.data.get("waiting_since", {}).items()}
+    for pod in _unschedulable(snapshot.pods_of(workload.key)):
+        if not replicas.is_current(snapshot, workload, pod):
+            # A StatefulSet waits for ever on a Pending pod of a template that it no longer has.
+            if workload.kind == STATEFUL_SET and workload.status.observed and replicas.will_restart(workload, pod):
+                yield pod, "it is Pending under the previous rules"
+        # When the pod that repelled it goes, the scheduler (seen in 1.34) tries it again only five minutes later.
+        elif "existing pods anti-affinity" in pod.unschedulable and waited.get(pod.uid, 0) > _RETRY_GRACE_SECONDS:
+            state = ClusterState(snapshot)
+            if fit(state, pod).feasible and not unknowns(state, pod):
+                yield pod, "it fits now, and the scheduler has not tried it again"
+
+
+def _release_forgotten_pods(run: Run, step: Step, snapshot: Snapshot, workload: Workload) -> None:
+    """Such a pod serves nothing, and no budget protects it. Its successor is tried afresh."""
+    for pod, reason in _forgotten(snapshot, workload, step):
+        released = step.data.get("released", 0)
+        # Should the model be wrong, new pods must not keep putting the deadline off.
+        if released >= 3 * workload.replicas:
+            return
+        run.note(step, released=released + 1)
+        with connected(run.cluster) as connection:
+            eviction = write.evict(connection, pod.namespace, pod.name, pod.uid)
+        if eviction.outcome is write.Outcome.EVICTED:
+            summary = f"Evicted Pending pod {pod.name}: {reason}."
+            audit.record(run.job.actor, "evict-pending", step.cluster, step.key, summary, job=run.job)
+            run.say(summary)
 
 
 def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patience) -> Followed:
@@ -82,8 +106,7 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             return Followed(End.WHOLE, snapshot, workload)
         if run.cancelled:
             return Followed(End.CANCELLED, snapshot, workload)
-        if workload.kind == STATEFUL_SET:
-            _release_stuck_pods(run, snapshot, workload)
+        _release_forgotten_pods(run, step, snapshot, workload)
         pods = snapshot.pods_of(workload.key)
         current = [pod for pod in pods if replicas.is_current(snapshot, workload, pod)]
         waiting = _unschedulable(current)
@@ -97,7 +120,8 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             state = ClusterState(snapshot)
             result = fit(state, overdue[0])
             cause = overdue[0].unschedulable if result.feasible else f"{explain.summary(state, result)}."
-            detail = f"{wording.plural(len(overdue), 'new pod')} found no node in {patience.unschedulable_seconds:g} s. {cause}"
+            stranded = wording.plural(len(overdue), "new pod")
+            detail = f"{stranded} found no node in {patience.unschedulable_seconds:g} s. {cause}"
             return Followed(End.UNSCHEDULABLE, snapshot, workload, detail)
         progress = f"{sum(pod.ready for pod in current)} of {workload.replicas} new pods are ready"
         if progress != last_progress:
