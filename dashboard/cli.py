@@ -1,9 +1,8 @@
 """`zonewise X` and `manage.py X`: Django's command runner, with a help page of our own commands."""
 
 import os
-import shutil
 import sys
-import tempfile
+from contextlib import ExitStack, closing
 from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +10,8 @@ from pathlib import Path
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, find_commands, get_commands, load_command_class
+
+from placement.sandbox.processes import ProcessGroup
 
 # Their worker threads may be in the middle of a job, which the next start resumes; waiting would hang Ctrl-C.
 _SERVERS = ("serve", "demo")
@@ -60,14 +61,12 @@ def main() -> None:
     arguments = sys.argv[1:]
     command = next(iter(arguments), "")
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    demo_home = tempfile.mkdtemp(prefix="zonewise-demo-") if command == "demo" else None
-    if demo_home:
-        os.environ.update(ZONEWISE_HOME=demo_home, DATABASE_URL="", REDIS_URL="")
-    try:
+    with ExitStack() as stack:
+        if command == "demo":
+            # A process group's folder is removed even if this process is killed outright.
+            home = stack.enter_context(closing(ProcessGroup())).folder
+            os.environ.update(ZONEWISE_HOME=str(home), DATABASE_URL="", REDIS_URL="")
         status = _exit_status(arguments)
-    finally:
-        if demo_home:
-            shutil.rmtree(demo_home, ignore_errors=True)
     if command in _SERVERS:
         sys.stdout.flush()
         os._exit(status)

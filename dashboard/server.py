@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from celery.beat import EmbeddedService
+from celery.beat import Service
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from waitress import create_server
@@ -36,7 +36,7 @@ def listen(host: str, port: int) -> Any:
 def start_worker_and_beat() -> None:
     ready = threading.Event()
     app.loader.import_default_modules()
-    worker: Any = app.WorkController(  # type: ignore[attr-defined]
+    worker: Any = app.WorkController(
         pool_cls="threads",
         ready_callback=lambda _: ready.set(),
         without_heartbeat=True,
@@ -44,7 +44,7 @@ def start_worker_and_beat() -> None:
         without_gossip=True,
     )
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    EmbeddedService(app, thread=True).start()
+    threading.Thread(target=Service(app).start, name="beat", daemon=True).start()
     if not ready.wait(60):
         raise ServiceError("The worker did not start. Check REDIS_URL.")
 

@@ -131,7 +131,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Zonewise",
-    "DESCRIPTION": "Zone placement of Kubernetes workloads. A request that starts a job is answered with 202 and the job.",
+    "DESCRIPTION": "Zone placement of Kubernetes workloads. A request that starts a job gets 202 and the job.",
     "VERSION": "1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],

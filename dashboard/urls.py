@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard.views import (
     changes,
@@ -26,7 +26,7 @@ _of_workload = [
     path("undo/", workload.undo, name="undo"),
     path("mute/", workload.mute, name="mute"),
 ]
-_of_cluster = [
+_of_cluster: list[URLPattern | URLResolver] = [
     path("", overview.show, name="overview"),
     path("nodes/", nodes.show, name="nodes"),
     path("pending/", pending.show, name="pending"),

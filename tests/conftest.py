@@ -4,6 +4,7 @@ from hypothesis import settings as hypothesis
 from placement.sandbox.cluster import Sandbox
 from placement.services import access, clusters
 from tests.support.product import Product
+from tests.support.proxy import Proxy
 from tests.support.world import World
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -50,3 +51,16 @@ def zonewise(product, world):
     product.run("cluster", "add", "test", "--kubeconfig", world.sandbox.kubeconfig)
     product.run("cluster", "set", "test", "--poll-seconds", "1")
     return product
+
+
+@pytest.fixture
+def proxy(world):
+    between = Proxy(world.sandbox.control_plane)
+    yield between
+    between.close()
+
+
+@pytest.fixture
+def proxied(transactional_db, proxy, admin):
+    """The sandbox, registered behind the proxy."""
+    return clusters.add(admin, "proxied", str(proxy.kubeconfig))

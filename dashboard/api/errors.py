@@ -32,7 +32,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
         return None
     code = _CODES.get(response.status_code) or getattr(error, "default_code", "failed").replace("_", "-")
     by_field = error.detail if isinstance(error, ValidationError) and isinstance(error.detail, dict) else {}
-    fields = {name: list(_messages(detail)) for name, detail in by_field.items()}
+    fields = {str(name): list(_messages(detail)) for name, detail in by_field.items()}
     parts = [f"{name}: {' '.join(each)}".removeprefix("non_field_errors: ") for name, each in fields.items()]
     response.data = error_body(code, " ".join(parts or _messages(response.data)), fields)
     return response

@@ -9,7 +9,8 @@ from placement.services.errors import ServiceError
 
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
 
 class CommaSeparatedField(forms.CharField):

@@ -113,6 +113,10 @@ class PolicyForm(Form):
         suggested = {key.replace("-", "_") for key in _entries(self["suggested"].value() or "")}
         return any(field.errors or field.name in suggested for field in self.further_fields())
 
+    def clean(self) -> None:
+        if not self.errors and not self.line():
+            raise forms.ValidationError("These are the workload's present settings. Change one, or choose a preset.")
+
     def line(self) -> str:
         """Only what was changed or suggested: restating a rule rewrites it, and that restarts pods."""
         opened, suggested = (
@@ -126,4 +130,4 @@ class PolicyForm(Form):
             before = opened.get(key, self._CLEARED.get(key, ""))
             if (text := text or self._CLEARED.get(key, "")) and (text != before or key in suggested):
                 edit[key] = text
-        return " ".join(f"{key}={value}" for key, value in (edit or {"zone-anti-affinity": "keep"}).items())
+        return " ".join(f"{key}={value}" for key, value in edit.items())

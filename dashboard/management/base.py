@@ -5,9 +5,9 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
 
@@ -82,9 +82,7 @@ class Command(BaseCommand):
         except OperationalError as error:
             self.fail(f"The database is not available: {error}")
 
-    def fail(self, message: str, status: int = 1) -> None:
-        if not self._called_from_command_line:
-            raise CommandError(message, returncode=status)
+    def fail(self, message: str, status: int = 1) -> NoReturn:
         self.progress(f"Error: {message}")
         sys.exit(status)
 

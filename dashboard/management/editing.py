@@ -54,7 +54,7 @@ class EditCommand(base.Command):
         self.say(preview.diff if preview.changed else f"No change: {preview.key} already has this placement.")
         if preview.restarts:
             self.say(
-                f"\n{wording.plural(rollout['restarted'], 'pod')} will restart; {rollout['stranded']} would be left Pending."
+                f"\n{wording.plural(rollout['restarted'], 'pod')} will restart; {rollout['stranded']} left Pending."
             )
             self.say(f"Before: {wording.counts(rollout['before'])}")
             self.say(

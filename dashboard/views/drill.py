@@ -22,6 +22,7 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         columns = ("lost", "rescheduled", "pending", "goes_dark")
         context |= {
             "drill": result,
+            "unreplaced": sum(loss.lost - loss.rescheduled - loss.pending for loss in result.workloads),
             "losses": Paginator(result.workloads, 100).get_page(request.GET.get("page")),
             "totals": {column: sum(getattr(loss, column) for loss in result.workloads) for column in columns},
         }

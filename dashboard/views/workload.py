@@ -17,7 +17,7 @@ def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
 
 
 @page("GET", "POST")
-def show(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
     """A POST is one of the editor's two forms. `?constraints=` fills the editor in, for fixes and presets."""
     workload = _find(actor, cluster, key)
     suggested = request.GET.get("constraints", "")
@@ -54,12 +54,12 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> Ht
 
 
 @page("POST")
-def undo(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+def undo(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
     return redirect("preview", previews.preview_undo(actor, cluster, _find(actor, cluster, key).key).pk)
 
 
 @page("POST")
-def mute(request: HttpRequest, actor: Actor, cluster: Cluster, **key: str) -> HttpResponse:
+def mute(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
     workload, code = _find(actor, cluster, key), request.POST.get("code", "")
     if "reason" in request.POST:
         mutes.mute(actor, workload, code, request.POST["reason"])

@@ -163,7 +163,7 @@ class _Editor:
         if policy.max_unavailable is not None:
             if self.workload.strategy.type != "RollingUpdate":
                 raise PolicyError(
-                    f"max-unavailable belongs to rolling updates, and this workload uses {self.workload.strategy.type}.",
+                    f"max-unavailable is for rolling updates, and this workload uses {self.workload.strategy.type}.",
                     "max-unavailable",
                 )
             self.placement[fields.MAX_UNAVAILABLE] = policy.max_unavailable

@@ -58,6 +58,8 @@ def summary(state: ClusterState, result: Fit) -> str:
         reasons = [rejection for _, rejection in _reasons(result, nodes)]
         telling = [each for each in reasons if not _never_meant_for_it(each)] or reasons
         reason = ", or ".join(each.explanation for each in telling)
+        if reason and not nodes & (~state.index.unready | result.feasible):
+            reason = "its nodes are down"
         zones_by_reason.setdefault(reason or "fits", []).append(wording.zone_name(zone))
     parts = [f"{wording.listed(zones)}: {reason}" for reason, zones in zones_by_reason.items()]
     return "; ".join(parts) or "the cluster has no nodes"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from placement.engine import labels as known
-from placement.engine.rules import Document, Rules, Value
+from placement.engine.rules import Document, Natural, Rules, Value
 from placement.engine.selectors import Selector
 
 DEPLOYMENT = "Deployment"
@@ -154,7 +154,7 @@ class Workload(Object, frozen=True):
     generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    replicas: int = 0
+    replicas: Natural = 0
     selector: Document | None = None
     template: Pod | None = None
     template_digest: str = ""

@@ -1,15 +1,17 @@
 """A pod's placement rules: the part of its spec that Zonewise edits."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from placement.engine import labels, selectors
 from placement.engine.selectors import Requirement, Selector
 
 Document = dict[str, Any]
+# Checked when a value is decoded, which is how an imported file is held to what the API server allows.
+Natural = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -21,7 +23,7 @@ class Value(Struct, frozen=True, omit_defaults=True, gc=False):
 
 class Spread(Value, frozen=True):
     key: str
-    max_skew: int = 1
+    max_skew: Annotated[int, Meta(ge=1, le=2**31 - 1)] = 1
     hard: bool = True
     selector: Selector | None = None
     min_domains: int = 1
@@ -41,7 +43,7 @@ class PodTerm(Value, frozen=True):
     key: str
     selector: Selector | None = None
     anti: bool = False
-    weight: int = 0
+    weight: Natural = 0
     namespaces: tuple[str, ...] = ()
     namespace_selector: Selector | None = None
     match_label_keys: tuple[str, ...] = ()
@@ -57,7 +59,7 @@ class PodTerm(Value, frozen=True):
 class Rules(Value, frozen=True):
     node_selector: Selector = ()
     node_terms: tuple[Selector, ...] | None = None
-    preferred_nodes: tuple[tuple[int, Selector], ...] = ()
+    preferred_nodes: tuple[tuple[Natural, Selector], ...] = ()
     pod_terms: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
 

@@ -34,8 +34,10 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that was probably meant: one that ends in the word, or else the most similar."""
     options = sorted(choices)
     lowered = word.lower()
+    # A zone is often called by its last letter alone.
+    endings = (f"/{lowered}", f"-{lowered}", *(f"{digit}{lowered}" for digit in range(10)))
     for option in options:
-        if option.lower() == lowered or option.lower().endswith((f"/{lowered}", f"-{lowered}")):
+        if option.lower() == lowered or option.lower().endswith(endings):
             return option
     return next(iter(get_close_matches(word, options, n=1, cutoff=0.6)), None)
 

@@ -151,7 +151,10 @@ def _convert(resource: Resource, document: dict[str, Any]) -> Object:
         encoded = msgspec.json.encode({**document, "metadata": {**metadata, "namespace": namespace}}, order="sorted")
         if b"\\u0000" in encoded or len(str(metadata["name"])) > 253 or len(str(namespace)) > 63:
             raise ValueError("a name is too long, or a value holds a NUL character")
-        value = resource.convert(resource.object_decoder.decode(encoded))
+        source = resource.object_decoder.decode(encoded)
+        if any(len(label) > 63 for label in (source.metadata.labels or {}).values()):
+            raise ValueError("a label's value is longer than 63 characters")
+        value = resource.convert(source)
         # Rules are built from loosely typed JSON. The API server vouches for its own; a file does not.
         return msgspec.json.decode(msgspec.json.encode(value), type=type(value))
     except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, msgspec.MsgspecError) as error:

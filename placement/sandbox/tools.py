@@ -11,7 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 DEFAULT_VERSION = "1.34.3"
-CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
+CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
 
 
 class SandboxError(Exception):
@@ -65,4 +65,11 @@ def kubernetes(version: str | None = None) -> dict[str, Path]:
     if not version.replace(".", "").isdecimal():
         raise SandboxError(f"{version!r} is not a Kubernetes version, such as {DEFAULT_VERSION}.")
     packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
-    return installed(f"kubernetes-{version}", packages, (*CONTROL_PLANE, "kubectl"))
+    return installed(f"kubernetes-{version}", packages, CONTROL_PLANE)
+
+
+if __name__ == "__main__":
+    try:
+        kubernetes()
+    except SandboxError as error:
+        sys.exit(str(error))

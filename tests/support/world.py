@@ -1,5 +1,6 @@
 """A test's own namespace and nodes in the shared sandbox."""
 
+import subprocess
 import uuid
 
 from placement.engine.objects import Key
@@ -57,6 +58,11 @@ class World:
 
     def uids(self, key):
         return {pod["metadata"]["uid"] for pod in self.sandbox.pods(key.namespace, key.name)}
+
+    def kubectl(self, *arguments):
+        plane = self.sandbox.control_plane
+        command = [plane.programs["kubectl"], "--kubeconfig", plane.kubeconfig, "--cache-dir", plane.folder / "cache"]
+        return subprocess.run([*command, *arguments], check=True, capture_output=True).stdout
 
     def clear(self):
         self.sandbox.stand_ins.dead_nodes.clear()

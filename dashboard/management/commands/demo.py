@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 
 from dashboard import server
@@ -16,4 +17,5 @@ class Command(serving.ServerCommand):
         server.end_on_termination()
         listener = server.listen("127.0.0.1", self.options["port"])
         with demo.running(self.actor, self.options["kubernetes_version"], self.progress):
+            self.progress(f"For commands: ZONEWISE_HOME={os.environ['ZONEWISE_HOME']} zonewise report")
             self.serve_embedded(listener)

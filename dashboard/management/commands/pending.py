@@ -31,9 +31,8 @@ class Command(base.Command):
         for group in groups:
             self.say(f"{group['namespace']}: {wording.listed(group['pods'])}\n  {group['summary']}")
             for zone in group["zones"]:
-                self.say(
-                    f"  {wording.zone_name(zone['zone'])}: {'; '.join([*zone['arithmetic'], *zone['reasons']]) or 'fits'}"
-                )
+                account = "; ".join([*zone["arithmetic"], *zone["reasons"]]) or "fits"
+                self.say(f"  {wording.zone_name(zone['zone'])}: {account}")
             for unknown in group["unknown"]:
                 self.say(f"  unknown: {unknown}")
             for fix in group["fixes"]:

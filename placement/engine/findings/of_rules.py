@@ -67,7 +67,8 @@ def shared_selectors(subject: Subject) -> Iterator[Finding]:
             yield Finding(
                 "selector-shared",
                 "warning",
-                f"{_named(tally)} also counts the pods of {wording.listed(f'{each.kind} {each.name}' for each in others)}. "
+                f"{_named(tally)} also counts the pods of "
+                f"{wording.listed(f'{each.kind} {each.name}' for each in others)}. "
                 f"It sees {wording.counts(shown)}, while this workload has "
                 f"{wording.counts({domain: own[domain] for domain in shown})}.",
                 (subject.rewrite(tally.rule, "Count only the workload's own pods"),),

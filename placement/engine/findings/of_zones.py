@@ -101,7 +101,8 @@ def immediate_binding(subject: Subject) -> Iterator[Finding]:
             "volume-binding-immediate",
             "info" if used.name in zoneless else "warning",
             f"Claim template {prefix} uses storage class {used.name}, which picks a volume's zone before the pod is "
-            f"placed, blind to spread rules. Use the WaitForFirstConsumer class {twin}{'' if twins else ', to be created'}.",
+            f"placed, blind to spread rules. "
+            f"Use the WaitForFirstConsumer class {twin}{'' if twins else ', to be created'}.",
             (Fix(f"Use storage class {twin} for new claims", manifest="" if twins else _waiting_twin(used)),),
         )
 

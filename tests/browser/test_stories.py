@@ -1,0 +1,143 @@
+"""An operator in a real browser, on `zonewise serve` and the sandbox."""
+
+import json
+
+from playwright.sync_api import expect
+
+from placement.sandbox import manifests as m
+from tests.support.snapshots import deployment, nodes
+
+
+def open_dashboard(page, zonewise):
+    zonewise.serve()
+    page.goto(zonewise.link)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
+    world.nodes("a")
+    key = world.deploy("web", 4)
+    world.nodes("bc")
+    open_dashboard(page, zonewise)
+    expect(page.get_by_text("Not safe if a zone goes")).to_be_visible()
+    expect(page.get_by_role("row").filter(has_text="web").locator(".heat")).to_have_text(["4", "0", "0"])
+
+    follow(page, "web")
+    for zone in "ab":
+        page.get_by_role("group", name="Allowed zones").get_by_label(zone).check()
+    press(page, "Preview")
+    expect(page.get_by_text("4 pods will restart")).to_be_visible()
+    expect(page.locator(".diff .added").filter(has_text="whenUnsatisfiable: DoNotSchedule")).to_be_visible()
+    assert world.get(key)["metadata"]["generation"] == 1
+    press(page, "Apply and restart 4 pods")
+    expect(page.locator("#outcome")).to_contain_text("Applied. Pods by zone: a: 2, b: 2.")
+    assert world.zones(key) == {"a": 2, "b": 2}
+
+    follow(page, "Back to web")
+    expect(page.get_by_role("group", name="Allowed zones").get_by_label("b")).to_be_checked()
+    expect(page.get_by_label("Spread across zones")).to_have_value("hard")
+    press(page, "Undo the last change")
+    press(page, "Undo and restart")
+    expect(page.locator("#outcome")).to_contain_text("succeeded")
+    assert "affinity" not in world.pod_spec(key)
+    follow(page, "Changes")
+    expect(page.get_by_role("row").filter(has_text="zones=a,b")).to_contain_text("undone")
+
+
+def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
+    world.nodes()
+    key = world.deploy("web", 3, affinity=m.apart("web"))
+    open_dashboard(page, zonewise)
+    follow(page, "web")
+    page.get_by_label("Constraint line").fill("spread=hard")
+    press(page, "Preview the line")
+    expect(page.get_by_role("alert")).to_contain_text("The rollout would hang")
+    expect(page.get_by_role("button", name="Apply")).to_have_count(0)
+
+    follow(page, "Replace the zone anti-affinity with the spread rule")
+    expect(page.get_by_label("Pods down during a rollout")).to_have_value("1")
+    press(page, "Preview")
+    press(page, "Apply and restart 3 pods")
+    expect(page.locator("#outcome")).to_contain_text("succeeded")
+    assert ("affinity" in world.pod_spec(key), world.zones(key)) == (False, {"a": 1, "b": 1, "c": 1})
+
+
+def test_drill_then_lose_the_zone_and_read_why_pods_are_pending(world, zonewise, page):
+    world.nodes()
+    key = world.deploy("web", 6, rules=[m.spread("web")])
+    open_dashboard(page, zonewise)
+    follow(page, "Drill c")
+    expect(page.locator(".lead")).to_contain_text("takes 2 pods: 0 come back elsewhere, 2 stay Pending")
+    follow(page, "Pending pods")
+    world.sandbox.kill(["c1", "c2"])
+    world.settle(key, pending=2)
+    expect(page.get_by_text("2 here + 1 new - 0 lowest = 3 > maxSkew 1")).to_have_count(2)
+    follow(page, "Zones and nodes")
+    expect(page.get_by_role("row").filter(has_text="c1")).to_contain_text("down")
+
+
+def test_plan_run_and_schedule_a_rebalance(world, zonewise, page):
+    world.nodes("ab")
+    key = world.deploy("web", 6, rules=[m.sound_spread("web")])
+    world.nodes("c")
+    open_dashboard(page, zonewise)
+    follow(page, "web")
+    press(page, "Plan a rebalance")
+    press(page, "Run: evict 2 pods")
+    expect(page.locator("#outcome")).to_contain_text("Moved 2 pods")
+    assert world.zones(key) == {"a": 2, "b": 2, "c": 2}
+
+    follow(page, "Schedules")
+    follow(page, "New schedule")
+    page.get_by_label("Name", exact=True).fill("Nightly")
+    page.get_by_label("Time zone").fill("Europe/Berln")
+    press(page, "Save")
+    expect(page.get_by_text("Did you mean Europe/Berlin?")).to_be_visible()
+    page.get_by_label("Time zone").fill("Europe/Berlin")
+    press(page, "Save")
+    expect(page.get_by_role("row").filter(has_text="Nightly")).to_contain_text("03:00 CE")
+    follow(page, "Rebalance")
+    press(page, "Pause all rebalancing")
+    expect(page.get_by_text("Rebalancing is paused")).to_be_visible()
+
+
+def test_live_updates_keep_a_half_filled_form_and_show_staleness(world, product, proxy, page):
+    world.nodes("a")
+    key = world.deploy("web", 2)
+    product.run("cluster", "add", "test", "--kubeconfig", proxy.kubeconfig)
+    product.run("cluster", "set", "test", "--poll-seconds", "1")
+    open_dashboard(page, product)
+    follow(page, "web")
+    page.get_by_label("Constraint line").fill("zones=a,")
+    world.sandbox.scale(key.kind, key.namespace, key.name, 5)
+    expect(page.get_by_text("All 5 pods are in a")).to_be_visible()
+    proxy.before = lambda *_: (401, {})
+    expect(page.locator("#staleness")).to_contain_text(
+        "This is the last good data. The cluster rejected the credentials"
+    )
+    expect(page.get_by_label("Constraint line")).to_have_value("zones=a,")
+    expect(page.get_by_label("Constraint line")).to_be_focused()
+
+
+def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(product, page, tmp_path):
+    file = tmp_path / "cluster.json"
+    file.write_text(json.dumps([*nodes(), *deployment("a1 a2")]))
+    open_dashboard(page, product)
+    follow(page, "import saved kubectl output")
+    page.get_by_label("Name", exact=True).fill("saved")
+    page.get_by_label("Saved kubectl output").set_input_files(file)
+    press(page, "Import")
+    follow(page, "web")
+    page.locator("summary", has_text="Mute").first.click()
+    page.get_by_label("Reason for muting single-zone").fill("Staging only")
+    press(page, "Mute")
+    expect(page.get_by_text("Reason: Staging only")).to_be_visible()
+    follow(page, "REST API")
+    expect(page.get_by_text("/api/v1/workloads/", exact=True)).to_be_visible()

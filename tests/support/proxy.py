@@ -1,0 +1,67 @@
+"""Stands between the product and the real API server, to record requests and to inject faults."""
+
+import json
+import ssl
+import threading
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Proxy:
+    def __init__(self, control_plane):
+        self.requests = []
+        # Given (method, path), returns None to pass the request on, or (status, body) to answer in its place.
+        self.before = lambda method, path: None
+        # Given (method, path, body), returns the body to deliver, or None to drop the connection.
+        self.after = lambda method, path, body: body
+        trust = ssl.create_default_context(cafile=control_plane.folder / "certs" / "apiserver.crt")
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        )
+        proxy = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def relay(self):
+                proxy.requests.append((self.command, self.path))
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0))) or None
+                status, body = proxy.before(self.command, self.path) or self.forward(sent)
+                if body is not None:
+                    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                    with suppress(ConnectionError):
+                        self.send_response(status)
+                        self.send_header("Content-Length", str(len(body)))
+                        self.end_headers()
+                        self.wfile.write(body)
+
+            def forward(self, sent):
+                headers = {name: self.headers[name] for name in ("Authorization", "Content-Type", "Accept")}
+                url = f"https://127.0.0.1:{control_plane.port}{self.path}"
+                try:
+                    reply = opener.open(urllib.request.Request(url, sent, headers, method=self.command), timeout=60)
+                except urllib.error.HTTPError as error:
+                    reply = error
+                with reply:
+                    return reply.status, proxy.after(self.command, self.path, reply.read())
+
+            do_GET = do_PATCH = do_POST = relay
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        self.server = Server(("127.0.0.1", 0), Handler)
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
+        port = self.server.server_port
+        path = control_plane.folder / f"proxy-{port}"
+        self.kubeconfig = control_plane.write_kubeconfig(path, control_plane.token, f"http://127.0.0.1:{port}")
+
+    def patches(self):
+        return [path for method, path in self.requests if method == "PATCH" and "dryRun" not in path]
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()

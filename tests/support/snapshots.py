@@ -1,0 +1,81 @@
+"""Snapshots for the engine's table tests, written as manifests and decoded as an imported file would be."""
+
+import copy
+import json
+
+from placement.engine import fields, harm, line
+from placement.engine.edit import edit
+from placement.engine.findings.assess import assess
+from placement.engine.snapshot import Snapshot
+from placement.engine.state import ClusterState
+from placement.kube import saved
+from placement.sandbox import manifests
+
+NS = "shop"
+
+
+def nodes(zones="abc", per_zone=2, **more):
+    return [manifests.node(f"{zone}{n}", zone, **more) for zone in zones for n in range(1, per_zone + 1)]
+
+
+def running(workload, placed):
+    """The workload with a ready pod on each of the space-separated nodes; `-` is a Pending pod."""
+    name, kind = workload["metadata"]["name"], workload["kind"]
+    owner = {"kind": kind, "name": name, "controller": True}
+    objects, pod_labels = [workload], {}
+    if kind == "Deployment":
+        pod_labels = {"pod-template-hash": "v1"}
+        metadata = {"namespace": NS, "name": f"{name}-v1", "labels": pod_labels, "ownerReferences": [owner]}
+        objects.append({"kind": "ReplicaSet", "metadata": metadata, "spec": workload["spec"]})
+        owner = {"kind": "ReplicaSet", "name": f"{name}-v1", "controller": True}
+    for number, node in enumerate(placed.split()):
+        pod = {"kind": "Pod", **copy.deepcopy(workload["spec"]["template"])}
+        pod["metadata"] |= {"namespace": NS, "name": f"{name}-{number}", "ownerReferences": [owner]}
+        pod["metadata"]["labels"] |= pod_labels
+        if workload["spec"].get("volumeClaimTemplates"):
+            pod["spec"]["volumes"] = [{"name": "d", "persistentVolumeClaim": {"claimName": f"data-{name}-{number}"}}]
+            objects += [
+                manifests.claim(NS, f"data-{name}-{number}", "zonal", volumeName=f"{name}-{number}"),
+                manifests.volume(f"{name}-{number}", node[0]),
+            ]
+        if node == "-":
+            pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+        else:
+            pod["spec"]["nodeName"] = node
+            pod["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        objects.append(pod)
+    return objects
+
+
+def deployment(placed, name="web", **more):
+    more["spec"] = {"strategy": {"rollingUpdate": {"maxUnavailable": "25%"}}, **more.get("spec", {})}
+    return running(manifests.deployment(NS, name, len(placed.split()), **more), placed)
+
+
+def stateful_set(placed, name="web", **more):
+    return running(manifests.stateful_set(NS, name, len(placed.split()), **more), placed)
+
+
+def state_of(*objects, **settings):
+    return ClusterState(
+        Snapshot(**saved.read(json.dumps(objects).encode()).objects, **{"minor_version": 34, **settings})
+    )
+
+
+def workload_in(state, name="web"):
+    return next(each for each in state.snapshot.workloads.values() if each.name == name)
+
+
+def assessed(state, name="web"):
+    return assess(state, workload_in(state, name))
+
+
+def edited(state, constraints):
+    return edit(state, workload_in(state), line.parse(constraints)).placement
+
+
+def judged(state, constraints):
+    workload = workload_in(state)
+    return harm.judge(
+        state, workload, fields.with_placement(workload, edited(state, constraints)), line.parse(constraints)
+    )
