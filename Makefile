@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark sandbox
+
+demo: sandbox
+	$(BIN)/zonewise demo --open
+
+test: sandbox
+	$(BIN)/python scripts/browser.py
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	ZONEWISE_HOME=.venv/lint-home $(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: sandbox
+	$(BIN)/python -m tests.benchmarks
+
+sandbox: .venv/installed
+	@$(BIN)/python -m placement.sandbox.tools
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
+	  { echo "Python 3.11 or later, with venv, is needed: get it from https://www.python.org/downloads/ or set PYTHON." >&2; exit 1; }
+	@echo "Installing Python packages into .venv (once)"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev,postgres]'
+	@touch $@
