@@ -5,12 +5,13 @@ import hashlib
 import msgspec
 
 from placement.engine import fields, labels, objects, rules, selectors
-from placement.engine.selectors import Requirement
+from placement.engine.selectors import Requirement, Selector
 from placement.kube import decode_pods, wire
 
 # Tools that put a whole manifest back on each run, although they do not use server-side apply.
 _REAPPLYING_MANAGERS = ("argocd", "helm", "kustomize-controller", "juju")
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_ANY_NODE = Requirement(labels.NODE_NAME, "Exists")
 
 
 def node(source: wire.Node) -> objects.Node:
@@ -119,11 +120,19 @@ def namespace(source: wire.Object) -> objects.Namespace:
     return objects.Namespace("", source.metadata.name, source.metadata.labels or {})
 
 
+def _volume_terms(source: wire.Volume) -> tuple[Selector, ...] | None:
+    """The scheduler holds a volume's terms against a node's labels alone, so any node meets their matchFields."""
+    terms = rules.node_terms((source.spec.node_affinity or {}).get("required"))
+    if terms is None:
+        return None
+    return tuple(tuple(_ANY_NODE if each.key == labels.NODE_NAME else each for each in term) for term in terms)
+
+
 def volume(source: wire.Volume) -> objects.Volume:
     return objects.Volume(
         namespace="",
         name=source.metadata.name,
-        node_terms=rules.node_terms((source.spec.node_affinity or {}).get("required")),
+        node_terms=_volume_terms(source),
         zone_labels=tuple(
             # A regional disk's label joins its zones with two underscores.
             Requirement(key, "In", tuple(value.split("__")))

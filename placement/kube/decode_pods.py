@@ -64,6 +64,16 @@ def _own_requests(resources: wire.Resources | None) -> dict[str, int]:
     return amounts(resources.limits) | amounts(resources.requests) if resources else {}
 
 
+def _pod_level_requests(spec: wire.PodSpec) -> dict[str, int]:
+    """In a template, a pod-level limit stands for the request where no container states one."""
+    if spec.resources is None:
+        return {}
+    containers = (*(spec.init_containers or ()), *(spec.containers or ()))
+    stated = {resource for container in containers for resource in _own_requests(container.resources)}
+    limits = {resource: amount for resource, amount in amounts(spec.resources.limits).items() if resource not in stated}
+    return limits | amounts(spec.resources.requests)
+
+
 def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[str]:
     sidecars: Counter[str] = Counter()
     start_up_peak: Counter[str] = Counter()
@@ -74,7 +84,7 @@ def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[st
             sidecars = running
     total = sum((Counter({**absent, **_own_requests(each.resources)}) for each in spec.containers or ()), sidecars)
     total |= start_up_peak
-    for resource, amount in amounts(spec.resources.requests if spec.resources else None).items():
+    for resource, amount in _pod_level_requests(spec).items():
         total[resource] = amount
     return total + Counter(amounts(spec.overhead))
 
