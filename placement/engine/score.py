@@ -21,7 +21,7 @@ _BEST_EFFORT_UNBALANCED_FROM = 33
 
 def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
     """The feasible nodes' positions and their total scores, up to a constant."""
-    at = np.flatnonzero(state.index.flags(feasible))
+    at = state.index.flags(feasible).nonzero()[0]
     total = _resources(state, pod, at) + 2 * _spread(state, pod, feasible, at)
     total += 3 * _taints(state, pod, at) + 2 * _node_affinity(state, pod, at) + 2 * _pod_affinity(state, pod, at)
     return at, total
@@ -51,18 +51,19 @@ def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Pod |
 def _resources(state: ClusterState, pod: Pod, at: Numbers) -> Numbers:
     """LeastAllocated plus BalancedAllocation."""
     requests = dict(pod.spec.requests)
-    free_share = np.zeros(len(at), dtype=np.int64)
+    # Over all nodes, because picking out the feasible ones costs as much as the arithmetic on them.
+    free_share = np.zeros(len(state.index.nodes), dtype=np.int64)
     fractions = []
     scored = zip(("cpu", "memory"), (SCORED_CPU, SCORED_MEMORY), pod.spec.scored_requests, strict=True)
     for resource, scored_resource, amount in scored:
-        capacity = np.maximum(state.allocatable(resource)[at], 1)
-        free_share += np.maximum(capacity - state.used(scored_resource)[at] - amount, 0) * 100 // capacity
-        fractions.append(np.minimum((state.used(resource)[at] + requests.get(resource, 0)) / capacity, 1))
+        capacity = np.maximum(state.allocatable(resource), 1)
+        free_share += np.maximum(capacity - state.used(scored_resource) - amount, 0) * 100 // capacity
+        fractions.append(np.minimum((state.used(resource) + requests.get(resource, 0)) / capacity, 1))
     best_effort = "cpu" not in requests and "memory" not in requests
     if best_effort and (state.snapshot.minor_version or 99) >= _BEST_EFFORT_UNBALANCED_FROM:
-        return free_share // 2
-    balance: Numbers = ((1 - np.abs(fractions[0] - fractions[1]) / 2) * 100).astype(np.int64)
-    return free_share // 2 + balance
+        return (free_share // 2)[at]
+    balance: Numbers = ((1 - np.abs(fractions[0] - fractions[1]) * 0.5) * 100).astype(np.int64)
+    return (free_share // 2 + balance)[at]
 
 
 def _share_of_highest(state: ClusterState, at: Numbers, weighted: list[tuple[int, NodeSet]]) -> Numbers | int:
@@ -88,11 +89,10 @@ def _node_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
 def _per_node(state: ClusterState, key: str, tallies: Iterable[Tally], at: Numbers, among: NodeSet) -> Numbers:
     """For each node at `at`, how many of the tallied pods on the nodes `among` are in its domain."""
     numbers, of_nodes = state.index.domain_numbers(key)
-    per_domain = np.zeros(len(numbers) + 1, dtype=np.int64)
-    for tally in tallies:
-        for position, pods in tally.items():
-            if among >> position & 1:
-                per_domain[of_nodes[position]] += pods
+    positions = [position for tally in tallies for position, pods in tally.items() for _ in range(pods)]
+    if among != state.index.all:
+        positions = [position for position in positions if among >> position & 1]
+    per_domain = np.bincount(of_nodes.take(positions), minlength=len(numbers) + 1)
     per_domain[0] = 0
     return per_domain[of_nodes[at]]
 
@@ -144,8 +144,17 @@ def _spread(state: ClusterState, pod: Pod, feasible: NodeSet, at: Numbers) -> Nu
             domains += bool(scored & ~index.carrying(rule.key))
         groups = state.groups(pod.namespace, rule.selector_for(pod.labels) or None)
         pods = _per_node(state, rule.key, (group.counted for group in groups), at, among)
-        raw += (pods * math.log(domains + 2) + rule.max_skew - 1) * index.flags(index.carrying(rule.key))[at]
-    rounded = np.floor(raw + 0.5).astype(np.int64)
+        cost = pods * math.log(domains + 2) + (rule.max_skew - 1)
+        raw += cost * index.flags(index.carrying(rule.key))[at] if feasible & ~index.carrying(rule.key) else cost
+    rounded = (raw + 0.5).astype(np.int64)
+    if scored == feasible:
+        return _lowest_first(rounded)
     is_scored = index.flags(scored)[at]
-    highest, lowest = int(rounded[is_scored].max()), int(rounded[is_scored].min())
-    return np.where(is_scored, 100 * (highest + lowest - rounded) // highest if highest else 100, 0)
+    points = np.zeros(len(at), dtype=np.int64)
+    points[is_scored] = _lowest_first(rounded[is_scored])
+    return points
+
+
+def _lowest_first(costs: Numbers) -> Numbers | int:
+    highest, lowest = int(costs.max()), int(costs.min())
+    return 100 * (highest + lowest - costs) // highest if highest else 100

@@ -46,7 +46,11 @@ Selector = tuple[Requirement, ...]
 def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
     if selector is None:
         return False
-    return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
+    # A generator would double the time of one of the engine's most frequent calls.
+    for requirement in selector:  # noqa: SIM110
+        if not requirement.accepts(labels.get(requirement.key)):
+            return False
+    return True
 
 
 def equal_to(labels: Mapping[str, str]) -> Selector:

@@ -97,8 +97,8 @@ class Snapshot:
 
     def distribution(self, pods: Iterable[Pod]) -> dict[str, int]:
         """Bound pods per zone."""
-        counts = Counter(self.zone_of.get(pod.node, labels.NO_ZONE) for pod in pods if pod.node)
-        return dict(sorted(counts.items()))
+        zones = [self.zone_of.get(pod.node, labels.NO_ZONE) for pod in pods if pod.node]
+        return {zone: zones.count(zone) for zone in sorted(set(zones))}
 
     def top_owner(self, pod: Pod) -> Key:
         """Follows owner references, never selectors, which may match other workloads' pods."""

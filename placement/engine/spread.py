@@ -40,7 +40,7 @@ class Count:
         return [domain for domain, pods in self.occupied.items() if pods > most]
 
     def per_domain(self) -> dict[str, int]:
-        return {domain: self.occupied.get(domain, 0) for domain in self.domains}
+        return dict.fromkeys(self.domains, 0) | self.occupied
 
 
 def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:

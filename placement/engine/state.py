@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -20,6 +22,8 @@ Tally = dict[int, int]
 
 SCORED_CPU = "@scored-cpu"
 SCORED_MEMORY = "@scored-memory"
+
+_ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
 
 
 @dataclass
@@ -41,11 +45,12 @@ class TermHolders:
     present: Tally = field(default_factory=dict)
 
 
-def _adjust(tally: Tally, position: int, change: int) -> None:
-    if count := tally.get(position, 0) + change:
-        tally[position] = count
-    else:
-        del tally[position]
+def _adjust(tally: Tally, positions: list[int], change: int) -> None:
+    for position in positions:
+        if count := tally.get(position, 0) + change:
+            tally[position] = count
+        else:
+            del tally[position]
 
 
 class ClusterState:
@@ -68,11 +73,15 @@ class ClusterState:
     def _load(self, pods: list[Pod]) -> None:
         # Summed in plain lists, because adding to an array one element at a time is several times slower.
         used: dict[str, list[int]] = defaultdict(lambda: [0] * len(self.index.nodes))
-        for pod in pods:
-            position = self.index.position[pod.node]
-            self._register(pod, position, 1)
-            for resource, amount in _demands(pod):
-                used[resource][position] += amount
+        # A workload's pods are listed together, and share everything that has to be looked up.
+        for _, run in groupby(pods, _ALIKE):
+            alike = list(run)
+            positions = [self.index.position[pod.node] for pod in alike]
+            self._register(alike[0], positions, 1)
+            for resource, amount in _demands(alike[0]):
+                amounts = used[resource]
+                for position in positions:
+                    amounts[position] += amount
         self._used.update({resource: np.array(amounts, dtype=np.int64) for resource, amounts in used.items()})
         self.lowest_priority = min((pod.spec.priority for pod in pods), default=0)
 
@@ -98,25 +107,26 @@ class ClusterState:
     def _change(self, pod: Pod, change: int) -> None:
         position = self.index.position.get(pod.node)
         if position is not None:
-            self._register(pod, position, change)
+            self._register(pod, [position], change)
             for resource, amount in _demands(pod):
                 self._used[resource][position] += change * amount
 
-    def _register(self, pod: Pod, position: int, change: int) -> None:
+    def _register(self, pod: Pod, positions: list[int], change: int) -> None:
+        """Counts one pod like this at each of the positions."""
         identity = pod.namespace, frozenset(pod.labels.items())
         group = self._groups.get(identity)
         if group is None:
             group = self._groups[identity] = PodGroup(pod)
             self._groups_in[pod.namespace].add(pod.labels, group)
-        _adjust(group.present, position, change)
+        _adjust(group.present, positions, change)
         if not pod.terminating:
-            _adjust(group.counted, position, change)
+            _adjust(group.counted, positions, change)
         for term in pod.spec.rules.pod_terms:
-            _adjust(self._holders_of(pod.namespace, term).present, position, change)
+            _adjust(self._holders_of(pod.namespace, term).present, positions, change)
         for port in pod.spec.host_ports:
-            _adjust(self._ports[port.port, port.protocol].setdefault(port.ip, {}), position, change)
+            _adjust(self._ports[port.port, port.protocol].setdefault(port.ip, {}), positions, change)
         for claim in pod.claims:
-            self.claim_users[pod.namespace, claim] += change
+            self.claim_users[pod.namespace, claim] += change * len(positions)
 
     def _holders_of(self, namespace: str, term: PodTerm) -> TermHolders:
         holders = self._holders.get((namespace, term))
@@ -140,7 +150,8 @@ class ClusterState:
         return self.allocatable(resource) - self._used[resource]
 
     def lacking(self, resource: str, amount: int) -> NodeSet:
-        return from_flags(self.free(resource) < amount)
+        short = self.free(resource) < amount
+        return from_flags(short) if np.count_nonzero(short) else 0
 
     def port_taken(self, port: HostPort) -> NodeSet:
         return union(

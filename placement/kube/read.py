@@ -66,21 +66,29 @@ def list_objects(connection: Connection, resource: Resource) -> Changes:
                 raise
 
 
+def _page(connection: Connection, resource: Resource, token: str = "") -> wire.Page[wire.Object]:
+    query = {"limit": PAGE_SIZE, **({"continue": token} if token else {})}
+    try:
+        return resource.page_decoder.decode(connection.get(resource.path(), query))
+    except msgspec.DecodeError as error:
+        raise errors.Unreadable(f"The list of {resource.plural} was cut short or malformed: {error}") from error
+
+
 def _list_pages(connection: Connection, resource: Resource) -> Changes:
     changes = Changes("", listed=True)
-    query: dict[str, str | int] = {"limit": PAGE_SIZE}
-    while True:
-        try:
-            page = resource.page_decoder.decode(connection.get(resource.path(), query))
-        except msgspec.DecodeError as error:
-            raise errors.Unreadable(f"The list of {resource.plural} was cut short or malformed: {error}") from error
-        for item in page.items or ():
-            value = resource.convert(item)
-            changes.objects[value.namespace, value.name] = value
-        changes.version = page.metadata.resource_version
-        if not page.metadata.next_page:
-            return changes
-        query["continue"] = page.metadata.next_page
+    page = _page(connection, resource)
+    with ThreadPoolExecutor(1, thread_name_prefix="page") as pool:
+        while True:
+            # The server encodes the next page while this one is converted.
+            token = page.metadata.next_page
+            following = pool.submit(_page, connection, resource, token) if token else None
+            for item in page.items or ():
+                value = resource.convert(item)
+                changes.objects[value.namespace, value.name] = value
+            changes.version = page.metadata.resource_version
+            if following is None:
+                return changes
+            page = following.result()
 
 
 def _present_version(connection: Connection, resource: Resource) -> int:

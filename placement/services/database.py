@@ -43,7 +43,8 @@ def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str
     quote = connection.ops.quote_name
     columns = list(rows[0])
     as_json = {field.column for field in model._meta.fields if isinstance(field, JSONField)}
-    sql = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, columns))}) VALUES ({', '.join(['%s'] * len(columns))})"
+    names, placeholders = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
+    sql = f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES ({placeholders})"
     if unique:
         updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
         sql += f" ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
