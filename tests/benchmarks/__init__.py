@@ -1,0 +1,1 @@
+"""Timings against the download floor. Run with `python -m tests.benchmarks`; pytest collects nothing here."""
