@@ -100,7 +100,10 @@ def test_after_kill_9_in_mid_move_the_next_command_repeats_nothing(world, zonewi
 
 def test_after_ctrl_c_the_next_command_only_takes_the_surge_back(world, zonewise, web):
     before, gate = world.uids(web), Gate(world)
+    # A shell starts background commands with SIGINT ignored, which the child would inherit.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = zonewise.start("rebalance", "rebalance", "--all", "--surge")
+    signal.signal(signal.SIGINT, inherited)
     zonewise.output("rebalance", "under way")
     gate.waiting()
     process.send_signal(signal.SIGINT)
