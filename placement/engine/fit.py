@@ -8,7 +8,7 @@ from typing import NamedTuple
 from placement.engine import spread, volumes, wording
 from placement.engine.nodeset import NodeSet, union
 from placement.engine.objects import DEFAULT_SCHEDULER, Pod
-from placement.engine.state import ClusterState
+from placement.engine.state import NEGATIVE_SELECTOR_COVERS_ALL_IN, ClusterState, selects_by_absence
 
 # The last release known to count nothing for an empty spread selector.
 _EMPTY_SELECTOR_VERIFIED_UNTIL = 34
@@ -158,6 +158,9 @@ def unknowns(state: ClusterState, pod: Pod) -> list[str]:
         found.append("it has scheduling gates, and nothing is placed until their owner lifts them")
     if "namespaces" in snapshot.missing and any(term.namespace_selector for term in spec.rules.pod_terms):
         found.append("its pod affinity selects namespaces, whose labels were not read")
+    later = (snapshot.minor_version or 99) > NEGATIVE_SELECTOR_COVERS_ALL_IN
+    if later and any(selects_by_absence(term) for term in spec.rules.pod_terms if not term.weight):
+        found.append("its pod affinity only excludes namespaces, which Kubernetes versions treat differently")
     verified = (snapshot.minor_version or 99) <= _EMPTY_SELECTOR_VERIFIED_UNTIL
     if not verified and any(rule.selector_for(pod.labels) == () for rule in spec.rules.spread):
         found.append("a spread rule has an empty selector, whose meaning depends on the Kubernetes version")

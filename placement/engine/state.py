@@ -23,6 +23,10 @@ Tally = dict[int, int]
 SCORED_CPU = "@scored-cpu"
 SCORED_MEMORY = "@scored-memory"
 
+# This release's scheduler applies the terms of the pod that it is placing to every namespace, if their namespace
+# selector would accept a namespace with no labels. The terms of running pods keep their meaning.
+NEGATIVE_SELECTOR_COVERS_ALL_IN = 34
+
 _ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
 
 
@@ -167,14 +171,16 @@ class ClusterState:
         return self._groups_in[namespace].selected_by(selector)
 
     def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
+        """The pods that a term of the pod being placed applies to."""
         if term.namespace_selector is None:
             namespaces = list(dict.fromkeys(term.namespaces or [holder_namespace]))
         else:
-            namespaces = [each for each in self._groups_in if self._covers(term, holder_namespace, each)]
+            namespaces = [each for each in self._groups_in if self._own_term_covers(term, holder_namespace, each)]
         return [group for namespace in namespaces for group in self.groups(namespace, term.selector)]
 
     def term_matches(self, term: PodTerm, holder_namespace: str, pod: Pod) -> bool:
-        return self._covers(term, holder_namespace, pod.namespace) and matches(term.selector, pod.labels)
+        """Whether a term of the pod being placed applies to `pod`."""
+        return self._own_term_covers(term, holder_namespace, pod.namespace) and matches(term.selector, pod.labels)
 
     def holders_matching(self, pod: Pod) -> Iterator[TermHolders]:
         """Terms of bound pods that apply to this pod."""
@@ -183,6 +189,11 @@ class ClusterState:
                 for holders in self._holders_for[scope].selecting(pod.labels):
                     if holders.present and self._covers(holders.term, holders.namespace, pod.namespace):
                         yield holders
+
+    def _own_term_covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
+        if self.snapshot.minor_version == NEGATIVE_SELECTOR_COVERS_ALL_IN and selects_by_absence(term):
+            return True
+        return self._covers(term, holder_namespace, namespace)
 
     def _covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
         if term.namespace_selector is None:
@@ -201,6 +212,11 @@ class ClusterState:
     def budgets_of(self, pod: Pod) -> list[Budget]:
         in_namespace = self._budgets_in.get(pod.namespace)
         return sorted(in_namespace.selecting(pod.labels), key=lambda each: each.name) if in_namespace else []
+
+
+def selects_by_absence(term: PodTerm) -> bool:
+    """Whether its namespace selector has only NotIn and DoesNotExist requirements."""
+    return bool(term.namespace_selector) and matches(term.namespace_selector, {})
 
 
 def _demands(pod: Pod) -> tuple[tuple[str, int], ...]:
