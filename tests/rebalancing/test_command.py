@@ -5,7 +5,7 @@ import json
 import signal
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import call_command
 
 from placement.engine import labels
 from placement.services import clusters, plans
@@ -19,10 +19,15 @@ def web(world):
     return arrange(world, nodes(), app(world, "web", "a1 a1 a1 b1 b1 b1"))[0]
 
 
-def command(*arguments):
-    out = io.StringIO()
-    call_command("rebalance", *arguments, stdout=out, stderr=io.StringIO())
-    return out.getvalue()
+def command(*arguments, status=0):
+    """What it printed: its result, or else its errors."""
+    out, errors, ended_with = io.StringIO(), io.StringIO(), 0
+    try:
+        call_command("rebalance", *arguments, stdout=out, stderr=errors)
+    except SystemExit as stop:
+        ended_with = stop.code
+    assert ended_with == status, errors.getvalue()
+    return (errors if status else out).getvalue()
 
 
 def test_a_dry_run_shows_each_move_and_changes_nothing(world, cluster, web):
@@ -59,20 +64,15 @@ def test_retry_clears_a_back_off_and_guards_are_flags(world, cluster, web):
     ids=str,
 )
 def test_exit_status(cluster, arguments, status):
-    with pytest.raises(CommandError) as failure:
-        command(*arguments)
-    assert failure.value.returncode == status
+    assert "Error: " in command(*arguments, status=status)
 
 
 def test_it_fails_while_paused_and_when_a_move_fails(world, cluster, admin, web):
     clusters.configure(admin, cluster, paused=True)
-    with pytest.raises(CommandError, match="paused"):
-        command("--all")
+    assert "paused" in command("--all", status=1)
     clusters.configure(admin, cluster, paused=False)
     Gate(world)
-    with pytest.raises(CommandError, match="not available") as failure:
-        command("--all", "--ready-timeout-seconds", "1")
-    assert failure.value.returncode == 1
+    assert "not available" in command("--all", "--ready-timeout-seconds", "1", status=1)
 
 
 def test_as_a_process_it_prints_json_to_stdout_and_progress_to_stderr(world, zonewise, web):

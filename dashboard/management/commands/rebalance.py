@@ -47,7 +47,6 @@ class Command(base.Command):
             return plans.read_guards({name: self.options[name] for name in GUARD_HELP})
         except Invalid as error:
             self.fail(str(error), base.BAD_USAGE)
-            raise
 
     def run(self) -> None:
         scope, guards = self._scope(), self._guards()
