@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from waitress import create_server
@@ -44,7 +44,8 @@ def start_worker_and_beat() -> None:
         without_gossip=True,
     )
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    threading.Thread(target=Service(app).start, name="beat", daemon=True).start()
+    beat = Service(app, scheduler_cls=Scheduler)
+    threading.Thread(target=beat.start, name="beat", daemon=True).start()
     if not ready.wait(60):
         raise ServiceError("The worker did not start. Check REDIS_URL.")
 

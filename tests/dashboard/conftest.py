@@ -13,7 +13,12 @@ from tests.support.snapshots import deployment, nodes
 def saved_file(tmp_path):
     """shop/web is all in zone a and has a Pending pod; vault/keys is in a namespace of its own."""
     keys = json.loads(json.dumps(deployment("a1 b1", name="keys")).replace('"shop"', '"vault"'))
-    items = [*nodes(), *deployment("a1 a2 -", rules=[m.spread("web", minDomains=9)]), *keys, {"kind": "Service"}]
+    items = [
+        *nodes(),
+        *deployment("a1 a2 -", rules=[m.spread("web", minDomains=9)], affinity=m.in_zones("a")),
+        *keys,
+        {"kind": "Service"},
+    ]
     file = tmp_path / "cluster.json"
     file.write_text(json.dumps({"kind": "List", "items": items}))
     return file

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from platformdirs import site_cache_path
 
 from placement.sandbox import manifests as m
 from placement.sandbox import tools
@@ -19,25 +20,22 @@ PROGRAMS = ("initdb", "postgres", "pg_isready", "redis-server")
 
 
 @pytest.fixture
-def production(product):
+def production(product, monkeypatch):
+    # PostgreSQL refuses to run as root, and no other user can read root's own cache.
+    user = "nobody" if os.geteuid() == 0 else None
+    if user:
+        monkeypatch.setenv("ZONEWISE_TOOLS", str(site_cache_path("zonewise") / "tools"))
     programs = tools.installed("services", ["postgresql", "redis-server"], PROGRAMS)
     group, database_port, redis_port = product.processes, free_port(), free_port()
     data = group.folder / "postgres"
     data.mkdir()
-    prefix = []
-    if os.geteuid() == 0:
-        # PostgreSQL refuses to run as root, and another user needs help to read programs in root's cache.
-        shutil.chown(data, "nobody")
+    if user:
+        shutil.chown(data, user)
         group.folder.chmod(0o711)
-        prefix = ["setpriv", "--reuid=nobody", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
-    subprocess.run(
-        [*prefix, programs["initdb"], "-D", data, "-U", "zonewise", "-A", "trust", "-E", "UTF8", "--no-sync"],
-        check=True,
-        capture_output=True,
-    )
-    group.start(
-        "postgres", [*prefix, programs["postgres"], "-D", data, "-h", "127.0.0.1", "-p", database_port, "-k", "", "-F"]
-    )
+    initdb = [programs["initdb"], "-D", data, "-U", "zonewise", "-A", "trust", "-E", "UTF8", "--no-sync"]
+    subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=data, user=user)
+    postgres = [programs["postgres"], "-D", data, "-h", "127.0.0.1", "-p", database_port, "-k", "", "-F"]
+    group.start("postgres", postgres, user=user)
     group.start("redis", [programs["redis-server"], "--bind", "127.0.0.1", "--port", redis_port, "--save", ""])
     ready = [programs["pg_isready"], "-q", "-h", "127.0.0.1", "-p", str(database_port)]
     wait_for(lambda: group.check() or subprocess.run(ready, check=False).returncode == 0, "PostgreSQL")

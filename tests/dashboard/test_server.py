@@ -33,6 +33,7 @@ def test_a_stateful_set_is_brought_to_2_2_and_back_through_the_api(world, produc
     ] == {"c": 4}
     assert product.api("GET", "history/?name=db")["count"] >= 3
     assert product.processes.log("server").count("\n") == 1
+    assert {each.name for each in product.processes.folder.iterdir()} == {"home", "server.log"}
 
 
 def test_a_command_and_a_server_sync_at_once(world, zonewise):

@@ -59,5 +59,9 @@ def test_the_demo_shows_its_troubles_and_leaves_nothing_behind_even_after_kill_9
     wait_for(
         lambda: not folder.exists() and not Path(product.env["ZONEWISE_HOME"]).exists(), "the demo's folders to go"
     )
-    with socket.socket() as probe:
-        assert probe.connect_ex(("127.0.0.1", port)) != 0
+
+    def refuses_connections():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) != 0
+
+    wait_for(refuses_connections, "the API server to end")

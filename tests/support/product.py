@@ -41,6 +41,7 @@ class Product:
             "KUBECONFIG": str(kubeconfig),
             **environment,
         }
+        self.env.pop("DJANGO_SETTINGS_MODULE", None)
         self.url = self.link = self.token = None
 
     def run(self, *arguments, status=0):
@@ -93,4 +94,7 @@ class Product:
         return wait_for(ended, f"job {job['id']} to end", timeout=180, interval=0.2)
 
     def close(self):
+        # pytest shows this only for a test that failed.
+        for log in sorted(self.processes.folder.glob("*.log")):
+            print(f"--- {log.name}\n{log.read_text(errors='replace')[-3000:]}")
         self.processes.close()
