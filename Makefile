@@ -8,7 +8,7 @@ demo: sandbox
 
 test: sandbox
 	$(BIN)/python scripts/browser.py
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -142,6 +142,8 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "JobState": "placement.models.jobs.JobState",
         "ChangeState": "placement.models.Change.State",
+        "ScheduleMode": "placement.models.Schedule.Mode",
+        "DefaultMode": "placement.models.DefaultPolicy.Mode",
         "PlanState": "placement.models.Plan.State",
     },
 }

@@ -7,7 +7,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from placement.models import Job
-from placement.services import retention, runner, schedules, sync
+from placement.services import batches, retention, runner, schedules, sync
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +25,8 @@ def tick() -> None:
 @shared_task
 def poll(cluster: str) -> None:
     sync.poll(cluster)
+    if job := batches.enforce_due(cluster):
+        run_job.delay(job.pk)
 
 
 @shared_task

@@ -17,6 +17,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     stale = serializers.BooleanField(read_only=True)
     stale_reason = serializers.CharField(read_only=True)
     declared_zones = value_field(list[str])
+    scheduler_defaults = value_field(list[dict[str, Any]] | None)
     missing_kinds = value_field(list[str])
 
     class Meta:
@@ -30,6 +31,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             "stale",
             "stale_reason",
             "missing_kinds",
+            "scheduler_defaults",
             *clusters.SETTINGS,
         ]
 
@@ -39,6 +41,15 @@ class ClusterSettings(Input):
     can_grow = serializers.BooleanField(required=False)
     declared_zones = serializers.ListField(child=serializers.CharField(), required=False, max_length=100)
     paused = serializers.BooleanField(required=False)
+    scheduler_configuration = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        trim_whitespace=False,
+        help_text="A KubeSchedulerConfiguration as YAML; blank for the built-in one.",
+    )
+
+    def validate_scheduler_configuration(self, text: str) -> bytes:
+        return text.encode()
 
 
 class Clusters(Collection):

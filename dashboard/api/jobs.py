@@ -14,6 +14,8 @@ from placement.models.base import KEY_FIELDS
 from placement.services import audit, jobs
 
 _SHOWN_STEP_DATA = (
+    "job",
+    "nodes",
     "pod",
     "from_node",
     "from_zone",

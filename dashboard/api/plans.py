@@ -35,6 +35,7 @@ class PlanSerializer(serializers.ModelSerializer[Plan]):
             "moves",
             "skipped",
             "workloads",
+            "drained_zone",
             "schedule",
             "job",
         ]

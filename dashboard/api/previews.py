@@ -12,11 +12,13 @@ from placement.engine.harm import Problem
 from placement.engine.rollout import Rollout
 from placement.models import Preview
 from placement.models.base import KEY_FIELDS
-from placement.services import applying
+from placement.services import applying, clusters, exports, policies
+from placement.services.exports import Exports
 
 
 class PreviewSerializer(serializers.ModelSerializer[Preview]):
     changed = serializers.BooleanField(read_only=True)
+    exports = serializers.SerializerMethodField()
     rollout = value_field(Rollout)
     refusals = value_field(list[Problem])
     warnings = value_field(list[Problem])
@@ -39,7 +41,11 @@ class PreviewSerializer(serializers.ModelSerializer[Preview]):
             "refusals",
             "warnings",
             "ways_out",
+            "exports",
         ]
+
+    def get_exports(self, preview: Preview) -> Exports:
+        return exports.of(preview)
 
 
 class ApplyOptions(Input):
@@ -62,3 +68,11 @@ class Previews(Collection):
     def apply(self, request: Request, pk: str) -> Response:
         """Sends exactly what was previewed, or answers 409 if the placement has changed since."""
         return accepted(request, applying.start(self.actor, self.get_object(), **validated(ApplyOptions, request.data)))
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"], url_path="through-git", url_name="git")
+    def through_git(self, request: Request, pk: str) -> Response:
+        """Records the policy without patching. See `policies/` for when the cluster has caught up."""
+        preview = self.get_object()
+        policies.deliver_through_git(self.actor, clusters.find(self.actor, preview.cluster), preview)
+        return Response(status=204)

@@ -2,7 +2,20 @@ from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import DefaultRouter
 
-from dashboard.api import clusters, drills, findings, jobs, plans, previews, schedules, topology, workloads
+from dashboard.api import (
+    clusters,
+    drains,
+    drills,
+    findings,
+    fleet,
+    groups,
+    jobs,
+    plans,
+    previews,
+    schedules,
+    topology,
+    workloads,
+)
 
 router = DefaultRouter()
 router.include_format_suffixes = False
@@ -24,6 +37,13 @@ for prefix, name, view in (
     ("plans", "plan", plans.Plans),
     ("backoffs", "backoff", plans.Backoffs),
     ("schedules", "schedule", schedules.Schedules),
+    ("defaults", "default", fleet.Defaults),
+    ("batches", "batch", fleet.Batches),
+    ("policies", "policy", fleet.Policies),
+    ("policy-files", "cluster-policy-file", fleet.PolicyFiles),
+    ("groups", "group", groups.Groups),
+    ("drains", "drain", drains.Drains),
+    ("restores", "restore", drains.Restores),
 ):
     router.register(prefix, view, f"api-{name}")
 

@@ -2,6 +2,7 @@ from typing import Any
 
 import django_filters
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -10,15 +11,19 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.findings import FindingSerializer
+from dashboard.api.fleet import YAML_REPLY, yaml_reply
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.previews import ApplyOptions, PreviewSerializer
 from dashboard.api.schema import value_field
 from placement.engine import line
+from placement.engine.defaults import Standing
 from placement.engine.explain import PendingPod
 from placement.engine.findings.assess import Verdicts
+from placement.engine.groups import Group
+from placement.engine.ownership import Manager
 from placement.models import Preview, Sample, Workload
 from placement.models.base import KEY_FIELDS
-from placement.services import applying, previews
+from placement.services import applying, exports, previews
 
 _HEALTH = {str(each.label): each.value for each in Workload.Health}
 
@@ -31,6 +36,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     verdicts = value_field(Verdicts)
     pending_pods = value_field(list[PendingPod])
     next_zones = value_field(list[str])
+    managers = value_field(list[Manager])
+    group = value_field(Group | None)
+    default = value_field(Standing | None, source="standing", read_only=True)
     findings = FindingSerializer(many=True)
 
     class Meta:
@@ -52,6 +60,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
             "findings",
             "pending_pods",
             "next_zones",
+            "managers",
+            "group",
+            "default",
         ]
 
     def get_policy(self, workload: Workload) -> dict[str, str]:
@@ -98,6 +109,10 @@ class EditAndApply(Edit, ApplyOptions):
     pass
 
 
+class Split(Input):
+    zones = serializers.ListField(child=serializers.CharField(), default=list, max_length=50, help_text="Default: all.")
+
+
 class Workloads(Collection):
     """Every top owner of pods, worst first."""
 
@@ -127,6 +142,13 @@ class Workloads(Collection):
         options = validated(EditAndApply, request.data)
         preview = self._preview(options)
         return accepted(request, applying.start(self.actor, preview, **options))
+
+    @extend_schema(request=Split, responses=YAML_REPLY)
+    @action(detail=True, methods=["post"])
+    def split(self, request: Request, pk: str) -> HttpResponse:
+        """One StatefulSet a zone, made from this one. Changes nothing."""
+        workload, zones = self.get_object(), validated(Split, request.data)["zones"]
+        return yaml_reply(exports.per_zone(self.actor, workload.cluster, workload.key, zones))
 
 
 class SampleSerializer(serializers.ModelSerializer[Sample]):

@@ -20,3 +20,13 @@ class SettingsForm(Form):
         required=False,
         help_text="Comma-separated. The autoscaler can add nodes there.",
     )
+    scheduler_configuration = forms.CharField(
+        label="The scheduler's configuration",
+        required=False,
+        strip=False,
+        widget=forms.Textarea(attrs={"rows": 6, "class": "mono"}),
+        help_text="Paste its KubeSchedulerConfiguration if that sets defaultConstraints, so that predictions use them.",
+    )
+
+    def clean_scheduler_configuration(self) -> bytes:
+        return str(self.cleaned_data["scheduler_configuration"]).encode()

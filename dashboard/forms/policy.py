@@ -1,5 +1,6 @@
 """The editor. Both forms end in a constraint line."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -77,24 +78,36 @@ class PolicyForm(Form):
     zone_anti_affinity = _choice("Zone anti-affinity (one pod a zone)", unset="Keep, if there is one", remove="Remove")
     max_unavailable = _word("Pods down during a rollout (maxUnavailable)", "A number or a percentage.")
     scale_down = _choice("Scale-down", "Restarts nothing.", unset="Kubernetes' order", even="Keep zones even")
+    regions = forms.MultipleChoiceField(
+        label="Allowed regions",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="None ticked allows every region.",
+    )
+    expose_zone = _choice(
+        "Tell pods their zone", "In /etc/zonewise/zone, through an init container.", unset="No", on="Yes"
+    )
     opened_with = forms.CharField(required=False, widget=forms.HiddenInput)
     suggested = forms.CharField(required=False, widget=forms.HiddenInput)
 
     # What a control means when it is emptied. The others then keep their present value.
-    _CLEARED = {**line.NOTHING, "scale-down": "default", "topology-key": labels.ZONE}
+    _CLEARED = {**line.NOTHING, "scale-down": "default", "expose-zone": "off", "topology-key": labels.ZONE}
 
-    def __init__(self, data: Any, workload: Workload, zones: list[str], suggested: str) -> None:
+    def __init__(
+        self, data: Any, workload: Workload, zones: list[str], suggested: str, regions: Sequence[str] = ()
+    ) -> None:
         shown = self._shown(_entries(workload.constraints)) | _entries(suggested)
         initial: dict[str, Any] = {
             key.replace("-", "_"): value
             for key, value in shown.items()
             if value != self._CLEARED.get(key) or key == "topology-key"
         }
-        for name in ("zones", "prefer_zones"):
+        options = {"zones": zones, "prefer_zones": zones, "regions": regions}
+        for name in options:
             initial[name] = initial[name].split(",") if name in initial else []
         super().__init__(data, initial=initial | {"opened_with": workload.constraints, "suggested": suggested})
-        for name in ("zones", "prefer_zones"):
-            self.fields[name].choices = [(zone, zone) for zone in sorted({*zones, *initial[name]})]  # type: ignore[attr-defined]
+        for name, known in options.items():
+            self.fields[name].choices = [(each, each) for each in sorted({*known, *initial[name]})]  # type: ignore[attr-defined]
         if workload.kind != DEPLOYMENT:
             del self.fields["scale_down"]
 

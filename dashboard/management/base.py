@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from django.core.management.base import BaseCommand, CommandParser
@@ -19,6 +20,7 @@ from placement.services.errors import Invalid, ServiceError
 _KINDS = {
     "Deployment": ("deployment", "deployments", "deploy"),
     "StatefulSet": ("statefulset", "statefulsets", "sts"),
+    "Rollout": ("rollout", "rollouts", "ro"),
     "DaemonSet": ("daemonset", "daemonsets", "ds"),
     "ReplicaSet": ("replicaset", "replicasets", "rs"),
 }
@@ -29,12 +31,21 @@ def kind_and_name(text: str) -> tuple[str, str]:
     kind, _, name = text.partition("/")
     if not kind or not name or "/" in name:
         raise argparse.ArgumentTypeError(f"{text!r} is not KIND/NAME, such as deployment/web")
-    short = kind.lower().removesuffix(".apps").removesuffix(".v1")
+    short = kind.lower().removesuffix(".apps").removesuffix(".argoproj.io").removesuffix(".v1")
     return next((full for full, spellings in _KINDS.items() if short in spellings), kind), name
 
 
 def comma_separated(text: str) -> list[str]:
     return [each.strip() for each in text.split(",") if each.strip()]
+
+
+def read_file(file: str, limit: int) -> bytes:
+    """One byte past the limit at most, which is enough for the service to refuse it."""
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
+            return source.read(limit + 1)
+    except OSError as error:
+        raise Invalid(f"Cannot read {file}: {error.strerror}.") from error
 
 
 def printable(text: str) -> str:
@@ -102,6 +113,15 @@ class Command(BaseCommand):
 
     def print_json(self, value: object) -> None:
         self.stdout.write(json.dumps(value, indent=2, cls=DjangoJSONEncoder))
+
+    def print_yaml(self, text: str) -> None:
+        self.result({"yaml": text}, text)
+
+    def result(self, value: object, text: str) -> None:
+        if self.wants_json:
+            self.print_json(value)
+        else:
+            self.say(text)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         cells = [list(header), *([str(cell) for cell in row] for row in rows)]

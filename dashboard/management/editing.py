@@ -7,7 +7,7 @@ from dashboard.api.previews import PreviewSerializer
 from dashboard.management import base
 from placement.engine import wording
 from placement.models import Preview
-from placement.services import applying, runner
+from placement.services import applying, exports, runner
 
 
 class EditCommand(base.Command):
@@ -62,5 +62,9 @@ class EditCommand(base.Command):
             )
         elif preview.changed:
             self.say("\nNo pod will restart.")
+        if any(each["code"] in ("operator-owned", "managed") for each in (*preview.refusals, *preview.warnings)):
+            self.say(
+                f"\nFor the owner's own manifest (`zonewise export` has other forms):\n{exports.of(preview)['helm']}"
+            )
         for warning in (*preview.warnings, *(preview.refusals if self.options["force"] else ())):
             self.say(f"{warning['code']}: {warning['message']}")

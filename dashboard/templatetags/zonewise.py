@@ -30,9 +30,16 @@ _LOOKS = {
             "awaiting-approval",
             "under budget",
             "paused",
+            "due",
+            "gave-up",
+            "halted",
+            "awaited",
         ),
     ),
-    "good": ("\N{CHECK MARK}", ("ok", "yes", "succeeded", "done", "Ready", "ready", "healthy", "fresh")),
+    "good": (
+        "\N{CHECK MARK}",
+        ("ok", "yes", "succeeded", "done", "Ready", "ready", "healthy", "fresh", "compliant", "caught up"),
+    ),
     "busy": (
         "\N{CLOCKWISE OPEN CIRCLE ARROW}",
         ("running", "queued", "Starting", "Terminating", "rolling out", "intended"),

@@ -45,7 +45,10 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page("GET", "POST")
 def configure(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     actor.require(Role.ADMIN, cluster.name)
-    form = SettingsForm(request.POST or None, initial={name: getattr(cluster, name) for name in clusters.SETTINGS})
+    initial = {name: getattr(cluster, name) for name in clusters.SETTINGS}
+    form = SettingsForm(
+        request.POST or None, initial=initial | {"scheduler_configuration": clusters.scheduler_configuration(cluster)}
+    )
     if form.is_valid():
         with attempt(form):
             clusters.configure(actor, cluster, **form.cleaned_data)

@@ -19,11 +19,10 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
             result = drills.drill(actor, cluster, zones, nodes, request.GET.get("namespace", "").strip())
         except ServiceError as error:
             return show_page(request, actor, "drill/show.html", cluster, status=error.status, error=error, **context)
-        columns = ("lost", "rescheduled", "pending", "goes_dark")
         context |= {
             "drill": result,
             "unreplaced": sum(loss.lost - loss.rescheduled - loss.pending for loss in result.workloads),
             "losses": Paginator(result.workloads, 100).get_page(request.GET.get("page")),
-            "totals": {column: sum(getattr(loss, column) for loss in result.workloads) for column in columns},
+            "totals": drills.totals(result),
         }
     return show_page(request, actor, "drill/show.html", cluster, **context)

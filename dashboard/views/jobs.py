@@ -25,10 +25,14 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "jobs/show.html",
         job.cluster,
         job=job,
-        steps=job.steps.defer("data"),
+        steps=job.steps.all(),
         workload=actor.visible(Workload).filter(cluster=job.cluster, **job.key._asdict()).first(),
         plan_id=job.result.get("plan") or plans.filter(job=job).first(),
-        blocked=[each for each in job.result.get("skipped", ()) if each["code"] not in NOTHING_TO_DO],
+        blocked=[
+            each
+            for each in job.result.get("skipped", ())
+            if each["code"] not in NOTHING_TO_DO or (job.action == "drain" and each["code"] == "never-moves")
+        ],
         may_edit=actor.can(Role.OPERATOR, job.cluster, job.namespace),
     )
 

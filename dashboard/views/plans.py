@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -9,8 +11,9 @@ from placement import tasks
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Backoff, Cluster, Plan, Role
-from placement.services import plans, schedules
+from placement.services import clusters, drills, plans, schedules
 from placement.services.access import Actor
+from placement.services.errors import ServiceError
 
 
 @page("GET", "POST")
@@ -43,7 +46,11 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         job = plans.start(actor, plan)
         tasks.dispatch(job)
         return redirect("job", job.pk)
-    blocked = [each for each in plan.skipped if plan.name or each["code"] not in NOTHING_TO_DO]
+    drill = None
+    if plan.drained_zone and plan.runnable:
+        with suppress(ServiceError):
+            drill = drills.totals(drills.drill(actor, clusters.find(actor, plan.cluster), [plan.drained_zone]))
+    blocked = [each for each in plan.skipped if plan.name or plan.drained_zone or each["code"] not in NOTHING_TO_DO]
     return show_page(
         request,
         actor,
@@ -51,8 +58,11 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         plan.cluster,
         plan=plan,
         blocked=blocked,
-        settled=[] if plan.name else [each for each in plan.skipped if each["code"] in NOTHING_TO_DO],
-        may_edit=actor.can(Role.OPERATOR, plan.cluster, plan.namespace),
+        settled=[]
+        if plan.name or plan.drained_zone
+        else [each for each in plan.skipped if each["code"] in NOTHING_TO_DO],
+        may_edit=actor.can(Role.ADMIN if plan.drained_zone else Role.OPERATOR, plan.cluster, plan.namespace),
+        drill=drill,
     )
 
 

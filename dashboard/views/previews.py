@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404, redirect
 from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.models import Preview, Role
-from placement.services import applying
+from placement.services import applying, clusters, exports, policies
 from placement.services.access import Actor
 from placement.services.errors import ServiceError
 
@@ -13,6 +13,9 @@ from placement.services.errors import ServiceError
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     preview = get_object_or_404(actor.visible(Preview), pk=pk)
     problem = None
+    if "git" in request.POST:
+        policies.deliver_through_git(actor, clusters.find(actor, preview.cluster), preview)
+        return redirect("workload", preview.cluster, *preview.key)
     if request.method == "POST":
         try:
             job = applying.start(actor, preview, force="force" in request.POST)
@@ -29,5 +32,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         status=problem.status if problem else 200,
         preview=preview,
         error=problem,
+        exports=exports.of(preview),
+        owned=any(each["code"] in ("operator-owned", "managed") for each in (*preview.refusals, *preview.warnings)),
+        policy=policies.stored(preview.cluster, preview.key),
         may_edit=actor.can(Role.OPERATOR, preview.cluster, preview.namespace),
     )

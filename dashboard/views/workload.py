@@ -4,11 +4,11 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.forms.base import attempt
 from dashboard.forms.policy import LineForm, PolicyForm
-from dashboard.views.base import page, paged, show_page
+from dashboard.views.base import download, page, paged, show_page
 from placement.engine import line
 from placement.engine.policy import PRESETS
-from placement.models import Change, Cluster, Job, Pod, Role, Sample, Workload
-from placement.services import mutes, previews
+from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Sample, Workload
+from placement.services import exports, mutes, policies, previews
 from placement.services.access import Actor
 
 
@@ -23,7 +23,13 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
     suggested = request.GET.get("constraints", "")
     typed = "constraints" in request.POST
     zones = [zone.name for zone in cluster.zones.exclude(name="")]
-    policy_form = PolicyForm(None if typed else request.POST or None, workload, zones, suggested)
+    policy_form = PolicyForm(
+        None if typed else request.POST or None,
+        workload,
+        zones,
+        suggested,
+        [region.name for region in cluster.regions.all()],
+    )
     line_form = LineForm(request.POST if typed else None, initial={"constraints": suggested})
     form = line_form if typed else policy_form
     if form.is_valid():
@@ -44,6 +50,10 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         samples=actor.visible(Sample).filter(**workload.identity)[:20],
         changes=actor.visible(Change).filter(**workload.identity)[:8],
         job=actor.visible(Job).filter(**workload.identity, state__in=Job.OPEN).first(),
+        policy=policies.stored(cluster.name, workload.key),
+        default=actor.visible(DefaultPolicy)
+        .filter(cluster=cluster.name, name=(workload.standing or {}).get("default"))
+        .first(),
         undoable=previews.last_change(cluster.name, workload.key),
         may_edit=actor.can(Role.OPERATOR, cluster.name, workload.namespace),
         presets=[(preset, line.format_line(preset.policy)) for preset in PRESETS],
@@ -67,3 +77,19 @@ def mute(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         mutes.unmute(actor, cluster.name, workload.key, code)
     messages.success(request, f"{'Muted' if 'reason' in request.POST else 'Unmuted'} {code}.")
     return redirect("workload", cluster.name, *workload.key)
+
+
+@page("POST")
+def forget(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
+    workload = _find(actor, cluster, key)
+    policies.forget(actor, cluster, workload.key)
+    messages.success(request, "Forgot the policy. The workload stays as it is.")
+    return redirect("workload", cluster.name, *workload.key)
+
+
+@page("POST")
+def split(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
+    workload = _find(actor, cluster, key)
+    return download(
+        f"{workload.name}-per-zone.yaml", exports.per_zone(actor, cluster, workload.key, request.POST.getlist("zone"))
+    )

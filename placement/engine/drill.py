@@ -11,7 +11,7 @@ from placement.engine.fit import Cause, escapes, fit, unknowns
 from placement.engine.nodeset import union
 from placement.engine.objects import STATEFUL_SET, UNREPLACED_KINDS, Key, Node, Pod, Taint, Workload
 from placement.engine.rules import Value
-from placement.engine.snapshot import WITHOUT, Snapshot
+from placement.engine.snapshot import WITHOUT, Snapshot, by_name
 from placement.engine.state import ClusterState
 
 _UNREACHABLE = (Taint(labels.UNREACHABLE_TAINT, "NoSchedule"), Taint(labels.UNREACHABLE_TAINT, "NoExecute"))
@@ -61,7 +61,7 @@ class Drill(Value, frozen=True, omit_defaults=False):
 
 @dataclasses.dataclass
 class _Recovery:
-    rescheduled: int = 0
+    placed: list[Pod] = dataclasses.field(default_factory=list)
     pending: int = 0
     reason: str = ""
     short_of_room: bool = False
@@ -88,23 +88,20 @@ def drill(state: ClusterState, node_names: Collection[str]) -> Drill:
     free = _free_room(after, dying)
     at_max = _recover(after, _autoscaled(snapshot))
     free_at_max = _free_room(after, dying)
-    # Deleting dead Nodes only takes empty domains away, which cannot hurt a pod that was placed.
-    if_deleted = recovered
-    if any(each.pending for each in recovered.values()):
-        if_deleted = _recover(ClusterState(_without(snapshot, dying, keep_nodes=False)), displaced)
+    if_deleted = _recover_without_nodes(snapshot, dying, displaced, recovered)
     contested = len(displaced) > 1 and any(each.short_of_room for each in recovered.values())
     losses = []
     for key in sorted(lost.keys() | {key for key, extra in at_max.items() if extra.pending}):
         workload, recovery = snapshot.workloads[key], recovered.get(key, _Recovery())
         gone = lost.get(key, [])
-        ready = [pod for pod in snapshot.pods_of(key) if pod.ready]
+        ready = [pod for each in (workload, *snapshot.siblings(key)) for pod in snapshot.pods_of(each.key) if pod.ready]
         unreplaced = f"Nothing starts a {key.kind}'s pod on another node." if key.kind in UNREPLACED_KINDS else ""
         losses.append(
             Loss(
                 *key,
                 replicas=workload.replicas,
                 lost=len(gone),
-                rescheduled=recovery.rescheduled,
+                rescheduled=len(recovery.placed),
                 pending=recovery.pending,
                 reason=unreplaced or recovery.reason or at_max.get(key, recovery).reason,
                 goes_dark=bool(ready) and all(pod.node in dying for pod in ready),
@@ -123,6 +120,18 @@ def drill(state: ClusterState, node_names: Collection[str]) -> Drill:
         headroom,
         ["Room runs out, so which workload's pods get the last of it depends on timing."] * contested,
     )
+
+
+def _recover_without_nodes(
+    snapshot: Snapshot, dying: frozenset[str], displaced: dict[Key, list[Pod]], recovered: dict[Key, _Recovery]
+) -> dict[Key, _Recovery]:
+    """Deleting dead Nodes only takes empty domains away, so pods that were placed can stay where they are."""
+    waiting = {key: displaced[key] for key, each in recovered.items() if each.pending}
+    if not waiting:
+        return {}
+    placed = by_name(pod for key, each in recovered.items() if key not in waiting for pod in each.placed)
+    left = _without(snapshot, dying, keep_nodes=False)
+    return _recover(ClusterState(dataclasses.replace(left, pods={**left.pods, **placed})), waiting)
 
 
 def _without(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool) -> Snapshot:
@@ -167,7 +176,7 @@ def _recover(state: ClusterState, pods: dict[Key, list[Pod]]) -> dict[Key, _Reco
                 refused.setdefault(key, pod)
                 left.append(entry)
             elif state.snapshot.nodes["", bound.node].ready:
-                outcome[key].rescheduled += 1
+                outcome[key].placed.append(bound)
             else:
                 outcome[key].pending += 1
                 outcome[key].reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placement.engine import affinity_edits, fields, labels, present, rules, selectors
-from placement.engine.objects import DEPLOYMENT, Workload
+from placement.engine import affinity_edits, fields, labels, present, rules, selectors, zone_info
+from placement.engine.objects import DEPLOYMENT, HASH_LABELS, ROLLOUT, Workload
 from placement.engine.policy import HostMode, Policy, PolicyError
 from placement.engine.rules import Document
 from placement.engine.selectors import Requirement
@@ -41,6 +41,7 @@ class _Editor:
         self._host_rule(policy, by_default=created)
         self._pod_terms(policy)
         self._strategy(policy)
+        self._zone_info(policy)
         before, after = self.workload.placement, affinity_edits.pruned(self.placement)
         # Where only an empty section differs, such as a chart's `affinity: {}`, pods must not restart for it.
         unchanged = affinity_edits.pruned(before)
@@ -118,7 +119,7 @@ class _Editor:
         )
         # The API server refuses a key that is in both the selector and matchLabelKeys.
         selected = {each.key for each in selectors.from_manifest(self.selector) or ()}
-        revision = [labels.TEMPLATE_HASH] if self.workload.kind == DEPLOYMENT else []
+        revision = [HASH_LABELS[self.workload.kind]] if self.workload.kind in HASH_LABELS else []
         match_keys = [each for each in [*constraint.pop("matchLabelKeys", []), *revision] if each not in selected]
         if match_keys:
             constraint["matchLabelKeys"] = list(dict.fromkeys(match_keys))
@@ -158,6 +159,16 @@ class _Editor:
                 expressions = [affinity_edits.expression(each) for each in term.selector]
                 selector = {"matchExpressions": expressions} if expressions else deepcopy(self.selector)
                 affinity_edits.require_term(self.placement, section, selector, term.topology_key, labels.HOSTNAME)
+
+    def _zone_info(self, policy: Policy) -> None:
+        if policy.expose_zone == "off":
+            self.placement.pop(labels.EXPOSE_ZONE, None)
+        elif policy.expose_zone or policy.expose_zone_image:
+            if self.workload.kind == ROLLOUT:
+                raise PolicyError("expose-zone is for Deployments and StatefulSets.", "expose-zone")
+            image = policy.expose_zone_image or self.placement.get(labels.EXPOSE_ZONE, zone_info.DEFAULT_IMAGE)
+            self.placement[labels.EXPOSE_ZONE] = image
+            self.notices.append("New pods wait for Zonewise to tell them their zone, so none starts while it is down.")
 
     def _strategy(self, policy: Policy) -> None:
         if policy.max_unavailable is not None:

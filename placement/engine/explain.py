@@ -67,7 +67,7 @@ def summary(state: ClusterState, result: Fit) -> str:
 
 def _arithmetic(state: ClusterState, pod: Pod, zone: str) -> Iterator[str]:
     nodes = state.index.zones[zone]
-    for rule in pod.spec.rules.spread:
+    for rule in spread.rules_of(state, pod):
         if rule.hard and rule.key in labels.ZONE_KEYS:
             tally = spread.count(state, pod, rule)
             if zone in tally.domains:

@@ -1,11 +1,11 @@
 """A workload's placement fields: the only ones that Zonewise patches, and where they sit in a manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from placement.engine import labels, rules
+from placement.engine import labels, rules, zone_info
 from placement.engine.objects import DEPLOYMENT, Workload
 from placement.engine.rules import Document
 
@@ -20,6 +20,8 @@ ANNOTATIONS = (labels.SCALE_DOWN, labels.TOPOLOGY_KEY)
 def _path(kind: str, name: str) -> tuple[str, ...]:
     if name in TEMPLATE_FIELDS:
         return "spec", "template", "spec"
+    if name == labels.EXPOSE_ZONE:
+        return "spec", "template", "metadata", "annotations"
     if name == MAX_UNAVAILABLE:
         return "spec", "strategy" if kind == DEPLOYMENT else "updateStrategy", "rollingUpdate"
     return "metadata", "annotations"
@@ -51,8 +53,28 @@ def merge_patch(kind: str, before: Document, after: Document) -> Document:
     return as_manifest(kind, _difference(before, after))
 
 
+def patch(kind: str, before: Document, after: Document, containers: Sequence[str]) -> tuple[Document, bool]:
+    """The patch to send, and whether it is a strategic merge: only that can add to a container and say no more."""
+    body = merge_patch(kind, before, after)
+    if before.get(labels.EXPOSE_ZONE) == after.get(labels.EXPOSE_ZONE):
+        return body, False
+    pod_spec = body["spec"]["template"].setdefault("spec", {})
+    if pod_spec.get(CONSTRAINTS):
+        pod_spec[CONSTRAINTS] = [*pod_spec[CONSTRAINTS], {"$patch": "replace"}]
+    pod_spec |= zone_info.pod_spec_patch(after.get(labels.EXPOSE_ZONE), containers)
+    return body, True
+
+
+def shown(kind: str, placement: Document, containers: Sequence[str]) -> Document:
+    """The manifest for a diff, with all that comes with exposing the zone."""
+    manifest = as_manifest(kind, placement)
+    if image := placement.get(labels.EXPOSE_ZONE):
+        manifest["spec"]["template"].setdefault("spec", {}).update(zone_info.pod_spec_patch(image, containers))
+    return manifest
+
+
 def restarts_pods(before: Document, after: Document) -> bool:
-    return any(before.get(name) != after.get(name) for name in TEMPLATE_FIELDS)
+    return any(before.get(name) != after.get(name) for name in (*TEMPLATE_FIELDS, labels.EXPOSE_ZONE))
 
 
 def dropped(sent: Any, kept: Any, name: str = "") -> list[str]:

@@ -116,7 +116,7 @@ def _repelled(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
 
 def _spread(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
     index = state.index
-    for rule in pod.spec.rules.spread:
+    for rule in spread.rules_of(state, pod):
         if rule.hard:
             if unlabelled := index.all & ~index.carrying(rule.key):
                 yield Rejection(Cause.SPREAD, unlabelled, f"no {rule.key} label", rule.key)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from placement.engine import explain, fields, labels, line, present, replicas, rollout, wording
+from placement.engine import explain, fields, labels, line, ownership, present, replicas, rollout, wording
 from placement.engine.edit import edit
 from placement.engine.explain import Fix
 from placement.engine.fit import fit
 from placement.engine.nodeset import members
-from placement.engine.objects import Node, Workload
+from placement.engine.objects import ROLLOUT, STATEFUL_SET, Node, Workload
 from placement.engine.policy import Policy, PolicyError
 from placement.engine.rollout import Rollout
 from placement.engine.rules import Value
@@ -67,7 +67,8 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
     """`policy` is None for an undo, which has no policy to check or to adjust."""
     outcome = rollout.simulate(state, workload, edited)
     refusals = unknown_names(state, workload, policy) if policy else []
-    warnings = list(_side_effects(state, workload, edited))
+    refusals += _out_of_turn(state, workload, edited)
+    warnings = [*_owners(workload, edited), *_side_effects(state, workload, edited)]
     harm = _harm(state, workload, edited, outcome)
     ways_out: list[Fix] = []
     if harm and state.snapshot.can_grow and not _harm(_grown(state, workload, edited), workload, edited):
@@ -82,16 +83,48 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
     return Judgement(outcome, refusals, warnings, ways_out)
 
 
+def _out_of_turn(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
+    if workload.owner and edited.placement != workload.placement:
+        owner = f"{workload.owner.kind} {workload.owner.name}"
+        yield Problem(
+            "operator-owned", f"{owner} owns this workload and would undo the patch. Set the placement there."
+        )
+    if fields.restarts_pods(workload.placement, edited.placement) and (
+        down := replicas.disrupted_sibling(state.snapshot, workload)
+    ):
+        yield Problem(
+            "group-disrupted",
+            f"{down} is in the same group and is not fully available. A group is disrupted one zone at a time.",
+        )
+
+
+def _owners(workload: Workload, edited: Workload) -> Iterator[Problem]:
+    if edited.placement == workload.placement:
+        return
+    if tools := [str(each) for each in ownership.managers(workload) if each.tool != ownership.OPERATOR]:
+        yield Problem(
+            "managed",
+            f"It is managed by {' and '.join(tools)}, which may revert a patch. "
+            "Deliver the change through Git instead.",
+        )
+    for conflict in ownership.conflicts(workload, edited):
+        yield Problem("field-conflict", conflict)
+    if workload.kind == ROLLOUT and fields.restarts_pods(workload.placement, edited.placement):
+        yield Problem(
+            "starts-canary",
+            "This starts a canary or blue-green update, at Argo Rollouts' own pace. "
+            "Zonewise neither follows it nor rolls it back.",
+        )
+
+
 def _unheld(workload: Workload) -> Workload:
     kind = "RollingUpdate" if workload.strategy.type == "OnDelete" else workload.strategy.type
     return replace(workload, strategy=replace(workload.strategy, type=kind, paused=False, partition=0))
 
 
 def _harm(state: ClusterState, workload: Workload, edited: Workload, outcome: Rollout | None = None) -> Problem | None:
-    if not any(
-        workload.placement.get(name) != edited.placement.get(name)
-        for name in (*fields.TEMPLATE_FIELDS, fields.MAX_UNAVAILABLE)
-    ):
+    same_strategy = workload.placement.get(fields.MAX_UNAVAILABLE) == edited.placement.get(fields.MAX_UNAVAILABLE)
+    if same_strategy and not fields.restarts_pods(workload.placement, edited.placement):
         return None
     # Pods that a pause, a partition or OnDelete holds back get the new rules later, with nobody watching.
     eventual = _unheld(edited)
@@ -130,8 +163,16 @@ def _side_effects(state: ClusterState, workload: Workload, edited: Workload) -> 
         yield Problem("held-back", f"Partition {strategy.partition} keeps the old rules on the pods below it.")
     elif strategy.type == "Recreate":
         yield Problem("downtime", "The strategy is Recreate: every pod stops before a new one starts.")
-    elif workload.replicas == 1 and (workload.kind != "Deployment" or rollout.surge_and_unavailable(edited)[1]):
+    elif workload.replicas == 1 and (workload.kind == STATEFUL_SET or rollout.surge_and_unavailable(edited)[1]):
         yield Problem("downtime", "The only pod stops before its replacement is ready.")
+    assert workload.template is not None
+    for name in workload.template.claims if strategy.type != "Recreate" else ():
+        claim = state.snapshot.claims.get((workload.namespace, name))
+        if claim and claim.single_node:
+            yield Problem(
+                "single-node-volume",
+                f"Claim {name} is ReadWriteOnce. A new pod on another node cannot start while an old one holds it.",
+            )
     if replicas.is_rolling(state.snapshot, workload):
         yield Problem("rolling", "A rollout is already under way; this change starts another on top of it.")
 

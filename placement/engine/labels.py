@@ -8,6 +8,7 @@ ZONE_KEYS = (ZONE, LEGACY_ZONE)
 REGION_KEYS = (REGION, LEGACY_REGION)
 HOSTNAME = "kubernetes.io/hostname"
 TEMPLATE_HASH = "pod-template-hash"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
 REVISION_HASH = "controller-revision-hash"
 
 # No label can be spelled like this, so a node's name can be selected as if it were one (matchFields).
@@ -22,11 +23,19 @@ UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR_POD = "kubernetes.io/config.mirror"
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+HELM_RELEASE = "meta.helm.sh/release-name"
 
 SCALE_DOWN = "zonewise.io/scale-down"
 TOPOLOGY_KEY = "zonewise.io/topology-key"
 OWN_DELETION_COST = "zonewise.io/deletion-cost"
 SURGE = "zonewise.io/surge"
+GROUP = "zonewise.io/group"
+CORDONED = "zonewise.io/cordoned"
+# On a pod template: its pods are to be told their zone. The value is the image that waits for it.
+EXPOSE_ZONE = "zonewise.io/expose-zone"
+POD_ZONE = "zonewise.io/zone"
+POD_REGION = "zonewise.io/region"
 OPT_OUT = "zonewise.io/do-not-move"
 
 # The value that asks for a pod to be left in place; None where the annotation's presence is enough.

@@ -49,6 +49,12 @@ def _number_or_percentage(key: str, text: str) -> int | str:
     return f"{int(text[:-1])}%"
 
 
+def _image(key: str, text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9_./:@]{0,299}", text):
+        raise PolicyError(f"{key} takes an image with a shell, such as busybox:1.37, not {text!r}.", key)
+    return text
+
+
 NOTHING = {"zones": "all", "regions": "all", "prefer-zones": "none", "min-domains": "unset"}
 _READERS: dict[str, Reader] = {
     "zones": _names("all"),
@@ -63,6 +69,8 @@ _READERS: dict[str, Reader] = {
     "zone-anti-affinity": _one_of("keep", "remove"),
     "max-unavailable": _number_or_percentage,
     "scale-down": _one_of("even", "default"),
+    "expose-zone": _one_of("on", "off"),
+    "expose-zone-image": _image,
 }
 KEYS = (*_READERS, "tags")
 

@@ -8,7 +8,9 @@ from placement.engine.selectors import Selector
 
 DEPLOYMENT = "Deployment"
 STATEFUL_SET = "StatefulSet"
-EDITABLE_KINDS = (DEPLOYMENT, STATEFUL_SET)
+ROLLOUT = "Rollout"
+# The label that tells one revision's pods from another's, for kinds that roll out through ReplicaSets.
+HASH_LABELS = {DEPLOYMENT: known.TEMPLATE_HASH, ROLLOUT: known.ROLLOUT_HASH}
 # One pod a node, or no controller at all: nothing would start these pods anywhere else.
 UNREPLACED_KINDS = ("DaemonSet", "Node", "Pod")
 BATCH_KINDS = ("Job", "CronJob")
@@ -146,8 +148,17 @@ class Status(Value, frozen=True):
     revision: str = ""
 
 
+class FieldOwner(Value, frozen=True):
+    """One entry of managedFields, with the paths that it holds within the placement fields."""
+
+    manager: str
+    applies: bool = False
+    time: str = ""
+    paths: tuple[str, ...] = ()
+
+
 class Workload(Object, frozen=True):
-    """A Deployment or StatefulSet, or any other top owner of pods, known only through those pods."""
+    """A Deployment, StatefulSet or Argo Rollout, or any other top owner, known only through its pods."""
 
     kind: str = DEPLOYMENT
     uid: str = ""
@@ -164,6 +175,8 @@ class Workload(Object, frozen=True):
     strategy: Strategy = Strategy()
     status: Status = Status()
     owner: Owner | None = None
+    containers: tuple[str, ...] = ()
+    field_owners: tuple[FieldOwner, ...] = ()
     # Field managers that will put the replica count back when they next run.
     replica_managers: tuple[str, ...] = ()
 
@@ -202,6 +215,8 @@ class Claim(Object, frozen=True):
     storage_class: str = ""
     selected_node: str = ""
     single_pod: bool = False
+    # ReadWriteOnce: the scheduler ignores it, yet only one node at a time can mount the volume.
+    single_node: bool = True
     deleting: bool = False
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from placement.engine import fields, labels, selectors
+from placement.engine import fields, labels, selectors, zone_info
 from placement.engine.objects import DEPLOYMENT, Pod, Workload
 from placement.engine.policy import HostMode, Policy
 from placement.engine.rules import PodTerm, Rules, Spread
@@ -69,6 +69,7 @@ def policy_of(state: ClusterState, workload: Workload, pod: Pod) -> Policy:
     preferred = {zone for _, term in rules.preferred_nodes if is_zone_preference(term) for zone in term[0].values}
     zone, host = zone_rule(state, workload, rules), rule_on(rules, labels.HOSTNAME)
     even = workload.placement.get(labels.SCALE_DOWN) == "even"
+    image = workload.placement.get(labels.EXPOSE_ZONE)
     return Policy(
         zones=_limit(state, terms, labels.ZONE_KEYS),
         regions=_limit(state, terms, labels.REGION_KEYS) or None,
@@ -81,4 +82,6 @@ def policy_of(state: ClusterState, workload: Workload, pod: Pod) -> Policy:
         host_skew=host.max_skew if host else None,
         max_unavailable=workload.placement.get(fields.MAX_UNAVAILABLE),
         scale_down="even" if even and workload.kind == DEPLOYMENT else None,
+        expose_zone="on" if image else None,
+        expose_zone_image=image if image != zone_info.DEFAULT_IMAGE else None,
     )

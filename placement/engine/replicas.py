@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from placement.engine import labels
-from placement.engine.objects import DEPLOYMENT, STATEFUL_SET, Owner, Pod, Workload
+from placement.engine.objects import HASH_LABELS, STATEFUL_SET, Owner, Pod, Workload
 from placement.engine.snapshot import Snapshot
 
 _UNSEEN_REVISION = "next"
@@ -22,11 +22,11 @@ def is_current(snapshot: Snapshot, workload: Workload, pod: Pod) -> bool:
     """Whether the pod was made from the workload's present template."""
     if workload.kind == STATEFUL_SET and workload.status.revision:
         return pod.labels.get(labels.REVISION_HASH) == workload.status.revision
-    if workload.kind == DEPLOYMENT and workload.editable:
+    if workload.kind in HASH_LABELS and workload.editable:
         revision = template_hash(snapshot, workload)
         if revision is None:
             return workload.status.observed and not workload.strategy.paused
-        return pod.labels.get(labels.TEMPLATE_HASH, "") == revision
+        return pod.labels.get(HASH_LABELS[workload.kind], "") == revision
     return True
 
 
@@ -38,6 +38,15 @@ def is_rolling(snapshot: Snapshot, workload: Workload) -> bool:
     if not workload.editable:
         return len({pod.controller for pod in pods}) > 1 and workload.kind != "CronJob"
     return any(not is_current(snapshot, workload, pod) and will_restart(workload, pod) for pod in pods)
+
+
+def disrupted_sibling(snapshot: Snapshot, workload: Workload) -> str | None:
+    """The name of another StatefulSet of the workload's group that is rolling, or short of ready pods."""
+    for sibling in snapshot.siblings(workload.key):
+        ready = sum(pod.ready for pod in snapshot.pods_of(sibling.key))
+        if min(ready, sibling.status.available) < sibling.replicas or is_rolling(snapshot, sibling):
+            return sibling.name
+    return None
 
 
 def will_restart(workload: Workload, pod: Pod) -> bool:
@@ -86,9 +95,11 @@ def new_pod(snapshot: Snapshot, workload: Workload, *, number: int = 0, edited: 
     else:
         revision = template_hash(snapshot, target) or _UNSEEN_REVISION
         if revision == _UNSEEN_REVISION and pods and target.template_digest == workload.template_digest:
-            revision = max(pods, key=lambda each: each.created).labels.get(labels.TEMPLATE_HASH, revision)
-        pod_labels = {**pod.labels, labels.TEMPLATE_HASH: revision}
-        pod = replace(pod, name=f"{workload.name}-new", labels=pod_labels, controller=Owner(DEPLOYMENT, workload.name))
+            revision = max(pods, key=lambda each: each.created).labels.get(HASH_LABELS[workload.kind], revision)
+        pod_labels = {**pod.labels, HASH_LABELS[workload.kind]: revision}
+        pod = replace(
+            pod, name=f"{workload.name}-new", labels=pod_labels, controller=Owner(workload.kind, workload.name)
+        )
     rules = replace(pod.spec.rules, pod_terms=tuple(term.admitted(pod.labels) for term in pod.spec.rules.pod_terms))
     # Admission adds sidecars, default requests, tolerations, priority and node selectors that no template
     # shows, so everything but the edited rules is taken from a pod that went through it.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from placement.engine import explain, fields, labels, replicas, score
 from placement.engine.fit import escapes, fit, unknowns
-from placement.engine.objects import DEPLOYMENT, Pod, Workload, scaled
+from placement.engine.objects import HASH_LABELS, STATEFUL_SET, Pod, Workload, scaled
 from placement.engine.rules import Value
 from placement.engine.state import ClusterState
 from placement.engine.volumes import pinned_zone
@@ -70,7 +70,7 @@ class _Play:
                 (self.new if pod.node else self.waiting).append(pod)
             else:
                 (self.old if replicas.will_restart(self.edited, pod) else held).append(pod)
-        if self.workload.kind != DEPLOYMENT:
+        if self.workload.kind == STATEFUL_SET:
             self._replace_by_ordinal({replicas.ordinal(pod) for pod in pods})
         elif not self.edited.strategy.paused:
             self._roll(fresh)
@@ -96,9 +96,9 @@ class _Play:
         snapshot = self.state.snapshot
         if self.edited.template_digest == self.workload.template_digest:
             return replicas.is_current(snapshot, self.workload, pod)
-        if self.workload.kind == DEPLOYMENT:
+        if label := HASH_LABELS.get(self.workload.kind):
             # An undo returns to a ReplicaSet that may still have its pods.
-            return pod.labels.get(labels.TEMPLATE_HASH, "") == replicas.template_hash(snapshot, self.edited)
+            return pod.labels.get(label, "") == replicas.template_hash(snapshot, self.edited)
         assert self.edited.template is not None
         unchanged = not fields.restarts_pods(self.workload.placement, self.edited.placement)
         left_behind = not replicas.is_current(snapshot, self.workload, pod)
@@ -112,7 +112,7 @@ class _Play:
             return True
         return len({after.get(zone, 0) for zone in zones}) == 1 and any(
             rule.hard and rule.max_skew == 1 and rule.key in labels.ZONE_KEYS and rule.selector
-            and (labels.TEMPLATE_HASH in rule.match_label_keys or self.workload.kind != DEPLOYMENT)
+            and (self.workload.kind == STATEFUL_SET or HASH_LABELS[self.workload.kind] in rule.match_label_keys)
             for rule in fresh.spec.rules.spread
         )  # fmt: skip
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from placement.engine import labels, selectors, spread
+from placement.engine import labels, spread
 from placement.engine.fit import fit
 from placement.engine.nodeset import NodeSet, Numbers, from_flags
 from placement.engine.objects import Pod
@@ -17,6 +17,7 @@ from placement.engine.state import SCORED_CPU, SCORED_MEMORY, ClusterState, Tall
 FULLY_SCORED_NODES = 100
 # From this release, a pod that requests nothing is not scored for balance.
 _BEST_EFFORT_UNBALANCED_FROM = 33
+_BUILT_IN_RULES = (Spread(labels.HOSTNAME, 3, hard=False), Spread(labels.ZONE, 5, hard=False))
 
 
 def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
@@ -116,19 +117,11 @@ def _pod_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
     return raw * 100 // max(int(raw.max()), 1)
 
 
-def _default_rules(state: ClusterState, pod: Pod) -> list[Spread]:
-    """What the scheduler uses for a pod with no constraints: its controller's pods, spread softly."""
-    snapshot = state.snapshot
-    workload = snapshot.workloads.get(snapshot.top_owner(pod)) if pod.controller else None
-    if workload is None or workload.selector is None:
-        return []
-    selector = selectors.narrowed(selectors.from_manifest(workload.selector), [labels.TEMPLATE_HASH], pod.labels)
-    return [Spread(labels.HOSTNAME, 3, False, selector), Spread(labels.ZONE, 5, False, selector)]
-
-
 def _spread(state: ClusterState, pod: Pod, feasible: NodeSet, at: Numbers) -> Numbers | int:
-    index, own_rules = state.index, pod.spec.rules.spread
-    rules = [rule for rule in own_rules if not rule.hard] if own_rules else _default_rules(state, pod)
+    index, own_rules = state.index, spread.rules_of(state, pod)
+    rules = tuple(rule for rule in own_rules if not rule.hard)
+    if not own_rules and state.snapshot.default_spread is None:
+        rules = spread.for_siblings(state, pod, _BUILT_IN_RULES)
     scored = feasible
     for rule in rules if own_rules else ():
         scored &= index.carrying(rule.key)

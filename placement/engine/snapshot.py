@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from placement.engine import labels
+from placement.engine import groups, labels
+from placement.engine.groups import Group
 from placement.engine.objects import (
     Autoscaler,
     BatchJob,
@@ -23,6 +24,7 @@ from placement.engine.objects import (
     Volume,
     Workload,
 )
+from placement.engine.rules import Spread
 
 Name = tuple[str, str]
 T = TypeVar("T", bound=Object)
@@ -42,6 +44,8 @@ WITHOUT = {
     "budgets": "disruption budgets",
     "autoscalers": "drills at the autoscalers' maximum",
 }
+# Few clusters have Argo Rollouts, so none is said to lack them.
+KINDS = (*WITHOUT, "rollouts")
 
 
 def by_name(objects: Iterable[T]) -> dict[Name, T]:
@@ -59,6 +63,7 @@ class Snapshot:
     pods: Mapping[Name, Pod] = field(default_factory=dict)
     deployments: Mapping[Name, Workload] = field(default_factory=dict)
     stateful_sets: Mapping[Name, Workload] = field(default_factory=dict)
+    rollouts: Mapping[Name, Workload] = field(default_factory=dict)
     replica_sets: Mapping[Name, ReplicaSet] = field(default_factory=dict)
     jobs: Mapping[Name, BatchJob] = field(default_factory=dict)
     namespaces: Mapping[Name, Namespace] = field(default_factory=dict)
@@ -72,6 +77,9 @@ class Snapshot:
     minor_version: int | None = None
     can_grow: bool = False
     declared_zones: tuple[str, ...] = ()
+    declared_groups: tuple[Group, ...] = ()
+    # The scheduler's own default constraints; None for its built-in ones.
+    default_spread: tuple[Spread, ...] | None = None
 
     @cached_property
     def zone_label(self) -> str:
@@ -137,10 +145,20 @@ class Snapshot:
     @cached_property
     def workloads(self) -> dict[Key, Workload]:
         found = {each.key: each for each in (*self.deployments.values(), *self.stateful_sets.values())}
+        found |= {each.key: each for each in self.rollouts.values() if each.editable}
         for key, pods in self._pods_by_owner.items():
             if key not in found:
                 found[key] = Workload(key.namespace, key.name, key.kind, replicas=len(pods))
         return dict(sorted(found.items()))
+
+    @cached_property
+    def groups(self) -> Mapping[Key, Group]:
+        return groups.find(self.stateful_sets.values(), self.declared_groups)
+
+    def siblings(self, key: Key) -> list[Workload]:
+        """The other StatefulSets of the workload's group."""
+        members = self.groups[key].members if key in self.groups else ()
+        return [self.stateful_sets[key.namespace, name] for name in members if name != key.name]
 
     @cached_property
     def template_hashes(self) -> dict[tuple[Key, str], str]:

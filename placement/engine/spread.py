@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from placement.engine import selectors
 from placement.engine.nodeset import NodeSet
-from placement.engine.objects import Pod
+from placement.engine.objects import HASH_LABELS, STATEFUL_SET, Pod
 from placement.engine.rules import Spread
 from placement.engine.selectors import matches
 from placement.engine.state import ClusterState
@@ -43,10 +46,32 @@ class Count:
         return dict.fromkeys(self.domains, 0) | self.occupied
 
 
+def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
+    """Default rules have no selector of their own: they count the pods of the same ReplicaSet or StatefulSet."""
+    if pod.controller is None or pod.controller.kind not in (
+        *HASH_LABELS,
+        STATEFUL_SET,
+        "ReplicaSet",
+        "ReplicationController",
+    ):
+        return ()
+    workload = state.snapshot.workloads.get(state.snapshot.top_owner(pod))
+    own = (
+        selectors.from_manifest(workload.selector) if workload and workload.selector else selectors.equal_to(pod.labels)
+    )
+    return tuple(replace(rule, selector=selectors.narrowed(own, HASH_LABELS.values(), pod.labels)) for rule in rules)
+
+
+def rules_of(state: ClusterState, pod: Pod) -> tuple[Spread, ...]:
+    """The pod's own rules, or else those that the scheduler is configured with."""
+    configured = state.snapshot.default_spread
+    return pod.spec.rules.spread or (for_siblings(state, pod, configured) if configured else ())
+
+
 def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
     index = state.index
     nodes = index.carrying(rule.key)
-    for other in pod.spec.rules.spread:
+    for other in rules_of(state, pod):
         if other.hard == rule.hard:
             nodes &= index.carrying(other.key)
     if rule.honor_affinity:

@@ -31,11 +31,13 @@ def amount(resource: str, value: int) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that was probably meant: one that ends in the word, or else the most similar."""
+    """The choice that was probably meant: a slip of the finger, one that ends in the word, or the most similar."""
     options = sorted(choices)
     lowered = word.lower()
     # A zone is often called by its last letter alone.
     endings = (f"/{lowered}", f"-{lowered}", *(f"{digit}{lowered}" for digit in range(10)))
+    if slip := get_close_matches(word, options, n=1, cutoff=0.85):
+        return slip[0]
     for option in options:
         if option.lower() == lowered or option.lower().endswith(endings):
             return option

@@ -1,6 +1,7 @@
 """Every kind but pods, as engine values."""
 
 import hashlib
+from collections.abc import Iterator
 
 import msgspec
 
@@ -28,7 +29,9 @@ def node(source: wire.Node) -> objects.Node:
 
 def _digest(template: wire.Template) -> str:
     """Equal for a Deployment and the ReplicaSet of its present revision."""
-    own_labels = {key: value for key, value in (template.metadata.labels or {}).items() if key != labels.TEMPLATE_HASH}
+    own_labels = {
+        key: value for key, value in (template.metadata.labels or {}).items() if key not in objects.HASH_LABELS.values()
+    }
     metadata = msgspec.json.encode([own_labels, template.metadata.annotations or {}], order="sorted")
     return hashlib.blake2b(metadata + bytes(template.spec), digest_size=10).hexdigest()
 
@@ -39,7 +42,29 @@ def _check_amounts(*amounts: int | str | None) -> None:
             raise ValueError(f"{amount!r} is neither a number nor a percentage")
 
 
-def _workload(kind: str, source: wire.Workload) -> objects.Workload:
+def _leaves(tree: wire.Json, path: str) -> Iterator[str]:
+    if not tree:
+        yield path
+    for name, below in tree.items():
+        yield from _leaves(below, f"{path}/{name}")
+
+
+def _field_owners(metadata: wire.ManagedMetadata) -> Iterator[objects.FieldOwner]:
+    for entry in (each for each in metadata.managed_fields or () if not each.subresource):
+        spec = entry.fields_v1.spec
+        pod = spec.template.spec
+        trees = (
+            pod.node_selector,
+            pod.affinity,
+            pod.topology_spread_constraints,
+            (spec.strategy.rolling_update or {}).get("f:maxUnavailable"),
+        )
+        named = zip((*fields.TEMPLATE_FIELDS, fields.MAX_UNAVAILABLE), trees, strict=True)
+        paths = tuple(path for name, tree in named if tree is not None for path in _leaves(tree, name))
+        yield objects.FieldOwner(entry.manager, entry.operation == "Apply", entry.time, paths)
+
+
+def workload(kind: str, source: wire.Workload) -> objects.Workload:
     metadata, spec, status = source.metadata, source.spec, source.status
     pod_spec = msgspec.json.decode(spec.template.spec, type=wire.PodSpec)
     strategy = spec.strategy or spec.update_strategy or wire.Strategy()
@@ -49,6 +74,8 @@ def _workload(kind: str, source: wire.Workload) -> objects.Workload:
     if rolling.max_unavailable is not None:
         placement[fields.MAX_UNAVAILABLE] = rolling.max_unavailable
     placement |= {name: value for name, value in (metadata.annotations or {}).items() if name in fields.ANNOTATIONS}
+    if image := (spec.template.metadata.annotations or {}).get(labels.EXPOSE_ZONE):
+        placement[labels.EXPOSE_ZONE] = image
     return objects.Workload(
         namespace=metadata.namespace,
         name=metadata.name,
@@ -81,6 +108,8 @@ def _workload(kind: str, source: wire.Workload) -> objects.Workload:
             revision=status.update_revision,
         ),
         owner=decode_pods.controller(metadata),
+        containers=tuple(each.name for each in pod_spec.containers or ()),
+        field_owners=tuple(_field_owners(metadata)),
         replica_managers=tuple(
             each.manager
             for each in metadata.managed_fields or ()
@@ -91,16 +120,17 @@ def _workload(kind: str, source: wire.Workload) -> objects.Workload:
 
 
 def deployment(source: wire.Workload) -> objects.Workload:
-    return _workload(objects.DEPLOYMENT, source)
+    return workload(objects.DEPLOYMENT, source)
 
 
 def stateful_set(source: wire.Workload) -> objects.Workload:
-    return _workload(objects.STATEFUL_SET, source)
+    return workload(objects.STATEFUL_SET, source)
 
 
 def replica_set(source: wire.ReplicaSet) -> objects.ReplicaSet:
     metadata, template = source.metadata, source.spec.template
     revision = (metadata.annotations or {}).get("deployment.kubernetes.io/revision", "")
+    own_labels = (metadata.labels or {}) | (template.metadata.labels or {})
     return objects.ReplicaSet(
         namespace=metadata.namespace,
         name=metadata.name,
@@ -108,7 +138,7 @@ def replica_set(source: wire.ReplicaSet) -> objects.ReplicaSet:
         replicas=source.spec.replicas,
         revision=int(revision) if revision.isdecimal() else 0,
         template_digest=_digest(template),
-        template_hash=((metadata.labels or {}) | (template.metadata.labels or {})).get(labels.TEMPLATE_HASH, ""),
+        template_hash=next(filter(None, map(own_labels.get, objects.HASH_LABELS.values())), ""),
     )
 
 
@@ -154,6 +184,7 @@ def claim(source: wire.PersistentClaim) -> objects.Claim:
         storage_class=_class_of(source) or "",
         selected_node=(source.metadata.annotations or {}).get("volume.kubernetes.io/selected-node", ""),
         single_pod="ReadWriteOncePod" in (source.spec.access_modes or ()),
+        single_node=not {"ReadWriteMany", "ReadOnlyMany"} & set(source.spec.access_modes or ()),
         deleting=source.metadata.deletion_timestamp is not None,
     )
 

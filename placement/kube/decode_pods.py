@@ -15,7 +15,17 @@ from placement.engine.rules import Document
 from placement.kube import wire
 
 _KEPT_ANNOTATIONS = frozenset(
-    (*labels.DO_NOT_EVICT, labels.DELETION_COST, labels.OWN_DELETION_COST, labels.MIRROR_POD, labels.SURGE)
+    (
+        *labels.DO_NOT_EVICT,
+        labels.DELETION_COST,
+        labels.OWN_DELETION_COST,
+        labels.MIRROR_POD,
+        labels.SURGE,
+        labels.EXPOSE_ZONE,
+        labels.POD_ZONE,
+        labels.ARGO_TRACKING,
+        labels.HELM_RELEASE,
+    )
 )
 _BUILT_IN_GROUPS = {
     "Deployment": "apps",

@@ -48,7 +48,13 @@ def read_all(connection: Connection, versions: Mapping[str, str], relist: Collec
         try:
             watched = _watch(connection, resource, version) if version and resource.field not in relist else None
             return watched or list_objects(connection, resource)
-        except errors.Forbidden as error:
+        except (errors.Forbidden, errors.NotFound) as error:
+            if resource.optional:
+                return Changes("", listed=True)
+            if isinstance(error, errors.NotFound):
+                raise errors.NotFound(
+                    f"The cluster does not serve {resource.plural} in {resource.api_version}."
+                ) from error
             message = f"Missing permission to list and watch {resource.plural} in all namespaces. {error}"
             raise errors.Forbidden(message, error.status) from error
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from placement.engine.objects import Object
-from placement.kube import decode, decode_pods, wire
+from placement.kube import argo, decode, decode_pods, wire
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Resource:
     wire_type: type[wire.Object]
     convert: Callable[[Any], Object]
     namespaced: bool = True
+    # A custom kind, which a cluster may not have or may not let us read.
+    optional: bool = False
 
     @property
     def group(self) -> str:
@@ -55,6 +57,7 @@ RESOURCES = (
     DEPLOYMENTS,
     STATEFUL_SETS,
     REPLICA_SETS,
+    Resource("rollouts", "Rollout", "argoproj.io/v1alpha1", "rollouts", argo.Rollout, argo.rollout, optional=True),
     Resource("jobs", "Job", "batch/v1", "jobs", wire.Object, decode.job),
     Resource("namespaces", "Namespace", "v1", "namespaces", wire.Object, decode.namespace, namespaced=False),
     Resource("volumes", "PersistentVolume", "v1", "persistentvolumes", wire.Volume, decode.volume, namespaced=False),

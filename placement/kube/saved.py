@@ -19,6 +19,7 @@ LARGEST_FILE = 256 * 2**20
 # YAML parses some twenty times slower than JSON.
 LARGEST_YAML = 32 * 2**20
 _DEEPEST_YAML = 100
+_TOO_DEEP = "The file is nested more deeply than any Kubernetes object."
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|---|(?:#|//)[^\n]*)*+")
 
 
@@ -28,19 +29,27 @@ class Saved:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
+def documents(data: bytes) -> Iterator[Any]:
+    """The JSON or YAML documents in a file."""
+    try:
+        yield from _documents(data.decode(json.detect_encoding(data)))
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"The file is not Unicode text (byte {error.start}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise Unreadable(_TOO_DEEP) from error
+    except (ValueError, yaml.YAMLError) as error:
+        raise Unreadable(f"The file is not valid JSON or YAML: {_position(error)}") from error
+
+
 def read(data: bytes) -> Saved:
     if len(data) > LARGEST_FILE:
         raise Unreadable(f"The file is larger than the limit of {LARGEST_FILE // 2**20} MiB.")
     saved = Saved()
     try:
-        for document in _documents(data.decode(json.detect_encoding(data))):
+        for document in documents(data):
             _collect(saved, document, {})
-    except UnicodeDecodeError as error:
-        raise Unreadable(f"The file is not Unicode text (byte {error.start}). Save it as UTF-8.") from error
     except RecursionError as error:
-        raise Unreadable("The file is nested more deeply than any Kubernetes object.") from error
-    except (ValueError, yaml.YAMLError) as error:
-        raise Unreadable(f"The file is not valid JSON or YAML: {_position(error)}") from error
+        raise Unreadable(_TOO_DEEP) from error
     if not any(saved.objects.values()):
         raise Unreadable("The file holds no nodes, pods or workloads. Save them with `kubectl get ... -A -o json`.")
     return saved

@@ -60,6 +60,7 @@ class Port(Wire, frozen=True):
 
 
 class Container(Wire, frozen=True):
+    name: str = ""
     resources: Resources | None = None
     ports: list[Port] | None = None
     restart_policy: str = ""
@@ -183,7 +184,23 @@ class WorkloadStatus(Wire, frozen=True):
     update_revision: str = ""
 
 
+class ManagedPodSpec(Wire, frozen=True):
+    node_selector: Json | None = field(default=None, name="f:nodeSelector")
+    affinity: Json | None = field(default=None, name="f:affinity")
+    topology_spread_constraints: Json | None = field(default=None, name="f:topologySpreadConstraints")
+
+
+class ManagedTemplate(Wire, frozen=True):
+    spec: ManagedPodSpec = field(default=ManagedPodSpec(), name="f:spec")
+
+
+class ManagedStrategy(Wire, frozen=True):
+    rolling_update: Json | None = field(default=None, name="f:rollingUpdate")
+
+
 class ManagedSpec(Wire, frozen=True):
+    template: ManagedTemplate = field(default=ManagedTemplate(), name="f:template")
+    strategy: ManagedStrategy = field(default=ManagedStrategy(), name="f:strategy")
     replicas: Wire | None = field(default=None, name="f:replicas")
 
 
@@ -194,6 +211,8 @@ class ManagedTree(Wire, frozen=True):
 class ManagedFields(Wire, frozen=True):
     manager: str = ""
     operation: str = ""
+    subresource: str = ""
+    time: str = ""
     fields_v1: ManagedTree = ManagedTree()
 
 

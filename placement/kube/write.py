@@ -46,12 +46,19 @@ def patch(
     body: Document,
     *,
     dry_run: bool = False,
+    strategic: bool = False,
 ) -> bytes:
-    """A JSON merge patch. A uid or resourceVersion in its metadata is a precondition."""
+    """A JSON merge patch, or a strategic one. A uid or resourceVersion in its metadata is a precondition."""
     _check_identity(connection)
     query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
     try:
-        return connection.request("PATCH", resource.path(namespace, name), query, body, "application/merge-patch+json")
+        return connection.request(
+            "PATCH",
+            resource.path(namespace, name),
+            query,
+            body,
+            f"application/{'strategic-' * strategic}merge-patch+json",
+        )
     except errors.Forbidden as error:
         if _is_missing_permission(error):
             raise errors.Forbidden(f"Missing permission to patch {resource.plural}. {error}", error.status) from error
@@ -59,12 +66,20 @@ def patch(
 
 
 def patch_workload(
-    connection: Connection, live: LiveWorkload, body: Document, *, dry_run: bool = False
+    connection: Connection, live: LiveWorkload, body: Document, *, dry_run: bool = False, strategic: bool = False
 ) -> LiveWorkload:
     """Raises Conflict if the workload was written to since it was read."""
     workload = live.workload
     guarded = {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": live.version}}
-    reply = patch(connection, BY_KIND[workload.kind], workload.namespace, workload.name, guarded, dry_run=dry_run)
+    reply = patch(
+        connection,
+        BY_KIND[workload.kind],
+        workload.namespace,
+        workload.name,
+        guarded,
+        dry_run=dry_run,
+        strategic=strategic,
+    )
     return live_workload(workload.kind, reply)
 
 

@@ -2,6 +2,7 @@
 
 from placement.models.access import Grant, Role, Token
 from placement.models.clusters import Cluster, Region, Zone
+from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.jobs import Job, Lock, Step
 from placement.models.mirror import (
     Autoscaler,
@@ -21,7 +22,7 @@ from placement.models.rebalancing import Backoff, Plan, Schedule
 from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sample
 
 __all__ = [
-    "AppliedPolicy", "Autoscaler", "Backoff", "BatchJob", "Budget", "Change", "Claim", "Cluster", "Finding", "Grant",
-    "Job", "Lock", "Mute", "Namespace", "Node", "Plan", "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample",
-    "Schedule", "Step", "StorageClass", "Token", "Volume", "Workload", "Zone",
+    "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change", "Claim", "Cluster",
+    "DefaultPolicy", "Finding", "Grant", "Job", "Lock", "Mute", "Namespace", "Node", "Plan", "Pod", "Preview",
+    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "Step", "StorageClass", "Token", "Volume", "Workload", "Zone",
 ]  # fmt: skip

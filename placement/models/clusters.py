@@ -20,6 +20,9 @@ class Cluster(Leased):
     poll_seconds = models.PositiveIntegerField(default=DEFAULT_POLL_SECONDS)
     can_grow = models.BooleanField(default=False)
     declared_zones = models.JSONField(default=list)
+    declared_groups = models.JSONField(default=list)
+    # The scheduler's defaultConstraints, where it has been configured with its own.
+    scheduler_defaults = models.JSONField(null=True)
     paused = models.BooleanField(default=False)
 
     resource_versions = models.JSONField(default=dict)

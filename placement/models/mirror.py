@@ -100,6 +100,10 @@ class Workload(Mirrored):
     verdicts = models.JSONField()
     pending_pods = models.JSONField()
     next_zones = models.JSONField()
+    managers = models.JSONField(default=list)
+    group = models.JSONField(null=True)
+    # Under the default policy that governs it, if one does.
+    standing = models.JSONField(null=True)
     health = models.PositiveSmallIntegerField(choices=Health.choices)
     # Of all the above and the findings, so that a poll can tell what to leave alone.
     digest = models.CharField(max_length=32)

@@ -40,6 +40,8 @@ class Plan(Keyed):
     state = models.CharField(max_length=20, choices=State.choices, default=State.PROPOSED)
     actor = models.CharField(max_length=200)
     at = models.DateTimeField(default=timezone.now, db_index=True)
+    # Set when the plan cordons this zone and moves pods out of it.
+    drained_zone = models.CharField(max_length=63, blank=True)
     guards = models.JSONField()
     moves = models.JSONField()
     skipped = models.JSONField()
@@ -52,7 +54,7 @@ class Plan(Keyed):
 
     @property
     def runnable(self) -> bool:
-        return bool(self.moves) and self.state not in (self.State.STARTED, self.State.SUPERSEDED)
+        return bool(self.moves or self.drained_zone) and self.state not in (self.State.STARTED, self.State.SUPERSEDED)
 
 
 class Backoff(Keyed):

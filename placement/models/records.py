@@ -7,12 +7,19 @@ from placement.models.base import KEY_FIELDS, Keyed
 
 
 class AppliedPolicy(Keyed):
-    """What Zonewise last applied, against which drift is found."""
+    """What a workload's placement is meant to be, against which drift is found."""
 
     constraints = models.TextField()
     dropped_fields = models.JSONField(default=list)
     workload_uid = models.CharField(max_length=64)
     generation = models.BigIntegerField()
+    # The server's time of our last patch, after which another manager's write is drift.
+    written_at = models.CharField(max_length=40, blank=True)
+    # The default policy that it came from, if it is not the workload's own.
+    default = models.CharField(max_length=63, blank=True)
+    through_git = models.BooleanField(default=False)
+    # Delivered through Git, and not yet seen in the cluster.
+    awaited = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=KEY_FIELDS, name="applied_policy_identity")]
@@ -50,7 +57,9 @@ class Preview(Keyed):
     at = models.DateTimeField(default=timezone.now, db_index=True)
     constraints = models.TextField(blank=True)
     undoes = models.ForeignKey("Change", models.CASCADE, null=True, related_name="+")
+    batch = models.ForeignKey("Batch", models.CASCADE, null=True, related_name="previews")
     workload_uid = models.CharField(max_length=64)
+    containers = models.JSONField(default=list)
     before = models.JSONField()
     sent = models.JSONField()
     # What the server made of `sent`.
@@ -87,6 +96,8 @@ class Change(Keyed):
     summary = models.TextField(blank=True)
     before = models.JSONField(default=dict)
     after = models.JSONField(default=dict)
+    # The default policy on whose behalf it was made.
+    default = models.CharField(max_length=63, blank=True)
     forced = models.BooleanField(default=False)
     workload_uid = models.CharField(max_length=64, blank=True)
     # The applied policy's line before this change, which an undo brings back.

@@ -19,7 +19,6 @@ _VERSIONS = {resource.kind: resource.api_version for resource in RESOURCES} | {
     "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "ValidatingWebhookConfiguration": "admissionregistration.k8s.io/v1",
-    "Rollout": "argoproj.io/v1alpha1",
 }
 
 

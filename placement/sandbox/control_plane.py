@@ -4,6 +4,7 @@ import json
 import secrets
 from pathlib import Path
 
+from placement.engine.rules import Document
 from placement.kube.connection import Connection, Credentials
 from placement.kube.errors import KubeError
 from placement.sandbox import tools
@@ -23,7 +24,7 @@ class ControlPlane:
         self.port = free_port()
         self.kubeconfig = self.folder / "kubeconfig"
         self.token = secrets.token_hex(16)
-        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd_url = f"http://127.0.0.1:{free_port()}"
 
     def start(self, *, schedule: bool = True) -> None:
         peer_url = f"http://127.0.0.1:{free_port()}"
@@ -32,8 +33,8 @@ class ControlPlane:
             [
                 self.programs["etcd"],
                 f"--data-dir={self.folder / 'etcd'}",
-                f"--listen-client-urls={self._etcd_url}",
-                f"--advertise-client-urls={self._etcd_url}",
+                f"--listen-client-urls={self.etcd_url}",
+                f"--advertise-client-urls={self.etcd_url}",
                 f"--listen-peer-urls={peer_url}",
                 f"--initial-advertise-peer-urls={peer_url}",
                 f"--initial-cluster=default={peer_url}",
@@ -72,7 +73,7 @@ class ControlPlane:
             "kube-apiserver",
             [
                 self.programs["kube-apiserver"],
-                f"--etcd-servers={self._etcd_url}",
+                f"--etcd-servers={self.etcd_url}",
                 f"--cert-dir={self.folder / 'certs'}",
                 f"--secure-port={self.port}",
                 "--bind-address=127.0.0.1",
@@ -102,8 +103,14 @@ class ControlPlane:
         common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]
         self.processes.start(program, [self.programs[program], f"--kubeconfig={self.kubeconfig}", *common, *flags])
 
-    def start_scheduler(self) -> None:
-        self._start_client("kube-scheduler")
+    def start_scheduler(self, configuration: Document | None = None) -> None:
+        flags = []
+        if configuration:
+            # With a configuration file, the scheduler ignores its --kubeconfig.
+            file = self.folder / "scheduler.json"
+            file.write_text(json.dumps(configuration | {"clientConnection": {"kubeconfig": str(self.kubeconfig)}}))
+            flags.append(f"--config={file}")
+        self._start_client("kube-scheduler", *flags)
 
     def close(self) -> None:
         self.processes.close()

@@ -54,6 +54,12 @@ def _placed_while_c_was_down() -> list[Document]:
     ]
 
 
+def _from_argo(manifest: Document) -> Document:
+    name = manifest["metadata"]["name"]
+    manifest["metadata"]["annotations"] = {labels.ARGO_TRACKING: f"platform:apps/Deployment:platform/{name}"}
+    return manifest
+
+
 def _placed_with_all_zones_up() -> list[Document]:
     on_gpus: Document = {
         "nodeSelector": {"pool": "gpu"},
@@ -87,7 +93,8 @@ def _placed_with_all_zones_up() -> list[Document]:
         stateful_set("data", "redis", 3, rules=_stateful_rules("redis"), cpu="250m", memory="2Gi"),
         deployment("platform", "ingress", 3, rules=_sound("ingress"), cpu="500m"),
         deployment("platform", "mailer", 3, rules=by_tier, pod_labels={"tier": "worker"}),
-        deployment("platform", "exporter", 3, pod_labels={"tier": "worker"}),
+        _from_argo(deployment("platform", "exporter", 3, pod_labels={"tier": "worker"})),
+        *(stateful_set("data", f"ingester-zone-{zone}", 2, affinity=manifests.in_zones(zone)) for zone in ZONES),
         manifests.workload("DaemonSet", "platform", "log-agent", None, cpu="50m"),
         manifests.job("data", "nightly-backup"),
         deployment("ml", "inference", 3, rules=_sound("inference"), cpu="2", memory="8Gi", **on_gpus),

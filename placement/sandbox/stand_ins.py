@@ -86,7 +86,10 @@ class StandIns:
             return
         if "deletionTimestamp" in pod["metadata"]:
             self._plan(self._stop_pod, pod, float(annotations.get(STOP_DELAY, self.stop_delay)))
-        elif pod["status"]["phase"] == "Pending":
+        # The init container that Zonewise adds waits for this annotation.
+        elif pod["status"]["phase"] == "Pending" and (
+            labels.EXPOSE_ZONE not in annotations or labels.POD_ZONE in annotations
+        ):
             self._plan(self._start_pod, pod, float(annotations.get(START_DELAY, self.start_delay)))
 
     def _start_pod(self, pod: Document) -> None:

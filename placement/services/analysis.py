@@ -10,12 +10,13 @@ from django.db import connection
 from django.utils import timezone
 
 from placement import models
+from placement.engine import ownership
 from placement.engine.findings.assess import Assessment, assess, ordered
-from placement.engine.findings.of_policy import against_policy
 from placement.engine.objects import BATCH_KINDS, Key, Workload
 from placement.engine.state import ClusterState
 from placement.models import Cluster
 from placement.services import database
+from placement.services.governing import Decisions
 from placement.services.mirror import encode
 
 Health = models.Workload.Health
@@ -40,8 +41,10 @@ class Results:
     findings: dict[Key, list[dict[str, Any]]] = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
     gone: list[tuple[int]] = field(default_factory=list)
+    caught_up: list[int] = field(default_factory=list)
 
     def commit(self) -> None:
+        models.AppliedPolicy.objects.filter(pk__in=self.caught_up).update(awaited=False)
         database.upsert(models.Workload, ("cluster_id", "namespace", "name", "kind"), list(self.rows.values()))
         stored = models.Workload.objects.filter(cluster=self.cluster).order_by()
         ids = {Key(*key): pk for pk, *key in stored.values_list("pk", *Key._fields)} if self.rows else {}
@@ -58,8 +61,7 @@ def analyse(cluster: Cluster, state: ClusterState) -> Results:
         Key(*row[:3]): row[3:]
         for row in models.Workload.objects.filter(cluster=cluster).order_by().values_list(*columns)
     }
-    policies = {each.key: each for each in models.AppliedPolicy.objects.filter(cluster=cluster.name)}
-    busy = {each.key for each in models.Lock.objects.filter(cluster=cluster.name)}
+    decisions = Decisions.of(cluster.name)
     mutes: dict[Key, dict[str, str]] = {}
     for mute in models.Mute.objects.filter(cluster=cluster.name):
         mutes.setdefault(mute.key, {})[mute.code] = mute.reason
@@ -69,21 +71,22 @@ def analyse(cluster: Cluster, state: ClusterState) -> Results:
     now = connection.ops.adapt_datetimefield_value(timezone.now())
     for key, workload in state.snapshot.workloads.items():
         assessment = assess(state, workload)
-        policy = policies.get(key)
-        # A snapshot from before our patch, or from the middle of a job, would show drift that is none.
-        if (
-            policy
-            and key not in busy
-            and (workload.uid != policy.workload_uid or workload.generation >= policy.generation)
-        ):
-            drift = against_policy(assessment.constraints, policy.constraints, policy.dropped_fields)
+        drift, standing = decisions.judge(state, workload, assessment.constraints)
+        if drift:
             assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *drift]))
+        governance = {"standing": standing, "group": state.snapshot.groups.get(key)}
         muted = mutes.get(key, {})
-        digest = hashlib.blake2b(msgspec.json.encode([workload, assessment, muted]), digest_size=16).hexdigest()
+        digest = hashlib.blake2b(
+            msgspec.json.encode([workload, assessment, muted, governance]), digest_size=16
+        ).hexdigest()
         _, known_digest, *last_sample = stored.get(key, (None, None))
         if digest != known_digest:
             row, results.findings[key] = _rows(workload, assessment, muted)
-            results.rows[key] = row | {"cluster_id": cluster.name, "digest": digest}
+            results.rows[key] = (
+                row
+                | msgspec.to_builtins(governance | {"managers": ownership.managers(workload)})
+                | {"cluster_id": cluster.name, "digest": digest}
+            )
             if last_sample != [row[each] for each in _SAMPLED] and key.kind not in (
                 *BATCH_KINDS,
                 "Pod",
@@ -91,6 +94,7 @@ def analyse(cluster: Cluster, state: ClusterState) -> Results:
             ):
                 sample = {each: row[each] for each in (*Key._fields, *_SAMPLED)}
                 results.samples.append(sample | {"cluster": cluster.name, "at": now})
+    results.caught_up = decisions.caught_up
     return results
 
 

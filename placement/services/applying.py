@@ -7,10 +7,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from placement.engine import fields, harm, wording
-from placement.engine.objects import Workload
+from placement.engine.objects import ROLLOUT, Workload
 from placement.engine.rules import Document
 from placement.engine.state import ClusterState
 from placement.models import Change, Cluster, Job, Preview, Role, Step
+from placement.models import Workload as WorkloadRow
 from placement.services import audit, jobs, mirror, policies, previews, sync, workloads
 from placement.services.access import Actor
 from placement.services.connections import require_live
@@ -44,11 +45,34 @@ def start(
         raise refusal(preview)
     if previews.read_live(cluster, preview.key).workload.placement != preview.before:
         raise previews.conflict(preview.key, "the preview")
+    return create_job(actor, cluster, preview, force=force, rollback=rollback, deadline=deadline)
+
+
+@transaction.atomic
+def create_job(
+    actor: Actor, cluster: Cluster, preview: Preview, *, deadline: int | None = None, **options: object
+) -> Job:
+    _require_own_delivery(preview)
     usual = settings.GROWING_ROLLBACK_SECONDS if cluster.can_grow else settings.ROLLBACK_SECONDS
-    arguments = {"preview": preview.pk, "force": force, "rollback": rollback, "deadline": deadline or usual}
-    return jobs.create(
+    arguments = {"preview": preview.pk, "force": False, "rollback": True, "deadline": deadline or usual, **options}
+    job = jobs.create(
         actor, "undo" if preview.undoes_id else "apply", cluster.name, preview.key, arguments, exclusive=True
     )
+    # Holding the whole group keeps every other job away from its other zones.
+    group = WorkloadRow.objects.filter(cluster=cluster, **preview.key._asdict()).values_list("group", flat=True).first()
+    for name in group["members"] if group else ():
+        if (holder := jobs.lock(job, preview.key._replace(name=name))) != job:
+            raise Conflict(f"Job {holder.pk} is working on {name}, and a group is disrupted one zone at a time.")
+    return job
+
+
+def _require_own_delivery(preview: Preview) -> None:
+    policy = policies.stored(preview.cluster, preview.key)
+    if policy and policy.through_git:
+        raise Refused(
+            f"The policy of {preview.key} is delivered through Git, "
+            "so Zonewise never patches it. Forget the policy first."
+        )
 
 
 def run(handle: Run) -> Outcome:
@@ -64,6 +88,8 @@ def run(handle: Run) -> Outcome:
         return Outcome(Job.State.FAILED, patching.message, {})
     if not preview.restarts:
         return _outcome(handle, Job.State.SUCCEEDED, "Applied; no pod restarts.", preview)
+    if preview.kind == ROLLOUT:
+        return _outcome(handle, Job.State.SUCCEEDED, "Applied. Argo Rollouts takes the update from here.", preview)
     rollout = handle.step("rollout") or handle.begin("rollout", preview.key, "Following the rollout.")
     if rollout.state != Job.State.FAILED:
         followed = follow(handle, rollout, preview.workload_uid, change.after, patience)
@@ -72,16 +98,27 @@ def run(handle: Run) -> Outcome:
     return _roll_back(handle, change, preview, rollout.message, patience)
 
 
+def _default(preview: Preview) -> str:
+    return preview.batch.default if preview.batch else ""
+
+
 def _unchanged(handle: Run, preview: Preview) -> Outcome:
     snapshot = sync.fresh(handle.cluster)
     workload = workloads.in_snapshot(snapshot, preview.key)
     stated = preview.constraints, policies.applied_line(preview.cluster, workload)
     line = policies.resulting_line(ClusterState(snapshot), workload, *stated)
-    policies.remember(preview.cluster, workload, line, fields.dropped(preview.sent, preview.after))
+    policies.remember(
+        preview.cluster,
+        workload,
+        line,
+        dropped_fields=fields.dropped(preview.sent, preview.after),
+        default=_default(preview),
+    )
     return _outcome(handle, Job.State.SUCCEEDED, "Already in place: no patch, no rollout.", preview)
 
 
 def _intend(handle: Run, preview: Preview) -> Step:
+    _require_own_delivery(preview)
     snapshot = sync.fresh(handle.cluster)
     workload = workloads.in_snapshot(snapshot, preview.key)
     if workload.placement != preview.before:
@@ -100,6 +137,7 @@ def _intend(handle: Run, preview: Preview) -> Step:
             state=Change.State.INTENDED,
             before=preview.before,
             after=preview.after,
+            default=_default(preview),
             forced=bool(preview.refusals),
             workload_uid=preview.workload_uid,
             previous_policy=policies.applied_line(preview.cluster, workload),
@@ -137,7 +175,13 @@ def _patch(handle: Run, step: Step, change: Change, preview: Preview) -> None:
         change.save()
         if preview.undoes:
             Change.objects.filter(pk=preview.undoes.pk).update(state=Change.State.UNDONE)
-        policies.remember(preview.cluster, patched, line, fields.dropped(preview.sent, patched.placement))
+        policies.remember(
+            preview.cluster,
+            patched,
+            line,
+            dropped_fields=fields.dropped(preview.sent, patched.placement),
+            default=change.default,
+        )
         handle.end(step, Job.State.SUCCEEDED, f"Patched {preview.key}.")
 
 

@@ -1,6 +1,7 @@
 """Audit rows, and the diff in which a change is shown."""
 
 import difflib
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -23,8 +24,8 @@ def yaml_diff(before: Document, after: Document) -> str:
     return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:])
 
 
-def placement_diff(kind: str, before: Document, after: Document) -> str:
-    return yaml_diff(fields.as_manifest(kind, before), fields.as_manifest(kind, after))
+def placement_diff(kind: str, before: Document, after: Document, containers: Sequence[str] = ("(each)",)) -> str:
+    return yaml_diff(fields.shown(kind, before, containers), fields.shown(kind, after, containers))
 
 
 def diff_of(change: Change) -> str:

@@ -8,14 +8,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from placement.engine import syntax, wording
+from placement.engine import scheduler_config, syntax, wording
 from placement.engine.policy import PolicyError
+from placement.engine.rules import Document
 from placement.engine.snapshot import WITHOUT, Snapshot
 from placement.kube import errors as kube
 from placement.kube import saved
 from placement.kube.connection import Connection, Credentials, context_name
-from placement.models import Cluster, Job, Role, Schedule
-from placement.services import audit, mirror, sync
+from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
+from placement.services import audit, documents, mirror, sync
 from placement.services.access import Actor
 from placement.services.connections import translated_errors
 from placement.services.errors import Conflict, Invalid, NotFound
@@ -125,6 +126,20 @@ def missing_notes(cluster: Cluster) -> list[str]:
     ]
 
 
+def _scheduler_defaults(configuration: bytes) -> list[Document] | None:
+    """An empty file goes back to the scheduler's built-in defaults."""
+    found = documents.read(configuration, "scheduler_configuration")
+    try:
+        return scheduler_config.default_constraints(found[0]) if found else None
+    except PolicyError as error:
+        raise Invalid(str(error), "scheduler_configuration") from error
+
+
+def scheduler_configuration(cluster: Cluster) -> str:
+    known = cluster.scheduler_defaults
+    return "" if known is None else documents.write(scheduler_config.configuration_with(known))
+
+
 def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
     # Whoever may start a rebalance of the whole cluster may also stop one.
     actor.require(Role.OPERATOR if changes.keys() <= {"paused"} else Role.ADMIN, cluster.name)
@@ -137,6 +152,8 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
             )
         except PolicyError as error:
             raise Invalid(str(error), "declared_zones") from error
+    if "scheduler_configuration" in changes:
+        changes["scheduler_defaults"] = _scheduler_defaults(changes.pop("scheduler_configuration"))
     if changes.get("declared_zones") and not changes.get("can_grow", cluster.can_grow):
         raise Invalid("Zones without nodes can be declared only for a cluster that can grow.", "declared_zones")
     after = {name: value for name, value in changes.items() if getattr(cluster, name) != value}
@@ -154,8 +171,8 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
                 before=before,
                 after=after,
             )
-        if cluster.imported:
-            sync.fresh(cluster)
+        if after.keys() != {"paused"}:
+            sync.reanalyse(cluster)
     cluster.refresh_from_db()
     return cluster
 
@@ -168,4 +185,6 @@ def remove(actor: Actor, cluster: Cluster) -> None:
         raise Conflict(f"Job {job.pk} is still working on {cluster.name}. Wait for it, or cancel it.")
     audit.record(actor.name, "remove-cluster", cluster.name, audit.WHOLE_CLUSTER, f"Removed cluster {cluster.name}.")
     Schedule.objects.filter(cluster=cluster.name).delete()
+    # Whatever takes this name next must not be patched on the strength of a decision about another cluster.
+    DefaultPolicy.objects.filter(cluster=cluster.name).update(mode=DefaultPolicy.Mode.REPORT)
     cluster.delete()

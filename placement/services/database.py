@@ -48,7 +48,13 @@ def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str
     if unique:
         updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
         sql += f" ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
-    values = [[json.dumps(row[column]) if column in as_json else row[column] for column in columns] for row in rows]
+    values = [
+        [
+            json.dumps(row[column]) if column in as_json and row[column] is not None else row[column]
+            for column in columns
+        ]
+        for row in rows
+    ]
     with connection.cursor() as cursor:
         cursor.executemany(sql, values)
 

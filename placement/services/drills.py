@@ -42,3 +42,8 @@ def drill(
         if namespace in ("", loss.namespace) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
     ]
     return replace(result, workloads=shown, notes=engine.notes(state.snapshot, shown) + result.notes)
+
+
+def totals(result: engine.Drill) -> dict[str, int]:
+    columns = ("lost", "rescheduled", "pending", "goes_dark")
+    return {column: sum(getattr(loss, column) for loss in result.workloads) for column in columns}

@@ -23,8 +23,13 @@ class Exposure:
 
 def of(workloads: QuerySet[Workload]) -> Exposure:
     found = Exposure()
-    for kind, zones, pending in workloads.order_by().values_list("kind", "zones", "pending"):
+    applications: dict[object, tuple[str, Counter[str]]] = {}
+    for pk, kind, zones, pending, group in workloads.order_by().values_list("pk", "kind", "zones", "pending", "group"):
         found.pending += pending
+        applications.setdefault((group["namespace"], group["name"]) if group else pk, (kind, Counter()))[1].update(
+            zones
+        )
+    for kind, zones in applications.values():
         real = [zone for zone in zones if is_real_zone(zone)]
         if kind in (*BATCH_KINDS, *UNREPLACED_KINDS) or not zones or len(real) > 1:
             continue

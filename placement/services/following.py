@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from placement.engine import explain, replicas, wording
+from placement.engine import explain, labels, replicas, wording
 from placement.engine.fit import fit, unknowns
 from placement.engine.objects import STATEFUL_SET, Pod, Workload
 from placement.engine.rules import Document
@@ -94,7 +94,8 @@ def _release_forgotten_pods(run: Run, step: Step, snapshot: Snapshot, workload: 
 def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patience) -> Followed:
     last_progress, progressed_at = "", time.monotonic()
     while True:
-        snapshot = sync.fresh(run.cluster)
+        # Pods that are told their zone do not start until we do so, and there may be no server to poll.
+        snapshot = sync.fresh(run.cluster, maintain=labels.EXPOSE_ZONE in placement)
         workload = snapshot.workloads.get(step.key)
         if workload is None or workload.uid != uid:
             raise Conflict(f"{step.key} was deleted during its rollout.")

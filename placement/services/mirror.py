@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from placement import models
-from placement.engine import objects
-from placement.engine.snapshot import WITHOUT, Name, Snapshot
+from placement.engine import objects, rules
+from placement.engine.groups import Group
+from placement.engine.snapshot import KINDS, Name, Snapshot
 from placement.models import Cluster
 from placement.models.mirror import Mirrored
 from placement.services import database
@@ -38,12 +39,15 @@ def encode(value: object) -> str:
 
 
 def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
+    defaults = cluster.scheduler_defaults
     minor = re.match(r"v?1\.(\d+)", cluster.version)
     wanted: dict[str, Any] = {
         "missing": frozenset(cluster.missing_kinds),
         "minor_version": int(minor[1]) if minor else None,
         "can_grow": cluster.can_grow,
         "declared_zones": tuple(cluster.declared_zones),
+        "declared_groups": msgspec.convert(cluster.declared_groups, tuple[Group, ...]),
+        "default_spread": None if defaults is None else tuple(map(rules.spread_from_manifest, defaults)),
     }
     unchanged = all(getattr(snapshot, name) == value for name, value in wanted.items())
     return snapshot if unchanged else replace(snapshot, **wanted)
@@ -80,12 +84,13 @@ def _read(cluster: Cluster) -> Snapshot:
         pods={(pod.namespace, pod.name): pod for pod in pods},
         deployments=values(models.Workload, objects.Workload, kind=objects.DEPLOYMENT, editable=True),
         stateful_sets=values(models.Workload, objects.Workload, kind=objects.STATEFUL_SET, editable=True),
+        rollouts=values(models.Workload, objects.Workload, kind=objects.ROLLOUT, editable=True),
         **kinds,
     )
 
 
 def differs(before: Snapshot, after: Snapshot) -> bool:
-    return any(getattr(before, field) != getattr(after, field) for field in WITHOUT)
+    return any(getattr(before, field) != getattr(after, field) for field in KINDS)
 
 
 @dataclass

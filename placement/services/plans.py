@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 from django.db import transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from placement.engine import syntax
 from placement.engine.objects import Key, Workload
 from placement.engine.policy import PolicyError
+from placement.engine.rebalance import drain
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards, Obstacle
 from placement.engine.snapshot import Snapshot
@@ -80,7 +82,9 @@ def clear_backoffs(actor: Actor, cluster: str, scope: Key) -> None:
         each.delete()
 
 
-def make(actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None) -> Plan:
+def make(
+    actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
+) -> Plan:
     """From the mirror as it stands; the job checks every move again on fresh data."""
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
     workloads.check_namespace(actor, cluster, scope.namespace)
@@ -88,6 +92,9 @@ def make(actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | 
     if cluster.synced_at is None:
         raise Refused(f"There is nothing to plan from. {cluster.stale_reason}")
     chosen = in_scope(snapshot, scope)
+    if drained_zone:
+        chosen = [each for each in chosen if drained_zone in snapshot.distribution(snapshot.pods_of(each.key))]
+        snapshot = drain.cordoned(snapshot, drained_zone)
     result = planner.plan(
         ClusterState(snapshot),
         chosen,
@@ -95,12 +102,16 @@ def make(actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | 
         now=time.time(),
         moves_in_last_hour=moves_in_last_hour(cluster.name),
         held=held(cluster.name, job),
+        drained_zone=drained_zone,
     )
+    if drained_zone:
+        result.skipped[:] = [replace(each, reason=drain.with_fix(each.code, each.reason)) for each in result.skipped]
     subject = chosen[0].key if scope.name else scope
     return Plan.objects.create(
         cluster=cluster.name,
         **subject._asdict(),
         actor=actor.name,
+        drained_zone=drained_zone,
         guards=msgspec.to_builtins(guards),
         **msgspec.to_builtins(result),
     )
@@ -109,14 +120,16 @@ def make(actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | 
 @transaction.atomic
 def start(actor: Actor, plan: Plan, *, reviewed: bool = True) -> Job:
     """A reviewed plan never evicts more of a workload's pods than it showed. Any other goes on while that helps."""
-    actor.require(Role.OPERATOR, plan.cluster, plan.namespace)
+    actor.require(Role.ADMIN if plan.drained_zone else Role.OPERATOR, plan.cluster, plan.namespace)
     cluster = Cluster.objects.filter(name=plan.cluster).first()
     if cluster is None:
         raise Conflict(f"Cluster {plan.cluster} has been removed.")
     require_live(cluster)
     if cluster.paused:
         raise Refused(f"{PAUSED} Resume it first.")
-    job = jobs.create(actor, "rebalance", plan.cluster, plan.key, {"reviewed": reviewed})
+    job = jobs.create(
+        actor, "drain" if plan.drained_zone else "rebalance", plan.cluster, plan.key, {"reviewed": reviewed}
+    )
     waiting = Plan.objects.filter(pk=plan.pk).exclude(state__in=[Plan.State.STARTED, Plan.State.SUPERSEDED])
     if not waiting.update(state=Plan.State.STARTED, job=job):
         raise Conflict(f"Plan {plan.pk} has been started already, or a newer one has taken its place.")

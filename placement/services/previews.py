@@ -17,7 +17,7 @@ from placement.models import Change, Cluster, Preview, Role
 from placement.services import audit, mirror, sync, workloads
 from placement.services.access import Actor
 from placement.services.connections import connected, require_live
-from placement.services.errors import Conflict, Invalid, NotFound, Refused
+from placement.services.errors import ClusterError, Conflict, Invalid, NotFound, Refused
 
 _ATTEMPTS = 10
 
@@ -39,9 +39,7 @@ def parse(constraints: str) -> Policy:
 def _editable(snapshot: Snapshot, key: Key) -> Workload:
     workload = workloads.in_snapshot(snapshot, key)
     if not workload.editable:
-        raise Refused(
-            f"Only Deployments and StatefulSets can be edited. Change the placement in the {workload.kind} itself."
-        )
+        raise Refused(f"This {workload.kind} cannot be edited here. Change the placement where its pod template is.")
     return workload
 
 
@@ -74,8 +72,8 @@ def send(cluster: Cluster, workload: Workload, before: Document, sent: Document,
             raise conflict(workload.key, "the preview")
         with connected(cluster) as connection:
             try:
-                body = fields.merge_patch(workload.kind, before, sent)
-                return write.patch_workload(connection, live, body, dry_run=dry_run).workload
+                body, strategic = fields.patch(workload.kind, before, sent, live.workload.containers)
+                return write.patch_workload(connection, live, body, dry_run=dry_run, strategic=strategic).workload
             except kube.Conflict:
                 # Status updates move the resourceVersion too. The placement decides whether to go on.
                 continue
@@ -84,8 +82,18 @@ def send(cluster: Cluster, workload: Workload, before: Document, sent: Document,
 
 def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Preview:
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
+    parse(constraints)
+    preview = previewed(actor, cluster, ClusterState(_current(cluster, key)), key, constraints)
+    # The mirror may be a poll behind. The job checks an edit again before it patches; a refusal is checked here.
+    if preview.refusals and not cluster.imported:
+        preview = previewed(actor, cluster, ClusterState(sync.fresh(cluster)), key, constraints)
+    preview.save()
+    return preview
+
+
+def previewed(actor: Actor, cluster: Cluster, state: ClusterState, key: Key, constraints: str) -> Preview:
+    """Not saved."""
     policy = parse(constraints)
-    state = ClusterState(_current(cluster, key))
     workload = _editable(state.snapshot, key)
     try:
         placement, notices = edit(state, workload, policy)
@@ -93,7 +101,6 @@ def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> 
         raise Invalid(str(error), error.key) from error
     preview = _preview(actor, cluster, state, workload, placement, policy, [*line.notices(constraints), *notices])
     preview.constraints = line.format_line(policy)
-    preview.save()
     return preview
 
 
@@ -120,6 +127,17 @@ def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
     return preview
 
 
+def _dry_run(cluster: Cluster, workload: Workload, sent: Document, notices: list[str]) -> Workload:
+    """Read-only credentials still get a simulation and the patch for Git, which is all that they are for."""
+    try:
+        return send(cluster, workload, workload.placement, sent, dry_run=True)
+    except ClusterError as error:
+        if not isinstance(error.__cause__, kube.Forbidden) or not str(error).startswith("Missing permission"):
+            raise
+        notices.append(f"Simulated without a dry run, and it cannot be applied from here. {error}")
+        return fields.with_placement(workload, sent)
+
+
 def _preview(
     actor: Actor,
     cluster: Cluster,
@@ -133,34 +151,25 @@ def _preview(
     if cluster.imported or sent == before:
         edited = fields.with_placement(workload, sent)
     else:
-        edited = send(cluster, workload, before, sent, dry_run=True)
+        edited = _dry_run(cluster, workload, sent, notices)
     judgement = harm.judge(state, workload, edited, policy)
     warnings = [
         Problem("unsupported-field", unsupported_field(name)) for name in fields.dropped(sent, edited.placement)
     ]
     warnings += judgement.warnings + [Problem("notice", each) for each in notices]
-    refusals = judgement.refusals
-    if workload.owner and edited.placement != before:
-        owner = f"{workload.owner.kind} {workload.owner.name}"
-        refusals = [
-            Problem(
-                "operator-owned",
-                f"{owner} owns this workload and would undo the patch. Set the placement there.",
-            ),
-            *refusals,
-        ]
     return Preview(
         cluster=cluster.name,
         **workload.key._asdict(),
         actor=actor.name,
         workload_uid=workload.uid,
+        containers=list(workload.containers),
         before=before,
         sent=sent,
         after=edited.placement,
-        diff=audit.placement_diff(workload.kind, before, edited.placement),
+        diff=audit.placement_diff(workload.kind, before, edited.placement, workload.containers),
         restarts=fields.restarts_pods(before, edited.placement),
         rollout=msgspec.to_builtins(judgement.rollout),
-        refusals=msgspec.to_builtins(refusals),
+        refusals=msgspec.to_builtins(judgement.refusals),
         warnings=msgspec.to_builtins(warnings),
         ways_out=msgspec.to_builtins(judgement.ways_out),
     )

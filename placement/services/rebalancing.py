@@ -6,7 +6,7 @@ from collections import Counter, deque
 import msgspec
 from django.conf import settings
 
-from placement.engine import wording
+from placement.engine import wording, zone_info
 from placement.engine.objects import Key
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Obstacle, Spent
@@ -70,6 +70,9 @@ class _Rebalance:
         progressed_at = time.monotonic()
         while self.flights or (self.queue and not self.halted):
             snapshot = sync.fresh(self.handle.cluster)
+            # Pods that are told their zone do not start until we do so, and there may be no server to poll.
+            if any(zone_info.missing_annotations(snapshot)):
+                snapshot = sync.fresh(self.handle.cluster, maintain=True)
             landed = [flight for flight in self.flights if flight.advance(snapshot)]
             for flight in landed:
                 self.flights.remove(flight)
@@ -147,7 +150,7 @@ class _Rebalance:
         workload = state.snapshot.workloads.get(key)
         if workload is None:
             return Obstacle("changed", "The workload no longer exists.")
-        mover = planner.mover_for(state, workload, self.guards, spent, time.time(), held)
+        mover = planner.mover_for(state, workload, self.guards, spent, time.time(), held, self.plan.drained_zone)
         if not isinstance(mover, Mover):
             return mover
         options = mover.best_moves(most=1)
@@ -170,7 +173,7 @@ class _Rebalance:
             parts.append(
                 blocked[0].message
                 if len(blocked) == 1
-                else f"{len(blocked)} workloads could not be brought within their rules."
+                else f"{len(blocked)} workloads have pods that could not be moved."
             )
         result = {
             "moved": moved,

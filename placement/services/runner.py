@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from placement.engine.objects import Key
 from placement.models import Change, Cluster, Job
-from placement.services import applying, jobs, leases, rebalancing, sync
+from placement.services import applying, batches, draining, jobs, leases, rebalancing, sync
 from placement.services.errors import ClusterDown, NotFound, ServiceError
 from placement.services.jobs import Outcome, Run
 from placement.services.leases import Lease, LeaseLost
@@ -22,7 +22,10 @@ Report = Callable[[str], None]
 _HANDLERS: dict[str, Callable[[Run], Outcome]] = {
     "apply": applying.run,
     "undo": applying.run,
+    "bulk-apply": lambda handle: batches.run(handle, run),
     "rebalance": rebalancing.run,
+    "drain": draining.run_drain,
+    "restore": draining.run_restore,
 }
 # Two rebalances of one cluster would each count on the same free room, so they take turns at this lock.
 _REBALANCE_TURN = Key("", "rebalance", "")
@@ -52,7 +55,7 @@ def run(job_id: int, report: Report = _quietly) -> None:
 def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
     if job.cancel_requested and not job.steps.exists():
         return Outcome(Job.State.CANCELLED, "Cancelled before it changed anything.", {})
-    if job.action == "rebalance" and (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
+    if job.action in ("rebalance", "drain", "restore") and (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
         lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
         return None
     if job.claims >= _MOST_CLAIMS:

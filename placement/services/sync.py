@@ -11,7 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from placement.engine.snapshot import WITHOUT, Snapshot
+from placement.engine.snapshot import KINDS, Snapshot
 from placement.engine.state import ClusterState
 from placement.kube import read
 from placement.models import Cluster, Role
@@ -78,6 +78,19 @@ def request_analysis(name: str) -> None:
     Cluster.objects.filter(name=name).update(analysis_due=True)
 
 
+def reanalyse(cluster: Cluster) -> None:
+    """At once and without reading the cluster. If a slow sync is in the way, the next one does it."""
+    request_analysis(cluster.name)
+    for _ in range(30):
+        cluster.refresh_from_db()
+        if lease := Lease.take(cluster):
+            with lease:
+                snapshot = mirror.load(cluster)
+                store(cluster, lease, snapshot, snapshot)
+            return
+        time.sleep(0.1)
+
+
 def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Snapshot:
     cluster.refresh_from_db()
     if cluster.imported:
@@ -86,7 +99,7 @@ def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Sna
     started = timezone.now()
     try:
         with connected(cluster) as connection, ThreadPoolExecutor(1) as pool:
-            facts = {"uid": connection.identity(), "version": connection.version()[:100]}
+            facts = {"uid": connection.identity(), "version": connection.version()[:100], "error": ""}
             # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
             relist = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
             reading = pool.submit(read.read_all, connection, cluster.resource_versions, relist)
@@ -127,17 +140,17 @@ def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **f
     for name, value in facts.items():
         setattr(cluster, name, value)
     if not (requested or upgraded or not cluster.revision or mirror.differs(before, after)):
-        lease.update(error="", **facts)
+        lease.update(**facts)
         return mirror.with_settings(before, cluster)
     try:
         after = mirror.with_settings(after, cluster)
         state = ClusterState(after)
         writes = [*mirror.object_writes(cluster, before, after), *capacity.writes(cluster, state)]
         results = analysis.analyse(cluster, state)
-        cluster.revision, cluster.error = uuid.uuid4().hex, ""
-        cluster.sizes = {field: len(getattr(after, field)) for field in WITHOUT}
+        cluster.revision = uuid.uuid4().hex
+        cluster.sizes = {field: len(getattr(after, field)) for field in KINDS}
         with transaction.atomic():
-            lease.update(error="", revision=cluster.revision, sizes=cluster.sizes, **facts)
+            lease.update(revision=cluster.revision, sizes=cluster.sizes, **facts)
             for each in writes:
                 each.commit()
             results.commit()

@@ -1,7 +1,8 @@
-"""What polls put right in a cluster: deletion costs, and replica counts that a crashed surge left raised."""
+"""What polls put right in a cluster: pods' zones and deletion costs, and counts that a crashed surge left raised."""
 
 import logging
 
+from placement.engine import zone_info
 from placement.engine.rebalance import ranking
 from placement.engine.snapshot import Snapshot
 from placement.kube import write
@@ -14,6 +15,14 @@ logger = logging.getLogger(__name__)
 
 
 def maintain(cluster: Cluster, snapshot: Snapshot) -> None:
+    for pod, zone in zone_info.missing_annotations(snapshot):
+        try:
+            with connected(cluster) as connection:
+                write.annotate_pod(connection, pod, zone)
+        except ClusterError as error:
+            logger.warning("Could not tell %s/%s in %s its zone: %s", pod.namespace, pod.name, cluster.name, error)
+            if isinstance(error, ClusterDown):
+                return
     for workload in snapshot.deployments.values():
         try:
             if (

@@ -61,6 +61,9 @@ def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
                 "pending": row.pending,
                 "health": row.get_health_display(),
                 "constraints": row.constraints,
+                "managers": row.managers,
+                "group": row.group,
+                "default": row.standing,
                 "verdicts": row.verdicts,
                 "findings": [_described(each) for each in findings.get(row.pk, []) if not each.muted_reason],
                 "muted": [

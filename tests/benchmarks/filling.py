@@ -23,10 +23,9 @@ def _put(manifest):
 
 
 def fill(sandbox, objects):
-    flags = sandbox.control_plane.processes.running["etcd"].args
-    url = next(flag.partition("=")[2] for flag in flags if flag.startswith("--listen-client-urls"))
+
     last = {}
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)) as etcd:
+    with closing(http.client.HTTPConnection(urlsplit(sandbox.control_plane.etcd_url).netloc, timeout=120)) as etcd:
         while batch := list(islice(objects, _BATCH)):
             etcd.request("POST", "/v3/kv/txn", msgspec.json.encode({"success": list(map(_put, batch))}))
             reply = etcd.getresponse()

@@ -1,6 +1,7 @@
 """An operator in a real browser, on `zonewise serve` and the sandbox."""
 
 import json
+import shlex
 
 from playwright.sync_api import expect
 
@@ -141,3 +142,46 @@ def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(p
     expect(page.get_by_text("Reason: Staging only")).to_be_visible()
     follow(page, "REST API")
     expect(page.get_by_text("/api/v1/workloads/", exact=True)).to_be_visible()
+
+
+def test_fetch_a_git_patch_for_a_managed_workload(world, zonewise, page):
+    world.nodes()
+    manifest = m.deployment(world.ns, "web", 2)
+    manifest["metadata"]["labels"]["argocd.argoproj.io/instance"] = "shop"
+    key = world.run(manifest)
+    open_dashboard(page, zonewise)
+    follow(page, "web")
+    follow(page, "Even")
+    press(page, "Preview")
+    expect(page.get_by_text("It is managed by Argo CD (shop)")).to_be_visible()
+    expect(page.locator("#kustomize")).to_contain_text("DoNotSchedule")
+    command = page.locator("#kubectl").inner_text()
+    press(page, "Deliver through Git")
+    expect(page.get_by_text("the cluster has not caught up")).to_be_visible()
+    assert world.get(key)["metadata"]["generation"] == 1
+    world.kubectl(*shlex.split(command)[1:])
+    expect(page.locator(".badge", has_text="caught up")).to_be_visible()
+
+
+def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page):
+    world.nodes()
+    key = world.deploy("web", 3)
+    open_dashboard(page, zonewise)
+    follow(page, "Policies")
+    follow(page, "New default")
+    page.get_by_label("Name", exact=True).fill("fleet")
+    page.get_by_label("Constraint line").fill("spread=hard")
+    press(page, "Save")
+    press(page, "Preview it on every due workload")
+    press(page, "Apply and restart 3 pods")
+    expect(page.locator("#outcome")).to_contain_text("Applied fleet to 1 of 1 workload")
+
+    follow(page, "Drain a zone")
+    press(page, "Plan a drain of c")
+    expect(page.get_by_text("If c went down undrained")).to_be_visible()
+    press(page, "Cordon c: evict 1 pod")
+    expect(page.locator("#outcome")).to_contain_text("0 pods left in c")
+    assert "c" not in world.zones(key)
+    follow(page, "Drain a zone")
+    press(page, "Restore c")
+    expect(page.locator("#outcome")).to_contain_text("offers 1 move")

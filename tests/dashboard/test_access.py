@@ -10,7 +10,7 @@ from placement import models
 from placement.engine.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.models import Role
-from placement.services import jobs, mutes, plans, previews, tokens
+from placement.services import defaults, jobs, mutes, plans, previews, tokens
 
 KEYS = Key("vault", "Deployment", "keys")
 OPEN_TO_ALL = {"sign-in", "sign-in-link", "alive", "ready"}
@@ -31,7 +31,12 @@ def routes(imported, admin):
         "mute": mutes.mute(admin, workload, "no-spread", "the vault's own reason"),
         "backoff": models.Backoff.objects.create(**keyed, failures=1, until=timezone.now(), reason="vault"),
         "schedule": models.Schedule.objects.create(name="vault", cluster="prod", namespace="vault", cron="0 3 * * *"),
-        "finding": workload.findings.first(),
+        "default": defaults.save(
+            admin, models.DefaultPolicy(), name="vault", namespace="vault", constraints="spread=soft"
+        ),
+        "batch": models.Batch.objects.create(cluster="prod", namespace="vault", default="vault"),
+        "policy": models.AppliedPolicy.objects.create(**keyed, constraints="zones=all", generation=0),
+        "finding": models.Workload.objects.get(name="keys").findings.first(),
         "change": models.Change.objects.filter(**keyed).first(),
         "sample": models.Sample.objects.filter(**keyed).first(),
         "pod": models.Pod.objects.filter(namespace="vault").first(),
@@ -61,6 +66,9 @@ def snapshot_of_records():
             models.Backoff,
             models.Schedule,
             models.Cluster,
+            models.DefaultPolicy,
+            models.AppliedPolicy,
+            models.Batch,
         )
     ]
 
@@ -69,6 +77,8 @@ def try_every_write(client, routes):
     body = {
         "constraints": "zones=a",
         "code": "no-spread",
+        "zone": "a",
+        "git": "",
         "reason": "x",
         "namespace": "vault",
         "name": "x",
@@ -81,6 +91,9 @@ def try_every_write(client, routes):
         {},
         {"constraints": "zones=a"},
         {"paused": True},
+        {"zone": "a"},
+        {"name": "x", "constraints": "spread=soft"},
+        {"name": "x", "namespace": "vault", "members": []},
         {"namespace": "vault"},
         {"name": "x", "cron": "0 3 * * *"},
     ]

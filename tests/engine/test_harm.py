@@ -115,3 +115,10 @@ def test_new_pods_are_as_large_as_admission_made_the_running_ones():
     for pod in objects[2:]:
         pod["spec"]["containers"].append(m.template("sidecar", cpu="500m")["spec"]["containers"][0])
     assert "600m cpu" in judged(state_of(*nodes("ab", 1, cpu="1"), *objects), "spread=hard").refusals[0].message
+
+
+@pytest.mark.parametrize(("mode", "warnings"), [("ReadWriteOnce", ["single-node-volume"]), ("ReadWriteMany", [])])
+def test_a_volume_that_one_node_at_a_time_can_mount_is_a_warning(mode, warnings):
+    storage = m.claim("shop", "data", volumeName="pv", accessModes=[mode]), m.volume("pv", None)
+    web = deployment("a1 a1", volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}])
+    assert codes(judged(state_of(*nodes(), *storage, *web), "spread=soft").warnings) == warnings

@@ -77,7 +77,7 @@ VALUES = {
     "hosts": st.sampled_from(["hard", "soft", "anti-affinity", "off"]), "host_skew": st.integers(1, 9),
     "zone_anti_affinity": st.sampled_from(["keep", "remove"]), "max_unavailable": st.sampled_from([0, 3, "0%", "25%"]),
     "scale_down": st.sampled_from(["even", "default"]), "node_tags": selectors, "pod_tags": terms,
-    "anti_pod_tags": terms,
+    "anti_pod_tags": terms, "expose_zone": st.sampled_from(["on", "off"]), "expose_zone_image": st.just("sh:1"),
 }  # fmt: skip
 
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from placement import models
 from placement.engine import labels
-from placement.engine.snapshot import WITHOUT
+from placement.engine.snapshot import KINDS
 from placement.kube import read
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
@@ -25,7 +25,7 @@ def assert_mirror_equals_a_fresh_list(world, cluster):
     mirror._remembered.clear()
     stored = mirror.load(cluster)
     listed = read.read_all(world.api.connection, {})
-    for field in WITHOUT:
+    for field in KINDS:
         assert getattr(stored, field) == listed[field].objects
 
 
@@ -159,8 +159,9 @@ def test_a_missing_permission_is_named(world, transactional_db, admin):
     key = world.deploy("web", 2)
     cluster = clusters.add(admin, "read-only", str(plane.write_kubeconfig(plane.folder / name, token)))
     assert mirrored(cluster, key).replicas == 2
-    with pytest.raises(ClusterError, match="Missing permission to patch deployments"):
-        apply(admin, cluster, key, "zones=a,b")
+    job = apply(admin, cluster, key, "zones=a,b")
+    assert (job.state, "Missing permission to patch deployments" in job.message) == ("failed", True)
+    assert "Missing permission to patch deployments" in models.Preview.objects.get().warnings[0]["message"]
     world.api.patch(
         "ClusterRole", "", name, {"rules": [{**rule, "apiGroups": ["", "apps", "batch", "policy", "autoscaling"]}]}
     )

@@ -1,12 +1,9 @@
-import sys
 from argparse import ArgumentParser, BooleanOptionalAction
-from pathlib import Path
 
 from dashboard.api.clusters import ClusterSerializer
 from dashboard.management import base
 from placement.models import Cluster
-from placement.services import clusters
-from placement.services.errors import Invalid
+from placement.services import clusters, documents
 
 
 class Command(base.Command):
@@ -32,6 +29,9 @@ class Command(base.Command):
         change.add_argument(
             "--declared-zones", type=base.comma_separated, metavar="A,B", help="zones with no nodes yet"
         )
+        change.add_argument(
+            "--scheduler-config", metavar="FILE", help="its KubeSchedulerConfiguration; empty for the built-in"
+        )
         change.add_argument("--paused", action=BooleanOptionalAction, help="stop all rebalancing")
 
     def run(self) -> None:
@@ -43,12 +43,16 @@ class Command(base.Command):
                     "Added",
                 )
             case "import":
-                cluster, notes = clusters.import_saved(actor, options["name"], self._read(options["file"]))
+                cluster, notes = clusters.import_saved(
+                    actor, options["name"], base.read_file(options["file"], clusters.largest_import())
+                )
                 for note in notes:
                     self.progress(note)
                 self._show(cluster, "Imported")
             case "set":
                 changes = {name: options[name] for name in clusters.SETTINGS if options[name] is not None}
+                if options["scheduler_config"]:
+                    changes["scheduler_configuration"] = base.read_file(options["scheduler_config"], documents.LARGEST)
                 self._show(clusters.configure(actor, clusters.find(actor, options["name"]), **changes), "Configured")
             case "remove":
                 cluster = clusters.find(actor, options["name"])
@@ -57,18 +61,8 @@ class Command(base.Command):
             case _:
                 self._list()
 
-    def _read(self, file: str) -> bytes:
-        try:
-            with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
-                return source.read(clusters.largest_import() + 1)
-        except OSError as error:
-            raise Invalid(f"Cannot read {file}: {error.strerror}.") from error
-
     def _show(self, cluster: Cluster, verb: str) -> None:
-        if self.wants_json:
-            self.print_json(ClusterSerializer(cluster).data)
-        else:
-            self.say(f"{verb} cluster {cluster.name}.")
+        self.result(ClusterSerializer(cluster).data, f"{verb} cluster {cluster.name}.")
 
     def _list(self) -> None:
         found = self.actor.visible(Cluster)

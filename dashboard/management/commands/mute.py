@@ -23,7 +23,5 @@ class Command(base.Command):
             mutes.unmute(self.actor, cluster.name, key, code)
         else:
             mutes.mute(self.actor, workload, code, self.options["reason"])
-        if self.wants_json:
-            self.print_json({**workload.identity, "code": code, "muted": not self.options["off"]})
-        else:
-            self.say(f"{'Unmuted' if self.options['off'] else 'Muted'} {code} for {key}.")
+        verb = "Unmuted" if self.options["off"] else "Muted"
+        self.result({**workload.identity, "code": code, "muted": not self.options["off"]}, f"{verb} {code} for {key}.")

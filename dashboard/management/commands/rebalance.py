@@ -25,6 +25,9 @@ class Command(base.Command):
         parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
         parser.add_argument("--retry", action="store_true", help="first clear the back-offs left by failed moves")
         base.add_cluster(parser)
+        self.add_guards(parser)
+
+    def add_guards(self, parser: ArgumentParser) -> None:
         guards = parser.add_argument_group("guards")
         for name, explanation in GUARD_HELP.items():
             default = getattr(Guards(), name)
@@ -42,18 +45,21 @@ class Command(base.Command):
             self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", base.BAD_USAGE)
         return Key(namespace or "default", *workload) if workload else Key(namespace, "", "")
 
-    def _guards(self) -> Guards:
+    def guards(self) -> Guards:
         try:
             return plans.read_guards({name: self.options[name] for name in GUARD_HELP})
         except Invalid as error:
             self.fail(str(error), base.BAD_USAGE)
 
     def run(self) -> None:
-        scope, guards = self._scope(), self._guards()
+        scope, guards = self._scope(), self.guards()
         cluster = self.fresh_cluster()
         if self.options["retry"] and not self.options["dry_run"]:
             plans.clear_backoffs(self.actor, cluster.name, scope)
-        plan = plans.make(self.actor, cluster, scope, guards)
+        self.present(plans.make(self.actor, cluster, scope, guards))
+
+    def present(self, plan: Plan) -> None:
+        """Shows the plan and, unless this is a dry run, carries it out."""
         if not self.wants_json:
             self._show_moves(plan)
         job = None if self.options["dry_run"] else self._carry_out(plan)
@@ -63,7 +69,11 @@ class Command(base.Command):
             self.print_json({**PlanSerializer(plan).data, "skipped": skipped, "job": described})
         else:
             for each in skipped:
-                if (scope.name and not plan.moves) or each["code"] not in NOTHING_TO_DO:
+                if (
+                    (plan.name and not plan.moves)
+                    or (plan.drained_zone and each["code"] == "never-moves")
+                    or each["code"] not in NOTHING_TO_DO
+                ):
                     self.say(f"{Key(each['namespace'], each['kind'], each['name'])}: {each['code']}: {each['reason']}")
         if job:
             self.conclude(job)

@@ -19,7 +19,5 @@ class Command(base.Command):
             "workloads": len(snapshot.workloads),
             "pods": len(snapshot.pods),
         }
-        if self.wants_json:
-            self.print_json({"cluster": cluster.name, **counts})
-        else:
-            self.say(f"{cluster.name}: " + ", ".join(f"{count} {noun}" for noun, count in counts.items()))
+        summary = ", ".join(f"{count} {noun}" for noun, count in counts.items())
+        self.result({"cluster": cluster.name, **counts}, f"{cluster.name}: {summary}")

@@ -45,10 +45,7 @@ class Command(base.Command):
                 self._list()
 
     def _print(self, name: str, value: str) -> None:
-        if self.wants_json:
-            self.print_json({name: value})
-        else:
-            self.say(value)
+        self.result({name: value}, value)
 
     def _list(self) -> None:
         found = Token.objects.filter(purpose=Token.Purpose.API).select_related("user")

@@ -153,7 +153,7 @@ def _rule_met(subject: Subject) -> Verdict:
 
 
 def _survives(subject: Subject) -> Verdict:
-    ready = subject.state.snapshot.distribution(pod for pod in subject.bound if pod.ready)
+    ready = subject.state.snapshot.distribution(pod for pod in subject.together if pod.ready)
     real = {zone: pods for zone, pods in ready.items() if is_real_zone(zone)}
     if len(real) > 1:
         worst = max(real, key=real.__getitem__)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from placement.engine import explain, labels, present, replicas, rollout, wording
+from placement.engine import explain, labels, present, replicas, rollout, spread, wording
 from placement.engine.explain import Fix
 from placement.engine.findings.subject import Finding, Subject
 from placement.engine.fit import escapes, fit
@@ -17,7 +17,9 @@ def _restart_kind(subject: Subject, pod: Pod) -> object:
     if pod.claims or any(not term.weight and not term.anti for term in rules.pod_terms):
         return pod.name
     node = subject.state.snapshot.nodes.get(("", pod.node))
-    domains = tuple(node.labels.get(rule.key) for rule in rules.spread if rule.hard) if node else None
+    domains = (
+        tuple(node.labels.get(rule.key) for rule in spread.rules_of(subject.state, pod) if rule.hard) if node else None
+    )
     return pod.controller, pod.labels.get(labels.REVISION_HASH), domains
 
 

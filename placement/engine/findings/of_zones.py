@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from placement.engine import budgets, labels, present, volumes, wording
+from placement.engine import budgets, labels, present, spread, volumes, wording
 from placement.engine.explain import Fix
 from placement.engine.findings.subject import Finding, Subject
 from placement.engine.objects import StorageClass
@@ -18,17 +18,21 @@ def _open_zones(subject: Subject) -> list[str]:
 
 
 def single_zone(subject: Subject) -> Iterator[Finding]:
-    real = [zone for zone in subject.distribution if is_real_zone(zone)]
-    if len(real) > 1 or len(subject.bound) < 2:
+    distribution = subject.state.snapshot.distribution(subject.together)
+    real = [zone for zone in distribution if is_real_zone(zone)]
+    if len(real) > 1 or len(subject.together) < 2:
         return
     cluster_zones = [zone for zone in subject.state.index.zones if is_real_zone(zone)]
-    outside = len(subject.bound) - sum(subject.distribution[zone] for zone in real)
+    outside = len(subject.together) - sum(distribution[zone] for zone in real)
     if not real:
         message = f"All {outside} pods are on nodes in no availability zone, so one failure may take them all."
     elif outside:
         message = f"{real[0]} is the only zone with pods; {outside} more are on nodes in no availability zone."
     else:
-        message = f"All {len(subject.bound)} pods are in {real[0]}. If it fails, none is left."
+        message = (
+            f"All {len(subject.together)} pods{' of the group' if subject.siblings else ''} are in {real[0]}. "
+            "If it fails, none is left."
+        )
     fixes: tuple[Fix, ...] = (_EVEN, _BEST_EFFORT)
     if len(cluster_zones) < 2:
         message += " The cluster has no nodes in another zone." if real else ""
@@ -44,7 +48,9 @@ def single_zone(subject: Subject) -> Iterator[Finding]:
 
 
 def missing_zone_rule(subject: Subject) -> Iterator[Finding]:
-    if subject.zone_rule or present.self_repelling_terms(subject.pod, labels.ZONE_KEYS):
+    if subject.siblings or subject.zone_rule or present.self_repelling_terms(subject.pod, labels.ZONE_KEYS):
+        return
+    if any(rule.key in labels.ZONE_KEYS and rule.hard for rule in spread.rules_of(subject.state, subject.pod)):
         return
     counts = [subject.distribution.get(zone, 0) for zone in _open_zones(subject)]
     uneven = len(counts) > 1 and max(counts) - min(counts) > 1 and not subject.rolling

@@ -42,6 +42,9 @@ class Subject:
         self.rules = self.pod.spec.rules
         self.zone_rule = present.zone_rule(self.state, self.workload, self.rules)
         self.open_nodes = self.state.index.open_to(self.pod.spec)
+        self.siblings = snapshot.siblings(self.workload.key)
+        # What a zone's loss is judged on: a group stands or falls as one.
+        self.together = self.bound + [pod for each in self.siblings for pod in snapshot.pods_of(each.key) if pod.node]
         self.replicated = self.workload.replicas > 1
         self.counts: list[Count] = [
             spread.count(self.state, self.pod, rule)
@@ -67,8 +70,11 @@ class Subject:
 
     def skew(self, tally: Count) -> int:
         """A soft rule cannot be blamed for a domain that no pod may enter; a hard one is held to it."""
-        closed = [] if tally.rule.hard else self.closed_domains(tally)
-        if not closed:
-            return max(tally.occupied.values(), default=0) - tally.lowest
-        counts = [pods for domain, pods in tally.per_domain().items() if pods or domain not in closed]
-        return max(counts, default=0) - min(counts, default=0)
+        highest = max(tally.occupied.values(), default=0)
+        if tally.rule.hard:
+            return highest - tally.lowest
+        index, key = self.state.index, tally.rule.key
+        open_nodes = tally.eligible & self.open_nodes
+        held_and_open = sum(bool(index.domains(key)[domain] & open_nodes) for domain in tally.occupied)
+        some_open_domain_is_empty = held_and_open < len(index.domains_within(key, open_nodes))
+        return highest - (0 if some_open_domain_is_empty else min(tally.occupied.values(), default=0))

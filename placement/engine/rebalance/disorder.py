@@ -123,12 +123,15 @@ class Tallies:
 class Yardstick:
     """Measures one workload against all of its rules at once."""
 
-    def __init__(self, state: ClusterState, pod: Pod) -> None:
+    def __init__(self, state: ClusterState, pod: Pod, drained_zone: str = "") -> None:
         self.state = state
         self.pod = pod
         self.allowed = state.index.allowed(pod.spec)
         effective = (rule for rule in pod.spec.rules.spread if spread.is_effective(state, pod, rule))
         self.rules = sorted(effective, key=lambda rule: (rule.key not in labels.ZONE_KEYS, rule.key == labels.HOSTNAME))
+        if drained_zone:
+            # In a drain, skew may grow. Leaving the zone is all that counts.
+            self.allowed, self.rules = state.index.all & ~state.index.zones.get(drained_zone, 0), []
         self._domains = [self._domains_to_fill(spread.count(state, pod, rule)) for rule in self.rules]
 
     def _domains_to_fill(self, tally: spread.Count) -> int:

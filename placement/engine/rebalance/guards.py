@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from placement.engine import budgets, labels, replicas, selectors, syntax, volumes, wording
 from placement.engine.fit import unknowns
-from placement.engine.objects import BATCH_KINDS, DEPLOYMENT, SYSTEM_PRIORITY, UNREPLACED_KINDS, Pod, Workload
+from placement.engine.objects import BATCH_KINDS, DEPLOYMENT, ROLLOUT, SYSTEM_PRIORITY, UNREPLACED_KINDS, Pod, Workload
 from placement.engine.rules import Value
 from placement.engine.state import ClusterState
 
@@ -104,7 +104,7 @@ def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -
     snapshot = state.snapshot
     pods = snapshot.pods_of(workload.key)
     operator = workload.owner.kind if workload.owner else None
-    if not workload.editable and workload.kind not in _BUILT_IN_CONTROLLERS:
+    if workload.kind == ROLLOUT or not (workload.editable or workload.kind in _BUILT_IN_CONTROLLERS):
         operator = workload.kind
     if annotation := _opt_out(workload.annotations):
         return Obstacle("opted-out", f"The workload is annotated {annotation}.")
@@ -123,6 +123,8 @@ def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -
     available = min(ready, workload.status.available) if workload.editable else ready
     if available < workload.replicas or len(pods) != workload.replicas:
         return Obstacle("not-ready", f"{available} of {workload.replicas} pods are available. Rebalance when all are.")
+    if sibling := replicas.disrupted_sibling(snapshot, workload):
+        return Obstacle("not-ready", f"{sibling}, in the same group, is not fully available. Rebalance when it is.")
     return _surge_obstacle(state, workload) if guards.surge else None
 
 
@@ -167,10 +169,16 @@ def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> O
 def _claim_shared_on_one_node(state: ClusterState, pod: Pod) -> str | None:
     """The scheduler ignores ReadWriteOnce, so it would bind a replacement where the volume can never be mounted."""
     for claim in pod.claims:
-        if state.claim_users[pod.namespace, claim] > 1 and not any(
-            other.node not in ("", pod.node) and other.ready
-            for other in state.snapshot.pods.values()
-            if claim in other.claims and other.namespace == pod.namespace
+        known = state.snapshot.claims.get((pod.namespace, claim))
+        if (
+            known
+            and known.single_node
+            and state.claim_users[pod.namespace, claim] > 1
+            and not any(
+                other.node not in ("", pod.node) and other.ready
+                for other in state.snapshot.pods.values()
+                if claim in other.claims and other.namespace == pod.namespace
+            )
         ):
             return claim
     return None

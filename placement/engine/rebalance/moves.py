@@ -38,13 +38,15 @@ class Option:
 
 
 class Mover:
-    def __init__(self, state: ClusterState, workload: Workload, guards: Guards, spent: Spent, now: float) -> None:
+    def __init__(
+        self, state: ClusterState, workload: Workload, guards: Guards, spent: Spent, now: float, drained_zone: str = ""
+    ) -> None:
         self.state = state
         self.workload = workload
         self.guards = guards
         self.spent = spent
         self.now = now
-        self.yardstick = Yardstick(state, replicas.specimen(state.snapshot, workload))
+        self.yardstick = Yardstick(state, replicas.specimen(state.snapshot, workload), drained_zone)
         # Pods that have not moved. No plan moves a replacement again.
         self.pods = [pod for pod in state.snapshot.pods_of(workload.key) if pod.node in state.index.position]
         self._obstacles: dict[str, Obstacle | None] = {}

@@ -91,11 +91,12 @@ def mover_for(
     spent: Spent,
     now: float,
     held: Obstacle | None = None,
+    drained_zone: str = "",
 ) -> Mover | Obstacle:
     """`held` is a reason from outside the snapshot, such as a back-off, to leave the workload alone."""
     if obstacle := guarding.never_moves(workload):
         return obstacle
-    mover = Mover(state, workload, guards, spent, now)
+    mover = Mover(state, workload, guards, spent, now, drained_zone)
     if mover.disorder().fewest_moves:
         return held or guarding.workload_obstacle(state, workload, guards) or mover
     if rule := mover.yardstick.short_of_domains():
@@ -114,6 +115,7 @@ def plan(
     now: float,
     moves_in_last_hour: int = 0,
     held: Mapping[Key, Obstacle] | None = None,
+    drained_zone: str = "",
 ) -> Plan:
     spent = Spent(moves_in_last_hour)
     obstacles: dict[Key, Obstacle] = {}
@@ -122,7 +124,7 @@ def plan(
     with state.trial():
         reserve_for_waiting_pods(state)
         for workload in filter(guards.covers, workloads):
-            found = mover_for(state, workload, guards, spent, now, (held or {}).get(workload.key))
+            found = mover_for(state, workload, guards, spent, now, (held or {}).get(workload.key), drained_zone)
             if isinstance(found, Mover):
                 movers.append(found)
             else:

@@ -1,0 +1,154 @@
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Collection, Input, View, filters, validated
+from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.previews import PreviewSerializer
+from dashboard.api.schema import schema_of, value_field
+from placement.engine.rebalance.plan import Skip
+from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
+from placement.models.base import KEY_FIELDS
+from placement.services import batches, clusters, defaults, documents, policies, policy_files
+
+YAML = "application/yaml"
+YAML_REPLY = {(200, YAML): OpenApiTypes.STR}
+
+
+def yaml_reply(text: str) -> HttpResponse:
+    return HttpResponse(text, content_type=f"{YAML}; charset=utf-8")
+
+
+class DefaultSerializer(serializers.ModelSerializer[DefaultPolicy]):
+    windows = value_field(list[str])
+
+    class Meta:
+        model = DefaultPolicy
+        fields = ["id", "cluster", *defaults.FIELDS, "halted"]
+
+
+class DefaultSettings(Input):
+    cluster = serializers.CharField(required=False, help_text="Needed when there are several.")
+    name = serializers.CharField(max_length=63)
+    namespace = serializers.CharField(required=False, allow_blank=True, max_length=63)
+    selector = serializers.CharField(required=False, allow_blank=True, help_text="As kubectl -l takes it.")
+    constraints = serializers.CharField()
+    mode = serializers.ChoiceField(DefaultPolicy.Mode.choices, required=False)
+    time_zone = serializers.CharField(required=False, max_length=64)
+    windows = serializers.ListField(child=serializers.CharField(max_length=100), required=False, max_length=20)
+    include_system = serializers.BooleanField(required=False)
+    include_sole_replicas = serializers.BooleanField(required=False)
+    include_recreate = serializers.BooleanField(required=False)
+
+
+class BatchSerializer(serializers.ModelSerializer[Batch]):
+    previews = PreviewSerializer(many=True)
+    skipped = value_field(list[Skip])
+
+    class Meta:
+        model = Batch
+        fields = ["id", "cluster", "namespace", "default", "actor", "at", "previews", "skipped", "job"]
+
+
+class Defaults(Collection):
+    model = DefaultPolicy
+    serializer_class = DefaultSerializer
+    filterset_class = filters("cluster", "namespace", "name", "mode")
+
+    @extend_schema(request=DefaultSettings, responses={201: DefaultSerializer})
+    def create(self, request: Request) -> Response:
+        default = defaults.save(self.actor, DefaultPolicy(), **validated(DefaultSettings, request.data))
+        return Response(DefaultSerializer(default).data, 201)
+
+    @extend_schema(request=DefaultSettings)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Also lifts a halt of its enforcement."""
+        default = self.get_object()
+        changes = validated(DefaultSettings, request.data, partial=True) | {"cluster": default.cluster}
+        return Response(DefaultSerializer(defaults.save(self.actor, default, **changes)).data)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        defaults.delete(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={201: BatchSerializer})
+    @action(detail=True, methods=["post"])
+    def preview(self, request: Request, pk: str) -> Response:
+        """One preview for every workload where the default is due."""
+        default = self.get_object()
+        batch = batches.preview(self.actor, clusters.find(self.actor, default.cluster), default)
+        return Response(BatchSerializer(batch).data, 201)
+
+    @extend_schema(responses=YAML_REPLY)
+    @action(detail=True, url_path="scheduler-configuration", url_name="scheduler")
+    def scheduler_configuration(self, request: Request, pk: str) -> HttpResponse:
+        default = self.get_object()
+        return yaml_reply(defaults.as_scheduler_configuration(clusters.find(self.actor, default.cluster), default))
+
+
+class Pace(Input):
+    at_once = serializers.IntegerField(default=batches.AT_ONCE, help_text="Workloads that roll at the same time.")
+
+
+class Batches(Collection):
+    model = Batch
+    serializer_class = BatchSerializer
+    filterset_class = filters("cluster", "namespace", "default")
+
+    def get_queryset(self) -> QuerySet[Batch]:
+        return super().get_queryset().prefetch_related("previews")
+
+    @extend_schema(request=Pace, responses={202: JobSerializer})
+    @action(detail=True, methods=["post"])
+    def apply(self, request: Request, pk: str) -> Response:
+        return accepted(request, batches.start(self.actor, self.get_object(), **validated(Pace, request.data)))
+
+
+class PolicySerializer(serializers.ModelSerializer[AppliedPolicy]):
+    class Meta:
+        model = AppliedPolicy
+        fields = ["id", *KEY_FIELDS, "constraints", "default", "through_git", "awaited"]
+
+
+class Policies(Collection):
+    """What each workload's placement is meant to be. `awaited` ends when a policy has arrived through Git."""
+
+    model = AppliedPolicy
+    serializer_class = PolicySerializer
+    filterset_class = filters(*KEY_FIELDS)
+
+    def get_queryset(self) -> QuerySet[AppliedPolicy]:
+        return super().get_queryset().order_by(*KEY_FIELDS)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Forgets the policy, which ends drift findings and delivery through Git. The workload is not touched."""
+        policy = self.get_object()
+        policies.forget(self.actor, clusters.find(self.actor, policy.cluster), policy.key)
+        return Response(status=204)
+
+
+class PolicyFiles(View):
+    """A cluster's policies as one YAML file."""
+
+    model = Cluster
+    lookup_value_regex = "[^/]+"
+
+    @extend_schema(responses=YAML_REPLY)
+    def retrieve(self, request: Request, pk: str) -> HttpResponse:
+        return yaml_reply(policy_files.export(self.actor, self.get_object()))
+
+    @extend_schema(
+        request={YAML: OpenApiTypes.STR},
+        parameters=[OpenApiParameter("dry_run", bool)],
+        responses={200: schema_of(dict[str, list[str]])},
+    )
+    def update(self, request: Request, pk: str) -> Response:
+        """All or nothing. Patches no workload and deletes no policy."""
+        dry_run = serializers.BooleanField().run_validation(request.query_params.get("dry_run", False))
+        data = request.stream.read(documents.LARGEST + 1) if request.stream else b""
+        return Response({"changes": policy_files.import_file(self.actor, self.get_object(), data, dry_run=dry_run)})

@@ -1,0 +1,43 @@
+from typing import Any
+
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.api.base import Input, View, validated
+from placement.models import Cluster
+from placement.services import clusters, groups
+
+
+class GroupSerializer(Input):
+    cluster = serializers.CharField(default="", help_text="Needed when there are several.")
+    namespace = serializers.CharField(max_length=63)
+    name = serializers.CharField(max_length=63)
+    members = serializers.ListField(
+        child=serializers.CharField(), max_length=50, help_text="None withdraws the declaration."
+    )
+    declared = serializers.BooleanField(read_only=True)
+
+
+class Groups(View):
+    """StatefulSets that are pinned one to a zone, and judged as one."""
+
+    model = Cluster
+    serializer_class = GroupSerializer
+
+    @extend_schema(parameters=[OpenApiParameter("cluster"), OpenApiParameter("namespace")])
+    def list(self, request: Request) -> Response:
+        found: Any = [
+            group
+            for cluster in self.actor.visible(Cluster)
+            for group in groups.listed(self.actor, cluster)
+            if all(request.query_params.get(name, group[name]) == group[name] for name in ("cluster", "namespace"))
+        ]
+        return self.get_paginated_response(self.paginate_queryset(found))
+
+    @extend_schema(responses={204: None})
+    def create(self, request: Request) -> Response:
+        given = validated(GroupSerializer, request.data)
+        groups.declare(self.actor, clusters.find(self.actor, given.pop("cluster")), **given)
+        return Response(status=204)

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+
+from dashboard.management import base
+from dashboard.management.commands import rebalance
+from placement.services import draining, drills
+
+
+class Command(rebalance.Command):
+    help = "Cordon a zone and move out what can move; `restore` brings it back"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("zone", metavar="ZONE")
+        parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
+        base.add_cluster(parser)
+        self.add_guards(parser)
+
+    def run(self) -> None:
+        zone, guards, cluster = self.options["zone"], self.guards(), self.fresh_cluster()
+        plan = draining.plan(self.actor, cluster, zone, guards)
+        totals = drills.totals(drills.drill(self.actor, cluster, [zone]))
+        self.progress(
+            f"If {zone} went down undrained: {totals['lost']} pods lost, {totals['pending']} left Pending, "
+            f"{totals['goes_dark']} workloads with no ready pod. See `zonewise drill {zone}`."
+        )
+        self.present(plan)

@@ -1,0 +1,29 @@
+from argparse import ArgumentParser
+
+from dashboard.management import base
+from placement.services import exports, policies, previews
+
+
+class Command(base.Command):
+    help = "Print a change as a Kustomize patch, Helm values or a kubectl command"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        base.add_workload(parser)
+        parser.add_argument("--constraints", required=True, metavar="LINE")
+        parser.add_argument("--as", dest="form", choices=("kustomize", "helm", "kubectl"), default="kustomize")
+        parser.add_argument(
+            "--through-git", action="store_true", help="never patch it, and show when the cluster catches up"
+        )
+
+    def run(self) -> None:
+        cluster = self.fresh_cluster()
+        preview = previews.preview_edit(self.actor, cluster, self.key, self.options["constraints"])
+        for problem in (*preview.refusals, *preview.warnings):
+            self.progress(f"{problem['code']}: {problem['message']}")
+        if self.options["through_git"]:
+            policies.deliver_through_git(self.actor, cluster, preview)
+        forms = exports.of(preview)
+        self.result(
+            {**forms, "refusals": preview.refusals, "warnings": preview.warnings},
+            str(dict(forms)[self.options["form"]]),
+        )

@@ -1,0 +1,134 @@
+from collections import Counter
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.fleet import DefaultForm, GroupForm, PolicyFileForm
+from dashboard.views.base import download, page, paged, show_page
+from placement import tasks
+from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
+from placement.services import batches, defaults, documents, groups, policy_files
+from placement.services.access import Actor
+
+
+def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:
+    return get_object_or_404(actor.visible(DefaultPolicy), cluster=cluster.name, pk=pk)
+
+
+@page("GET", "POST")
+def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    """A POST is a policy file or a group."""
+    declaring = "members" in request.POST
+    file_form = PolicyFileForm(None if declaring else request.POST or None, request.FILES or None)
+    group_form = GroupForm(request.POST if declaring else None)
+    if file_form.is_valid():
+        with attempt(file_form):
+            changes = policy_files.import_file(
+                actor, cluster, file_form.cleaned_data["file"].read(documents.LARGEST + 1)
+            )
+            messages.success(request, f"Imported the file: {len(changes)} changed.")
+            return redirect("policies", cluster.name)
+    if group_form.is_valid():
+        with attempt(group_form):
+            groups.declare(actor, cluster, **group_form.cleaned_data)
+            return redirect("policies", cluster.name)
+    standings = (
+        actor.visible(Workload)
+        .filter(cluster=cluster, standing__isnull=False)
+        .order_by()
+        .values_list("standing", flat=True)
+    )
+    counts: dict[str, Counter[str]] = {}
+    for standing in filter(None, standings):
+        counts.setdefault(standing["default"], Counter())[standing["code"]] += 1
+    return show_page(
+        request,
+        actor,
+        "policies/index.html",
+        cluster,
+        rows=[
+            (each, sorted(counts.get(each.name, Counter()).items()))
+            for each in actor.visible(DefaultPolicy).filter(cluster=cluster.name)
+        ],
+        applied=paged(
+            request,
+            actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by("namespace", "name", "kind"),
+            25,
+        ),
+        groups=groups.listed(actor, cluster),
+        file_form=file_form,
+        group_form=group_form,
+    )
+
+
+@page("GET")
+def export(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    return download(f"{cluster.name}-policies.yaml", policy_files.export(actor, cluster))
+
+
+@page("GET", "POST")
+def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = None) -> HttpResponse:
+    default = (
+        DefaultPolicy(cluster=cluster.name, constraints="spread=soft") if pk is None else _find(actor, cluster, pk)
+    )
+    governed = (
+        actor.visible(Workload).filter(cluster=cluster, standing__default=default.name).defer("value", "pending_pods")
+    )
+    form = DefaultForm(request.POST or None, initial=defaults.settings_of(default))
+    if form.is_valid():
+        with attempt(form):
+            defaults.save(actor, default, **form.cleaned_data)
+            messages.success(request, f"Saved default {default.name}.")
+            return redirect("default", cluster.name, default.pk)
+    return show_page(
+        request,
+        actor,
+        "policies/default.html",
+        cluster,
+        form=form,
+        pk=pk,
+        default=default,
+        workloads=paged(request, governed),
+    )
+
+
+@page("POST")
+def delete(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
+    defaults.delete(actor, _find(actor, cluster, pk))
+    messages.success(request, "Deleted the default. Workloads keep the rules that it gave them.")
+    return redirect("policies", cluster.name)
+
+
+@page("GET")
+def scheduler_configuration(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
+    return download(
+        "scheduler-configuration.yaml", defaults.as_scheduler_configuration(cluster, _find(actor, cluster, pk))
+    )
+
+
+@page("POST")
+def preview(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
+    return redirect("batch", batches.preview(actor, cluster, _find(actor, cluster, pk)).pk)
+
+
+@page("GET", "POST")
+def batch(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    found = get_object_or_404(actor.visible(Batch), pk=pk)
+    if request.method == "POST":
+        job = batches.start(actor, found)
+        tasks.dispatch(job)
+        return redirect("job", job.pk)
+    previews = list(found.previews.order_by("pk"))
+    return show_page(
+        request,
+        actor,
+        "policies/batch.html",
+        found.cluster,
+        batch=found,
+        previews=previews,
+        restarted=sum(each.rollout["restarted"] for each in previews),
+        at_once=batches.AT_ONCE,
+        may_edit=actor.can(Role.OPERATOR, found.cluster, found.namespace),
+    )

@@ -1,0 +1,64 @@
+"""Cordons nodes, and uncordons only those that we cordoned."""
+
+import json
+from collections.abc import Callable
+
+from placement.engine import labels
+from placement.engine.rules import Document
+from placement.kube import errors, write
+from placement.kube.connection import Connection
+from placement.kube.resources import NODES
+
+_ATTEMPTS = 10
+
+
+def _change(connection: Connection, name: str, change: Callable[[Document], Document | None]) -> bool:
+    """Returns whether the node's schedulability was changed."""
+    for _ in range(_ATTEMPTS):
+        try:
+            node = json.loads(connection.get(NODES.path(name=name)))
+            if (body := change(node)) is None:
+                return False
+            body["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
+            write.patch(connection, NODES, "", name, body)
+        except errors.NotFound:
+            return False
+        except errors.Conflict:
+            continue
+        return "spec" in body
+    raise errors.Conflict(f"Node {name} is being written to too often to change it safely.")
+
+
+def _other_taints(node: Document) -> list[Document]:
+    return [each for each in node["spec"].get("taints", []) if each["key"] != labels.UNSCHEDULABLE_TAINT]
+
+
+def cordon(connection: Connection, name: str) -> bool:
+    def change(node: Document) -> Document | None:
+        if node["spec"].get("unschedulable"):
+            return None
+        # The node controller would add this taint a moment later. Spread rules go by it, so no move may come first.
+        taints = [*_other_taints(node), {"key": labels.UNSCHEDULABLE_TAINT, "effect": "NoSchedule"}]
+        return {
+            "metadata": {"annotations": {labels.CORDONED: "true"}},
+            "spec": {"unschedulable": True, "taints": taints},
+        }
+
+    return _change(connection, name, change)
+
+
+def uncordon_ours(connection: Connection, name: str) -> bool:
+    def change(node: Document) -> Document | None:
+        if labels.CORDONED not in node["metadata"].get("annotations", {}):
+            return None
+        body: Document = {"metadata": {"annotations": {labels.CORDONED: None}}}
+        # Someone may have uncordoned the node and cordoned it again for reasons of their own.
+        entries = node["metadata"].get("managedFields") or ()
+        setters = {
+            each["manager"] for each in entries if "f:unschedulable" in each.get("fieldsV1", {}).get("f:spec", {})
+        }
+        if node["spec"].get("unschedulable") and setters <= {write.FIELD_MANAGER}:
+            body["spec"] = {"unschedulable": None, "taints": _other_taints(node)}
+        return body
+
+    return _change(connection, name, change)
