@@ -95,7 +95,7 @@ def _measure(sandbox, options):
 
 def main():
     options = _options()
-    product = Product(DATABASE_URL=options.database_url, REDIS_URL="", DJANGO_SETTINGS_MODULE="dashboard.settings")
+    product = Product(DATABASE_URL=options.database_url, REDIS_URL="")
     with closing(product), Sandbox(schedule=False) as sandbox:
         print(f"Filling: {options.nodes} nodes, {options.deployments} Deployments, {options.pods} pods", flush=True)
         filling.fill(sandbox, Fleet(options.nodes, options.deployments, options.pods).objects())

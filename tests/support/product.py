@@ -41,7 +41,7 @@ class Product:
             "KUBECONFIG": str(kubeconfig),
             **environment,
         }
-        self.env.pop("DJANGO_SETTINGS_MODULE", None)
+        self.env["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
         self.url = self.link = self.token = None
 
     def run(self, *arguments, status=0):
