@@ -4,7 +4,8 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +16,7 @@ from django.db import OperationalError
 from placement.engine.objects import Key
 from placement.models import Cluster, Job
 from placement.services import access, clusters, database, runner, sync
-from placement.services.errors import Invalid, ServiceError
+from placement.services.errors import ClusterError, Invalid, ServiceError
 
 _KINDS = {
     "Deployment": ("deployment", "deployments", "deploy"),
@@ -140,6 +141,20 @@ class Command(BaseCommand):
         for note in clusters.missing_notes(cluster):
             self.progress(note)
         return cluster
+
+    @contextmanager
+    def last_known_cluster(self) -> Iterator[Cluster]:
+        """For commands that only read. In an outage the last good data still helps, though the command fails."""
+        try:
+            cluster, fault = self.fresh_cluster(), ""
+        except ClusterError as error:
+            cluster, fault = self.cluster(), str(error)
+            if cluster.synced_at is None:
+                raise
+            self.progress(f"Stale: this is the last good data, from {cluster.synced_at:%Y-%m-%d %H:%M:%S} UTC. {fault}")
+        yield cluster
+        if fault:
+            self.fail("The mirror could not be refreshed.")
 
     def conclude(self, job: Job) -> None:
         if job.state != Job.State.SUCCEEDED:

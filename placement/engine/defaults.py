@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from placement.engine import fields, labels, line, present, replicas, selectors
+from placement.engine import fields, labels, line, present, replicas, selectors, volumes
 from placement.engine.edit import edit
 from placement.engine.objects import DEPLOYMENT, ROLLOUT, Workload
 from placement.engine.policy import Policy, PolicyError
@@ -100,7 +100,7 @@ def _judge(state: ClusterState, workload: Workload, default: Default, history: H
         policy = replace(policy, hosts=None, host_skew=None)
     if workload.kind != DEPLOYMENT:
         policy = replace(policy, scale_down=None)
-    if reason := _skip_reason(workload, default, history):
+    if reason := _skip_reason(state, workload, default, history):
         return "skipped", reason, ""
     try:
         wanted = fields.with_placement(workload, edit(state, workload, policy).placement)
@@ -114,11 +114,14 @@ def _judge(state: ClusterState, workload: Workload, default: Default, history: H
     return "due", "The default is not in place.", line.format_line(policy)
 
 
-def _skip_reason(workload: Workload, default: Default, history: History) -> str:
+def _skip_reason(state: ClusterState, workload: Workload, default: Default, history: History) -> str:
+    pods = state.snapshot.pods_of(workload.key)
+    pinned = bool(pods) and all(volumes.pinned_zone(state, pod) for pod in pods)
     system = workload.namespace.startswith(_SYSTEM_PREFIXES) or workload.namespace.endswith("-system")
     for skipped, reason in (
         (history.through_git, "Its policy is delivered through Git."),
         (workload.owner is not None, "An operator owns it."),
+        (pinned and history.original is None, "Volumes hold every pod in its zone, so a restart would move none."),
         (workload.kind == ROLLOUT, "A patch would start a canary."),
         (system and not (default.include_system or default.namespace), "It is in a system namespace."),
         (workload.replicas < 2 and not default.include_sole_replicas, "It has fewer than two replicas."),

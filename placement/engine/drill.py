@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from placement.engine import budgets, explain, labels, replicas, score, wording
 from placement.engine.fit import Cause, escapes, fit, unknowns
 from placement.engine.nodeset import union
-from placement.engine.objects import STATEFUL_SET, UNREPLACED_KINDS, Key, Node, Pod, Taint, Workload
+from placement.engine.objects import BATCH_KINDS, STATEFUL_SET, UNREPLACED_KINDS, Key, Node, Pod, Taint, Workload
 from placement.engine.rules import Value
 from placement.engine.snapshot import WITHOUT, Snapshot, by_name
 from placement.engine.state import ClusterState
@@ -104,7 +104,7 @@ def drill(state: ClusterState, node_names: Collection[str]) -> Drill:
                 rescheduled=len(recovery.placed),
                 pending=recovery.pending,
                 reason=unreplaced or recovery.reason or at_max.get(key, recovery).reason,
-                goes_dark=bool(ready) and all(pod.node in dying for pod in ready),
+                goes_dark=key.kind not in BATCH_KINDS and bool(ready) and all(pod.node in dying for pod in ready),
                 under_budget=_broken_budget(state, gone, dying),
                 replaced_after_seconds=_replacement_delay(workload, gone),
                 pending_if_nodes_deleted=if_deleted.get(key, recovery).pending,

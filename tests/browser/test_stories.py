@@ -178,7 +178,7 @@ def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page)
 
     follow(page, "Drain a zone")
     press(page, "Plan a drain of c")
-    expect(page.get_by_text("If c went down undrained")).to_be_visible()
+    expect(page.get_by_text("If zone c went down undrained")).to_be_visible()
     press(page, "Cordon c: evict 1 pod")
     expect(page.locator("#outcome")).to_contain_text("0 pods left in c")
     assert "c" not in world.zones(key)

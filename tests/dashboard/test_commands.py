@@ -129,3 +129,19 @@ def test_commands_started_together_on_a_new_folder_migrate_it_once(product):
     wait_for(lambda: all(each.poll() is not None for each in started), "the commands")
     assert [each.returncode for each in started] == [0, 0, 0]
     assert len(product.json("token", "list")) == 3
+
+
+def test_in_an_outage_a_report_gives_the_last_good_data_and_fails(world, product, proxy):
+    world.nodes()
+    world.deploy("web", 3)
+    product.run("cluster", "add", "test", "--kubeconfig", proxy.kubeconfig)
+    good = product.json("report")
+    proxy.before = lambda *_: (401, {})
+    stale = product.run("report", "-o", "json", status=1)
+    assert (json.loads(stale.stdout), "Stale" in stale.stderr, "401" in stale.stderr) == (good, True, True)
+
+
+def test_a_pipeline_does_not_pass_on_a_file_that_cannot_be_judged(product, tmp_path):
+    (tmp_path / "file").write_text(json.dumps(m.deployment("shop", "web", 3)))
+    product.run("cluster", "import", "partial", tmp_path / "file")
+    assert "no nodes or pods" in product.run("report", "--fail-on", "critical", status=1).stderr

@@ -42,7 +42,7 @@ class Comparison:
     def add(self, recording, distort=lambda document: document):
         """`distort` changes the JSON on its way to the model."""
         connection = _RecordedConnection(recording.lists, distort)
-        kinds = {each.field: read.list_objects(connection, each).objects for each in RESOURCES}
+        kinds = {each.field: read.list_objects(connection, each).objects for each in RESOURCES if not each.optional}
         state = ClusterState(Snapshot(**kinds, minor_version=recording.minor_version))
         for case in recording.cases:
             pod = PODS.convert(PODS.object_decoder.decode(msgspec.json.encode(distort(case.pod))))

@@ -58,7 +58,7 @@ class _Trial:
     def run(self, cases):
         self._build()
         query = {"limit": read.PAGE_SIZE}
-        lists = {each.path(): self.api.call("GET", each.path(), **query) for each in RESOURCES}
+        lists = {each.path(): self.api.call("GET", each.path(), **query) for each in RESOURCES if not each.optional}
         self._start_scheduler()
         newcomers = enumerate(self.cluster.newcomers[:cases], 1)
         found = [self._offer(pod, forced=number <= FORCED_A_CLUSTER) for number, pod in newcomers]

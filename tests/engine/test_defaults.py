@@ -49,6 +49,7 @@ def test_the_most_specific_default_wins_and_says_why():
         (deployment("a1"), {}, "skipped", ""),
         (deployment("a1"), {"include_sole_replicas": True}, "due", "spread=soft max-skew=1"),
         (deployment("a1 a2", spec={"strategy": {"type": "Recreate"}}), {}, "skipped", ""),
+        (stateful_set("a1 a2", storage="zonal"), {}, "skipped", ""),
         (stateful_set("a1 a2"), {"constraints": "scale-down=even"}, "due", "spread=soft"),
     ],
 )

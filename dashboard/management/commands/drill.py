@@ -22,13 +22,12 @@ class Command(base.Command):
         options = self.options
         if not options["zones"] and not options["nodes"]:
             self.fail("Give a ZONE, or --nodes.", base.BAD_USAGE)
-        result = drills.drill(
-            self.actor, self.fresh_cluster(), options["zones"], options["nodes"], options["namespace"]
-        )
-        if self.wants_json:
-            self.print_json(msgspec.to_builtins(result if options["full"] else result.workloads))
-        else:
-            self._show(result)
+        with self.last_known_cluster() as cluster:
+            result = drills.drill(self.actor, cluster, options["zones"], options["nodes"], options["namespace"])
+            if self.wants_json:
+                self.print_json(msgspec.to_builtins(result if options["full"] else result.workloads))
+            else:
+                self._show(result)
 
     def _show(self, result: Drill) -> None:
         self.table(

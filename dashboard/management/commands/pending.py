@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 
 from dashboard.management import base
 from placement.engine import wording
-from placement.models import Workload
+from placement.models import Cluster, Workload
 from placement.services import workloads
 
 
@@ -14,7 +14,10 @@ class Command(base.Command):
         base.add_cluster(parser)
 
     def run(self) -> None:
-        cluster, namespace = self.fresh_cluster(), self.options["namespace"]
+        with self.last_known_cluster() as cluster:
+            self._explain(cluster, self.options["namespace"])
+
+    def _explain(self, cluster: Cluster, namespace: str) -> None:
         workloads.check_namespace(self.actor, cluster, namespace)
         rows = self.actor.visible(Workload).filter(cluster=cluster, pending__gt=0)
         groups = [

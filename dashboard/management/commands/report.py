@@ -4,7 +4,7 @@ from typing import Any
 from dashboard.management import base
 from placement.engine import wording
 from placement.engine.findings.subject import SEVERITIES
-from placement.models import Workload
+from placement.models import Cluster, Workload
 from placement.services import workloads
 
 
@@ -17,7 +17,10 @@ class Command(base.Command):
         base.add_cluster(parser)
 
     def run(self) -> None:
-        cluster, namespace = self.fresh_cluster(), self.options["namespace"]
+        with self.last_known_cluster() as cluster:
+            self._report(cluster, self.options["namespace"])
+
+    def _report(self, cluster: Cluster, namespace: str) -> None:
         workloads.check_namespace(self.actor, cluster, namespace)
         rows = self.actor.visible(Workload).filter(cluster=cluster)
         report = workloads.report(rows.filter(namespace=namespace) if namespace else rows)
@@ -26,6 +29,8 @@ class Command(base.Command):
         else:
             self._show(report)
         if threshold := self.options["fail_on"]:
+            if absent := [kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds]:
+                self.fail(f"Nothing could be judged, because the imported file has no {' or '.join(absent)}.")
             failing = SEVERITIES[: SEVERITIES.index(threshold) + 1]
             if count := sum(finding["severity"] in failing for row in report for finding in row["findings"]):
                 self.fail(f"{wording.plural(count, 'finding')} of severity {threshold} or worse.")

@@ -159,13 +159,13 @@ def _survives(subject: Subject) -> Verdict:
         worst = max(real, key=real.__getitem__)
         return Verdict(
             "yes",
-            f"Losing {worst} leaves {sum(real.values()) - real[worst]} of {sum(ready.values())} ready pods.",
+            f"Losing zone {worst} leaves {sum(real.values()) - real[worst]} of {sum(ready.values())} ready pods.",
         )
     if not ready:
         return Verdict("no", "No pod is ready.")
     if real != ready:
         return Verdict("unknown", "Some pods are on nodes in no availability zone, which may fail with any zone.")
-    return Verdict("no", f"Every ready pod is in {next(iter(real))}.")
+    return Verdict("no", f"Every ready pod is in zone {next(iter(real))}.")
 
 
 def _reschedulable(findings: list[Finding], unknown: list[str]) -> Verdict:
