@@ -7,7 +7,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from placement.models import Job
-from placement.services import batches, retention, runner, schedules, sync
+from placement.services import batches, forecasts, retention, runner, schedules, sync
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +20,14 @@ def tick() -> None:
         run_job.delay(job.pk)
     for job_id in runner.claim_overdue():
         run_job.delay(job_id)
+    forecasts.note_outages()
+    for name in forecasts.claim_due():
+        forecast.delay(name)
+
+
+@shared_task
+def forecast(cluster: str) -> None:
+    forecasts.refresh(cluster)
 
 
 @shared_task

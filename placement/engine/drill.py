@@ -38,6 +38,10 @@ class Loss(Value, frozen=True, omit_defaults=False):
     pending_at_max: int | None
     unknown: list[str]
 
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
 
 class Headroom(Value, frozen=True, omit_defaults=False):
     """A surviving zone's unrequested CPU (millicores) and memory (bytes)."""
@@ -72,8 +76,11 @@ def dead(node: Node) -> Node:
     return replace(node, ready=False, taints=tuple(dict.fromkeys(node.taints + _UNREACHABLE)))
 
 
-def drill(state: ClusterState, node_names: Collection[str]) -> Drill:
-    """The worst case: every pod is lost at once, before any replacement is placed."""
+def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = True) -> Drill:
+    """The worst case: every pod is lost at once, before any replacement is placed.
+
+    Without `what_ifs`, neither the autoscalers' maximum nor the deletion of the dead Nodes is worked out.
+    """
     snapshot, dying = state.snapshot, frozenset(node_names)
     lost = {key: pods for key in snapshot.workloads if (pods := [p for p in snapshot.pods_of(key) if p.node in dying])}
     displaced = {
@@ -86,9 +93,9 @@ def drill(state: ClusterState, node_names: Collection[str]) -> Drill:
     after = ClusterState(_without(snapshot, dying, keep_nodes=True))
     recovered = _recover(after, displaced)
     free = _free_room(after, dying)
-    at_max = _recover(after, _autoscaled(snapshot))
+    at_max = _recover(after, _autoscaled(snapshot) if what_ifs else {})
     free_at_max = _free_room(after, dying)
-    if_deleted = _recover_without_nodes(snapshot, dying, displaced, recovered)
+    if_deleted = _recover_without_nodes(snapshot, dying, displaced, recovered) if what_ifs else {}
     contested = len(displaced) > 1 and any(each.short_of_room for each in recovered.values())
     losses = []
     for key in sorted(lost.keys() | {key for key, extra in at_max.items() if extra.pending}):

@@ -3,6 +3,7 @@
 from placement.models.access import Grant, Role, Token
 from placement.models.clusters import Cluster, Region, Zone
 from placement.models.fleet import Batch, DefaultPolicy
+from placement.models.forecasts import Forecast, Outage
 from placement.models.jobs import Job, Lock, Step
 from placement.models.mirror import (
     Autoscaler,
@@ -23,6 +24,7 @@ from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sampl
 
 __all__ = [
     "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change", "Claim", "Cluster",
-    "DefaultPolicy", "Finding", "Grant", "Job", "Lock", "Mute", "Namespace", "Node", "Plan", "Pod", "Preview",
-    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "Step", "StorageClass", "Token", "Volume", "Workload", "Zone",
+    "DefaultPolicy", "Finding", "Forecast", "Grant", "Job", "Lock", "Mute", "Namespace", "Node", "Outage", "Plan",
+    "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule", "Step", "StorageClass", "Token", "Volume",
+    "Workload", "Zone",
 ]  # fmt: skip

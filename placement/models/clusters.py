@@ -36,6 +36,10 @@ class Cluster(Leased):
     synced_at = models.DateTimeField(null=True)
     next_poll_at = models.DateTimeField(default=timezone.now)
     error = models.TextField(blank=True)
+    # The revision that the forecasts were made from, and how new its data was.
+    forecast_revision = models.CharField(max_length=32, blank=True)
+    forecast_at = models.DateTimeField(null=True)
+    next_forecast_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         ordering = ["name"]
@@ -99,6 +103,11 @@ class Zone(Room):
 
     def __str__(self) -> str:
         return self.name or "no zone"
+
+    @property
+    def failing(self) -> bool:
+        """Unhealthy for want of ready nodes, and not because someone cordoned them."""
+        return bool(self.nodes) and 3 * self.ready_nodes <= 2 * self.nodes
 
     @property
     def healthy(self) -> bool:

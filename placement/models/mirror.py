@@ -97,6 +97,7 @@ class Workload(Mirrored):
     skew = models.PositiveIntegerField(null=True)
     constraints = models.TextField()
     rolling = models.BooleanField()
+    template_digest = models.CharField(max_length=32, blank=True)
     verdicts = models.JSONField()
     pending_pods = models.JSONField()
     next_zones = models.JSONField()

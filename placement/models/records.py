@@ -44,6 +44,8 @@ class Sample(Keyed):
     zones = models.JSONField()
     pending = models.PositiveIntegerField()
     rolling = models.BooleanField()
+    # Tells of a rollout that began and ended between two polls.
+    template_digest = models.CharField(max_length=32, blank=True)
 
     class Meta:
         ordering = ["-at", "-id"]

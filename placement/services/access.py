@@ -20,6 +20,7 @@ _CLUSTER_FACTS = {
     models.Region: "cluster",
     models.Zone: "cluster",
     models.Node: "cluster",
+    models.Outage: "cluster",
 }
 
 

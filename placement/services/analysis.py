@@ -20,7 +20,7 @@ from placement.services.governing import Decisions
 from placement.services.mirror import encode
 
 Health = models.Workload.Health
-_SAMPLED = ("replicas", "zones", "pending", "rolling")
+_SAMPLED = ("replicas", "zones", "pending", "rolling", "template_digest")
 
 
 def health(unmuted_severities: Iterable[str], verdicts: Mapping[str, Mapping[str, str]]) -> Health:
@@ -108,4 +108,5 @@ def _rows(
     ]
     severities = (each["severity"] for each in findings if not each["muted_reason"])
     facts = {"value": encode(workload), "editable": workload.editable, "replicas": workload.replicas}
+    facts["template_digest"] = workload.template_digest
     return row | workload.key._asdict() | facts | {"health": health(severities, row["verdicts"]).value}, findings

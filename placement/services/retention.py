@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db.models import Exists, OuterRef
 
-from placement.models import Batch, Job, Plan, Preview, Sample, Token, Workload
+from placement.models import Batch, Job, Outage, Plan, Preview, Sample, Token, Workload
 from placement.models.base import KEY_FIELDS
 
 
@@ -20,5 +20,6 @@ def prune(now: datetime) -> None:
     Job.objects.filter(finished_at__lt=cutoff, changes=None).delete()
     Preview.objects.filter(at__lt=min(cutoff, now - timedelta(days=7))).delete()
     Batch.objects.filter(at__lt=cutoff).delete()
+    Outage.objects.filter(ended_at__lt=cutoff).delete()
     Token.objects.filter(expires_at__lt=cutoff).delete()
     Session.objects.filter(expire_date__lt=now).delete()
