@@ -1,4 +1,3 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard.views import (
@@ -6,7 +5,6 @@ from dashboard.views import (
     clusters,
     drain,
     drill,
-    health,
     jobs,
     nodes,
     overview,
@@ -15,7 +13,6 @@ from dashboard.views import (
     policies,
     previews,
     schedules,
-    sign_in,
     workload,
 )
 
@@ -65,10 +62,5 @@ urlpatterns = [
     path("backoffs/<int:pk>/clear/", plans.clear_backoff, name="clear-backoff"),
     path("jobs/<int:pk>/", jobs.show, name="job"),
     path("jobs/<int:pk>/cancel/", jobs.cancel, name="cancel-job"),
-    path("sign-in/", sign_in.explain, name="sign-in"),
-    path("sign-in/<secret>/", sign_in.by_link, name="sign-in-link"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
-    path("healthz", health.alive, name="alive"),
-    path("readyz", health.ready, name="ready"),
-    path("api/v1/", include("dashboard.api.urls")),
+    path("", include("dashboard.access_urls")),
 ]
