@@ -5,6 +5,7 @@ from placement.sandbox.cluster import Sandbox
 from placement.services import access, clusters
 from tests.support.product import Product
 from tests.support.proxy import Proxy
+from tests.support.services import Services
 from tests.support.world import World
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -43,6 +44,20 @@ def product():
     installed = Product()
     yield installed
     installed.close()
+
+
+@pytest.fixture(scope="session")
+def services():
+    running = Services()
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def production(services, product):
+    """The product on PostgreSQL and Redis, both empty."""
+    product.env |= services.environment()
+    return product
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Child processes that cannot outlive their parent, even when it is killed outright."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -79,9 +80,9 @@ class ProcessGroup:
                 process_group=self._reaper.pid,
             )
 
-    def stop(self, name: str) -> None:
+    def stop(self, name: str, how: int = signal.SIGKILL) -> None:
         process = self.running.pop(name)
-        process.kill()
+        process.send_signal(how)
         process.wait()
 
     def log(self, name: str) -> str:

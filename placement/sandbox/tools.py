@@ -23,9 +23,11 @@ def _on_path(programs: Sequence[str]) -> dict[str, Path] | None:
     return found if len(found) == len(programs) else None
 
 
-def installed(name: str, packages: Sequence[str], programs: Sequence[str]) -> dict[str, Path]:
+def installed(
+    name: str, packages: Sequence[str], programs: Sequence[str], cache: Path | None = None
+) -> dict[str, Path]:
     """The programs of a conda environment in the cache, which is created on first use."""
-    cache = Path(os.environ.get("ZONEWISE_TOOLS") or user_cache_path("zonewise") / "tools")
+    cache = cache or Path(os.environ.get("ZONEWISE_TOOLS") or user_cache_path("zonewise") / "tools")
     cache.mkdir(parents=True, exist_ok=True)
     paths = {program: cache / name / "bin" / program for program in programs}
     with FileLock(cache / f"{name}.lock"):
