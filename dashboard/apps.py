@@ -9,3 +9,4 @@ class DashboardConfig(AppConfig):
     def ready(self) -> None:
         # Binds the tasks to our broker in every process that may send one.
         import_module("dashboard.celery")
+        import_module("dashboard.checks")

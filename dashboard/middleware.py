@@ -1,25 +1,58 @@
+import logging
+import time
 from collections.abc import Callable
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
+from dashboard.views import health, metrics
 from dashboard.views.errors import error_response
 
-# Bars are sized through style attributes, and the API's documentation page injects styles. Scripts stay strict.
+logger = logging.getLogger("dashboard.requests")
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
 CONTENT_SECURITY_POLICY = (
     "default-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self' data:; object-src 'none'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 _UPLOAD_PATHS = ("/api/v1/imports/", "/import/")
+_PROBES: dict[str, Handler] = {"/healthz": health.alive, "/readyz": health.ready, "/metrics": metrics.scrape}
 
 
-class Guard:
-    """Turns away oversized and malformed requests before anything reads them, and sets the content policy."""
+def log_requests(get_response: Handler) -> Handler:
+    """Pages refresh themselves every few seconds, so a read that succeeds is logged at DEBUG only."""
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
+    def respond(request: HttpRequest) -> HttpResponse:
+        began = time.monotonic()
+        response = get_response(request)
+        level = logging.DEBUG if request.method in ("GET", "HEAD") and response.status_code < 400 else logging.INFO
+        if logger.isEnabledFor(level):
+            # Never the query, which holds the provider's code on the way back from single sign-on.
+            details = {"method": request.method, "path": request.path[:500], "status": response.status_code}
+            details["milliseconds"] = round(1000 * (time.monotonic() - began))
+            logger.log(level, "%s %s %s in %s ms", *details.values(), extra={"details": details})
+        return response
 
-    def __call__(self, request: HttpRequest) -> HttpResponse:
+    return respond
+
+
+def answer_probes(get_response: Handler) -> Handler:
+    """Kubelets and Prometheus call a pod's IP over plain HTTP, which the host check and the HTTPS redirect refuse.
+
+    These views read no cookie and build no link, so they need neither.
+    """
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        return _with_policies(_PROBES[request.path](request)) if request.path in _PROBES else get_response(request)
+
+    return respond
+
+
+def guard(get_response: Handler) -> Handler:
+    """Turns away oversized and malformed requests before anything reads them."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
         length = request.headers.get("Content-Length", "")
         limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         if length.isdecimal() and int(length) > limit and request.path not in _UPLOAD_PATHS:
@@ -27,7 +60,13 @@ class Guard:
         elif "%00" in request.get_full_path():
             response = error_response(request, 400, "invalid", "The address holds a NUL character.")
         else:
-            response = self.get_response(request)
-        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
-        response.headers.setdefault("Cache-Control", "no-store")
-        return response
+            response = get_response(request)
+        return _with_policies(response)
+
+    return respond
+
+
+def _with_policies(response: HttpResponse) -> HttpResponse:
+    response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response

@@ -1,33 +1,27 @@
-"""Embedded by default. DATABASE_URL and REDIS_URL switch to production; docs/deployment.md lists every variable."""
+"""Embedded by default. DATABASE_URL and REDIS_URL switch to production; docs/settings.md lists every variable."""
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-import environ
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
+from dashboard import environment as env
 from dashboard.home import secret_key
 
-env = environ.Env()
 _CHECKOUT = Path(__file__).resolve().parent.parent
+_home = Path(env.text("ZONEWISE_HOME") or user_data_path("zonewise")).expanduser().absolute()
 
-
-def _positive(name: str, default: float) -> float:
-    text = env.str(name, "") or str(default)
-    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 100_000:
-        raise ImproperlyConfigured(f"{name} must be a number above 0 and up to 100000, not {text!r}.")
-    return float(text)
-
-
-if env.str("DATABASE_URL", ""):
-    DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
-    SECRET_KEY = env.str("SECRET_KEY", "")
-    if not SECRET_KEY:
-        raise ImproperlyConfigured("With DATABASE_URL, SECRET_KEY must be set. Make one with: openssl rand -hex 32")
+if env.text("DATABASE_URL"):
+    _postgres = env.postgres("DATABASE_URL")
+    # Without these, a database host that has vanished holds a thread for as long as the kernel keeps trying.
+    _patience = {"connect_timeout": 5, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+    _postgres["OPTIONS"] = _patience | _postgres.get("OPTIONS", {})
+    DATABASES = {"default": {**_postgres, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
+    SECRET_KEY = env.required("SECRET_KEY", "DATABASE_URL", "Make one with: openssl rand -hex 32")
 else:
-    _home = Path(env.str("ZONEWISE_HOME", "") or user_data_path("zonewise")).expanduser().absolute()
-    SECRET_KEY = env.str("SECRET_KEY", "") or secret_key(_home)
+    SECRET_KEY = env.text("SECRET_KEY") or secret_key(_home)
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
@@ -40,28 +34,71 @@ else:
         }
     }
 
-REDIS_URL = env.str("REDIS_URL", "")
+REDIS_URL = env.url("REDIS_URL", ("redis", "rediss"), "redis://redis.example.com:6379/0")
 
-CLUSTER_TIMEOUT_SECONDS = _positive("ZONEWISE_CLUSTER_TIMEOUT", 30)
-HISTORY_DAYS = _positive("ZONEWISE_HISTORY_DAYS", 30)
-LEASE_SECONDS = _positive("ZONEWISE_LEASE", 30)
-ROLLBACK_SECONDS = _positive("ZONEWISE_ROLLBACK_DEADLINE", 90)
+CLUSTER_TIMEOUT_SECONDS = env.positive("ZONEWISE_CLUSTER_TIMEOUT", 30)
+HISTORY_DAYS = env.positive("ZONEWISE_HISTORY_DAYS", 30)
+LEASE_SECONDS = env.positive("ZONEWISE_LEASE", 30)
+ROLLBACK_SECONDS = env.positive("ZONEWISE_ROLLBACK_DEADLINE", 90)
 # Long enough for a node autoscaler to bring a node up.
 GROWING_ROLLBACK_SECONDS = max(ROLLBACK_SECONDS, 600)
-STALLED_ROLLOUT_SECONDS = _positive("ZONEWISE_STALLED_ROLLOUT", 600)
-OUTAGE_PATIENCE_SECONDS = _positive("ZONEWISE_OUTAGE_PATIENCE", 600)
-BUDGET_PATIENCE_SECONDS = _positive("ZONEWISE_BUDGET_PATIENCE", 30)
+STALLED_ROLLOUT_SECONDS = env.positive("ZONEWISE_STALLED_ROLLOUT", 600)
+OUTAGE_PATIENCE_SECONDS = env.positive("ZONEWISE_OUTAGE_PATIENCE", 600)
+BUDGET_PATIENCE_SECONDS = env.positive("ZONEWISE_BUDGET_PATIENCE", 30)
+
+PUBLIC_URL = env.origin("ZONEWISE_URL")
+API_REQUESTS_A_MINUTE = env.whole("ZONEWISE_API_RATE", 3000, "requests a minute")
+
+NOTIFY_URLS = env.text("ZONEWISE_NOTIFY")
+NOTIFY_AFTER_SECONDS = env.whole("ZONEWISE_NOTIFY_AFTER", 900, "seconds")
+NOTIFY_SEVERITY = env.choice("ZONEWISE_NOTIFY_SEVERITY", "warning", ("critical", "warning"))
+
+OIDC_ISSUER = env.issuer("ZONEWISE_OIDC_ISSUER")
+OIDC_CLIENT_ID = env.text("ZONEWISE_OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("ZONEWISE_OIDC_CLIENT_SECRET")
+OIDC_GROUP_GRANTS = env.group_grants("ZONEWISE_OIDC_GROUPS")
+OIDC_GROUPS_CLAIM = env.text("ZONEWISE_OIDC_GROUPS_CLAIM", "groups")
+OIDC_SCOPES = env.text("ZONEWISE_OIDC_SCOPES").replace(",", " ").split()
+OIDC_NAME = env.text("ZONEWISE_OIDC_NAME", "single sign-on")
+OIDC_SESSION_HOURS = env.positive("ZONEWISE_OIDC_SESSION_HOURS", 12)
+OIDC_ONLY = env.switch("ZONEWISE_OIDC_ONLY", False)
+if OIDC_ISSUER:
+    env.required("ZONEWISE_OIDC_CLIENT_ID", "ZONEWISE_OIDC_ISSUER", "Register Zonewise with the provider to get one.")
+    env.required("ZONEWISE_OIDC_GROUPS", "ZONEWISE_OIDC_ISSUER", "It says who gets in, as in platform=admin;*=viewer.")
+elif OIDC_CLIENT_ID or OIDC_ONLY:
+    env.required(
+        "ZONEWISE_OIDC_ISSUER", "ZONEWISE_OIDC_CLIENT_ID or ZONEWISE_OIDC_ONLY", "It is the provider's issuer URL."
+    )
 
 DEBUG = False
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", *env.list("ALLOWED_HOSTS", default=[])]
-if env.bool("ZONEWISE_HTTPS", False):
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", *env.hosts("ALLOWED_HOSTS")]
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).netloc.removesuffix(f":{urlsplit(PUBLIC_URL).port}"))
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+HTTPS = env.switch("ZONEWISE_HTTPS", PUBLIC_URL.startswith("https:"))
+TRUSTED_PROXIES = env.whole("ZONEWISE_PROXIES", int(HTTPS), "proxies")
+# Under a year, because browsers' preload list, which is hard to leave, takes a site only from a year up.
+_hsts_seconds = env.whole("ZONEWISE_HSTS_SECONDS", 180 * 86400, "seconds")
+if HTTPS:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = _hsts_seconds
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+elif TRUSTED_PROXIES:
+    raise ImproperlyConfigured("ZONEWISE_PROXIES needs ZONEWISE_HTTPS=true: without it, no proxy's headers are read.")
 # Cookies ignore ports, so the usual names would collide with any other Django site on 127.0.0.1.
 SESSION_COOKIE_NAME = "zonewise_session"
 CSRF_COOKIE_NAME = "zonewise_csrf"
 CSRF_FAILURE_VIEW = "dashboard.views.errors.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2**20
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+# Holds only the API's request counts, one entry a user.
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 10_000}}}
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -77,9 +114,11 @@ INSTALLED_APPS = [
     "dashboard",
 ]
 MIDDLEWARE = [
+    "dashboard.middleware.log_requests",
+    "dashboard.middleware.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "dashboard.middleware.Guard",
+    "dashboard.middleware.guard",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -122,6 +161,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["dashboard.api.throttling.RequestsAMinute"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
@@ -144,6 +184,7 @@ SPECTACULAR_SETTINGS = {
         "ChangeState": "placement.models.Change.State",
         "ScheduleMode": "placement.models.Schedule.Mode",
         "DefaultMode": "placement.models.DefaultPolicy.Mode",
+        "NotificationState": "placement.models.Notification.State",
         "PlanState": "placement.models.Plan.State",
     },
 }
@@ -162,19 +203,26 @@ CELERY_WORKER_CONCURRENCY = 48
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "placement.tasks.tick", "schedule": 1.0, "options": {"expires": 10}},
+    "notify": {"task": "placement.tasks.notify", "schedule": 2.0, "options": {"expires": 10}},
     "prune": {"task": "placement.tasks.prune", "schedule": 600.0, "options": {"expires": 600}},
 }
 
+LOG_FORMAT = env.choice("ZONEWISE_LOG_FORMAT", "text", ("text", "json"))
+_log_level = env.choice("ZONEWISE_LOG_LEVEL", "warning", ("debug", "info", "warning", "error")).upper()
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"text": {"()": "dashboard.logs.TextFormatter"}, "json": {"()": "dashboard.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},
+    # Libraries stay at WARNING whatever the level, because below it they print requests with their headers.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         # Its warnings quote the path of each refused request, and a sign-in link is a secret.
         "django": {"handlers": [], "level": "ERROR"},
         "waitress.queue": {"level": "ERROR"},
-        "placement": {"level": env.str("ZONEWISE_LOG_LEVEL", "WARNING").upper()},
+        # Its warnings quote destinations. Failed deliveries are logged by us.
+        "apprise": {"propagate": False},
+        "placement": {"level": _log_level},
+        "dashboard": {"level": _log_level},
     },
 }

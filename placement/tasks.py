@@ -7,7 +7,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from placement.models import Job
-from placement.services import batches, forecasts, retention, runner, schedules, sync
+from placement.services import alerts, batches, forecasts, notifications, retention, runner, schedules, sync, tallies
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +40,20 @@ def poll(cluster: str) -> None:
 @shared_task
 def run_job(job_id: int) -> None:
     runner.run(job_id)
+
+
+@shared_task
+def notify() -> None:
+    tallies.count_ended_jobs()
+    alerts.look_at_findings()
+    # A task each, so that a destination that hangs delays no other.
+    for label in notifications.due_destinations():
+        deliver.apply_async((label,), expires=60)
+
+
+@shared_task
+def deliver(destination: str) -> None:
+    notifications.deliver(destination)
 
 
 @shared_task

@@ -10,7 +10,7 @@ class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
-        token = tokens.find(key)
+        token = tokens.use(key)
         if token is None:
             raise AuthenticationFailed("The token is unknown, expired or revoked.")
         return token.user, token

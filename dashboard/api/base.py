@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from placement.engine import wording
-from placement.models import Role, Token
+from placement.models import Token
 from placement.services import access
 from placement.services.database import consistent_read
 
@@ -48,7 +48,7 @@ class View(viewsets.GenericViewSet[Any]):
     @cached_property
     def actor(self) -> access.Actor:
         token = self.request.auth
-        return access.actor_for(self.request.user, token.role if isinstance(token, Token) else Role.ADMIN)
+        return access.actor_for(self.request.user, token if isinstance(token, Token) else None)
 
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):

@@ -10,9 +10,12 @@ from dashboard.api import (
     fleet,
     groups,
     jobs,
+    notifications,
+    people,
     plans,
     previews,
     schedules,
+    tokens,
     topology,
     workloads,
 )
@@ -44,6 +47,10 @@ for prefix, name, view in (
     ("groups", "group", groups.Groups),
     ("drains", "drain", drains.Drains),
     ("restores", "restore", drains.Restores),
+    ("users", "user", people.Users),
+    ("grants", "grant", people.Grants),
+    ("tokens", "token", tokens.Tokens),
+    ("notifications", "notification", notifications.Notifications),
 ):
     router.register(prefix, view, f"api-{name}")
 

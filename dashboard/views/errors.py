@@ -9,6 +9,7 @@ _TITLES = {
     409: "Something changed",
     422: "Refused",
     424: "The cluster said no",
+    429: "Too many requests",
     500: "Something broke",
 }
 
@@ -27,7 +28,10 @@ def error_response(request: HttpRequest, status: int, code: str, message: str) -
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return error_response(
-        request, 400, "invalid", "The request is malformed, or its host name is not in ALLOWED_HOSTS."
+        request,
+        400,
+        "invalid",
+        "The request is malformed, or its host name is in neither ZONEWISE_URL nor ALLOWED_HOSTS.",
     )
 
 

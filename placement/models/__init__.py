@@ -1,6 +1,7 @@
 """The mirror of each cluster, which is disposable, and the records that outlive it."""
 
-from placement.models.access import Grant, Role, Token
+from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
+from placement.models.alerts import Alert, CountedJob, Notification, Tally, Watch
 from placement.models.clusters import Cluster, Region, Zone
 from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.forecasts import Forecast, Outage
@@ -23,8 +24,8 @@ from placement.models.rebalancing import Backoff, Plan, Schedule
 from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sample
 
 __all__ = [
-    "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change", "Claim", "Cluster",
-    "DefaultPolicy", "Finding", "Forecast", "Grant", "Job", "Lock", "Mute", "Namespace", "Node", "Outage", "Plan",
-    "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule", "Step", "StorageClass", "Token", "Volume",
-    "Workload", "Zone",
+    "Alert", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change", "Claim", "Cluster",
+    "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Job", "Lock", "Mute", "Namespace",
+    "Node", "Notification", "Outage", "Plan", "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule",
+    "SignInAttempt", "Step", "StorageClass", "Tally", "Token", "Volume", "Watch", "Workload", "Zone",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from placement.models import Role
 from placement.services.errors import Forbidden
 
 M = TypeVar("M", bound=Model)
+ROLES = {str(role.label): role for role in Role}
 
 # Nodes and zones belong to no namespace, and anyone who can see some part of the cluster needs them.
 _CLUSTER_FACTS = {
@@ -21,6 +22,13 @@ _CLUSTER_FACTS = {
     models.Zone: "cluster",
     models.Node: "cluster",
     models.Outage: "cluster",
+}
+# These are for admins of the whole installation, and for the user whom the field names.
+_OWNER_FIELDS: dict[type[Model], str] = {
+    User: "pk",
+    models.Grant: "user",
+    models.Token: "user",
+    models.Notification: "",
 }
 
 
@@ -34,6 +42,9 @@ class Scope(NamedTuple):
 class Actor:
     name: str
     scopes: tuple[Scope, ...]
+    user_id: int | None = None
+    # A token does not look after its own user's account, or a weak or stolen one could make itself a better one.
+    by_token: bool = False
 
     def can(self, role: Role, cluster: str = "", namespace: str = "") -> bool:
         """A blank cluster or namespace asks about all of them."""
@@ -49,8 +60,15 @@ class Actor:
             )
             raise Forbidden(f"This needs the {role.label} role for {where}. Ask an admin to grant it.")
 
+    def is_signed_in_as(self, user: User) -> bool:
+        return self.user_id == user.pk and not self.by_token
+
     def visible(self, model: type[M]) -> QuerySet[M]:
         rows = model._default_manager.all()
+        if model in _OWNER_FIELDS:
+            owner = _OWNER_FIELDS[model]
+            own = rows.filter(**{owner: self.user_id}) if owner and self.user_id else rows.none()
+            return rows if self.can(Role.ADMIN) else own
         if self.can(Role.VIEWER):
             return rows
         prefix = "workload__" if model is models.Finding else ""
@@ -64,12 +82,13 @@ class Actor:
         return rows.filter(allowed)
 
 
-def actor_for(user: User | AnonymousUser, at_most: int = Role.ADMIN) -> Actor:
+def actor_for(user: User | AnonymousUser, token: models.Token | None = None) -> Actor:
     if not isinstance(user, User) or not user.is_active:
         return Actor("anonymous", ())
     scopes = [Scope(grant.role, grant.cluster, grant.namespace) for grant in models.Grant.objects.filter(user=user)]
     scopes += [Scope(Role.ADMIN)] * user.is_superuser
-    return Actor(user.username, tuple(scope._replace(role=min(scope.role, at_most)) for scope in scopes))
+    capped = tuple(scope._replace(role=min(scope.role, token.role if token else Role.ADMIN)) for scope in scopes)
+    return Actor(user.username, capped, user.pk, by_token=token is not None)
 
 
 def trusted(name: str) -> Actor:

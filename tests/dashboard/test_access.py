@@ -2,6 +2,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import User
 from django.test import Client
 from django.urls import get_resolver, reverse
 from django.utils import timezone
@@ -10,10 +11,10 @@ from placement import models
 from placement.engine.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.models import Role
-from placement.services import defaults, jobs, mutes, plans, previews, tokens
+from placement.services import defaults, jobs, mutes, people, plans, previews, tokens
 
 KEYS = Key("vault", "Deployment", "keys")
-OPEN_TO_ALL = {"sign-in", "sign-in-link", "alive", "ready"}
+OPEN_TO_ALL = {"sign-in", "sign-in-link", "oidc", "oidc-callback", "alive", "ready"}
 # They store nothing, or end only the caller's own session.
 HARMLESS_POSTS = {"api-drill-list", "sign-out"}
 
@@ -23,6 +24,7 @@ def routes(imported, admin):
     """Every named route, pointed at records of the vault namespace."""
     workload = models.Workload.objects.get(name="keys")
     keyed = workload.identity
+    keeper = people.add(admin, "vault-keeper", Role.OPERATOR, "prod", "vault")
     rows = {
         "workload": workload,
         "preview": previews.preview_edit(admin, imported, KEYS, "zones=a,b"),
@@ -44,6 +46,11 @@ def routes(imported, admin):
         "zone": models.Zone.objects.first(),
         "region": models.Region.objects.create(cluster=imported, name="north"),
         "cluster": imported,
+        "user": keeper,
+        "person": keeper,
+        "grant": keeper.grants.get(),
+        "token": tokens.issue(admin, keeper, Role.VIEWER, name="vault")[0],
+        "notification": models.Notification.objects.create(destination="Slack", title="vault", body="vault"),
     }
     found = {}
     for name in (each for each in get_resolver().reverse_dict if isinstance(each, str)):
@@ -69,6 +76,10 @@ def snapshot_of_records():
             models.DefaultPolicy,
             models.AppliedPolicy,
             models.Batch,
+            User,
+            models.Grant,
+            models.Token,
+            models.Notification,
         )
     ]
 
@@ -86,6 +97,9 @@ def try_every_write(client, routes):
         "time_zone": "UTC",
         "mode": "report",
         "poll_seconds": 5,
+        "username": "x",
+        "role": 3,
+        "form": "grant",
     }
     bodies = [
         {},
@@ -96,6 +110,9 @@ def try_every_write(client, routes):
         {"name": "x", "namespace": "vault", "members": []},
         {"namespace": "vault"},
         {"name": "x", "cron": "0 3 * * *"},
+        {"username": "x", "role": "admin"},
+        {"user": "vault-keeper", "role": "admin"},
+        {"enabled": False},
     ]
     for name, url in routes.items():
         if name in HARMLESS_POSTS:
@@ -121,14 +138,17 @@ def test_only_health_checks_and_sign_in_are_open_to_strangers(client, routes):
 
 def test_an_admin_can_open_every_page_and_collection(sign_in, routes):
     client = sign_in()
-    assert {
-        name: status for name, url in routes.items() if (status := client.get(url).status_code) not in (200, 302, 405)
-    } == {}
+    statuses = {name: client.get(url).status_code for name, url in routes.items()}
+    assert {name: status for name, status in statuses.items() if status not in (200, 302, 405)} == {
+        "oidc": 404,
+        "oidc-callback": 404,
+        "metrics": 401,
+    }
 
 
 def test_a_viewer_changes_nothing(sign_in, routes):
-    before = snapshot_of_records()
-    try_every_write(sign_in(Role.VIEWER), routes)
+    client, before = sign_in(Role.VIEWER), snapshot_of_records()
+    try_every_write(client, routes)
     assert snapshot_of_records() == before
 
 

@@ -1,13 +1,9 @@
 from argparse import ArgumentParser
 
-from django.urls import reverse
-
-from dashboard.management import base
-from dashboard.server import DEFAULT_PORT
-from placement.models import Role, Token
-from placement.services import tokens
-
-_ROLES = {str(role.label): role for role in Role}
+from dashboard import links
+from dashboard.management import addresses, base
+from placement.services import people, tokens
+from placement.services.access import ROLES
 
 
 class Command(base.Command):
@@ -20,27 +16,25 @@ class Command(base.Command):
         revoke = actions.add_parser("revoke", help="revoke an API token")
         for each in (create, link):
             each.add_argument("user", metavar="USER")
-            each.add_argument("--role", choices=_ROLES, default="admin", help="of a new user; also caps a token")
+            each.add_argument("--role", choices=ROLES, default="admin", help="of a new user; also caps a token")
         for each in (create, link, revoke, actions.add_parser("list", help="list API tokens")):
             base.add_output(each)
         create.add_argument("--days", type=int, default=tokens.DEFAULT_DAYS, help="until it expires")
-        link.add_argument("--url", default=f"http://127.0.0.1:{DEFAULT_PORT}", help="where the dashboard is served")
+        create.add_argument("--name", default="", help="what will use it")
+        addresses.add_url(link)
         revoke.add_argument("id", metavar="ID", type=int)
 
     def run(self) -> None:
         options = self.options
         match options["action"]:
             case "create":
-                self._print(
-                    "token",
-                    tokens.create(self.actor, options["user"], _ROLES[options["role"]], options["days"]),
-                )
+                role = ROLES[options["role"]]
+                self._print("token", tokens.create(self.actor, options["user"], role, options["days"], options["name"]))
             case "link":
-                secret = tokens.create_link(self.actor, options["user"], _ROLES[options["role"]])
-                self._print("link", options["url"].rstrip("/") + reverse("sign-in-link", args=[secret]))
+                user = people.find_or_add(self.actor, options["user"], ROLES[options["role"]])
+                self._print("link", links.sign_in(options["url"], tokens.issue_link(self.actor, user)))
             case "revoke":
-                tokens.revoke(self.actor, options["id"])
-                self._print("message", f"Revoked token {options['id']}.")
+                self._print("message", f"Revoked {tokens.revoke(self.actor, options['id'])}.")
             case _:
                 self._list()
 
@@ -48,10 +42,19 @@ class Command(base.Command):
         self.result({name: value}, value)
 
     def _list(self) -> None:
-        found = Token.objects.filter(purpose=Token.Purpose.API).select_related("user")
-        header = ["id", "user", "role", "expires"]
-        rows = [[each.pk, each.user.username, each.get_role_display(), each.expires_at.date()] for each in found]
+        header = ["id", "user", "name", "role", "expires", "used"]
+        rows = [
+            [
+                each.pk,
+                each.user.username,
+                each.name,
+                each.get_role_display(),
+                each.expires_at.date(),
+                each.used_at and each.used_at.date(),
+            ]
+            for each in tokens.listed(self.actor)
+        ]
         if self.wants_json:
             self.print_json([dict(zip(header, row, strict=True)) for row in rows])
         else:
-            self.table([each.upper() for each in header], rows)
+            self.table([each.upper() for each in header], ([cell or "-" for cell in row] for row in rows))

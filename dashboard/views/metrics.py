@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.gzip import gzip_page
+from django.views.decorators.http import require_safe
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from placement.services import access, metrics, tokens
+
+
+@dataclass
+class _Collector:
+    actor: access.Actor
+
+    def collect(self) -> Iterator[Metric]:
+        for each in metrics.collect(self.actor):
+            kind = CounterMetricFamily if each.name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"zonewise_{each.name}", each.help, labels=each.labels)
+            for *labels, value in each.samples:
+                family.add_metric(labels, value)
+            yield family
+
+
+@login_not_required
+@require_safe
+@gzip_page
+def scrape(request: HttpRequest) -> HttpResponse:
+    """Shows what the token's user may see."""
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    token = tokens.use(secret.strip()) if scheme.lower() == "bearer" else None
+    if token is None:
+        advice = "Send Authorization: Bearer TOKEN. Make one with: zonewise token create prometheus --role viewer\n"
+        return HttpResponse(advice, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+    text = generate_latest(_Collector(access.actor_for(token.user, token)))
+    return HttpResponse(text, "text/plain; version=0.0.4; charset=utf-8")

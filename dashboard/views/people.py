@@ -1,0 +1,100 @@
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils import timezone
+
+from dashboard import links
+from dashboard.forms.access import GrantForm, NewUserForm, TokenForm
+from dashboard.forms.base import attempt
+from dashboard.views import shown_once
+from dashboard.views.account import create_token, sent
+from dashboard.views.base import page, paged, show_page
+from placement.models import Change, Grant, Role, Token
+from placement.services import people, tokens
+from placement.services.access import Actor
+
+
+def _find(actor: Actor, pk: int) -> User:
+    actor.require(Role.ADMIN)
+    return get_object_or_404(people.listed(actor), pk=pk)
+
+
+def _show_link(request: HttpRequest, actor: Actor, user: User) -> HttpResponse:
+    link = links.invitation(links.site(request), tokens.issue_link(actor, user))
+    return shown_once.redirect_with(actor, reverse("person", args=[user.pk]), link)
+
+
+@page("GET", "POST")
+def index(request: HttpRequest, actor: Actor) -> HttpResponse:
+    actor.require(Role.ADMIN)
+    form = NewUserForm(request.POST or None)
+    if form.is_valid():
+        with attempt(form):
+            user = people.add(actor, **form.cleaned_data)
+            messages.success(request, f"Added {user.username}.")
+            return _show_link(request, actor, user)
+    valid = Q(tokens__purpose=Token.Purpose.API, tokens__expires_at__gt=timezone.now())
+    users = people.listed(actor).filter(username__icontains=request.GET.get("q", "").strip())
+    return show_page(
+        request,
+        actor,
+        "people/index.html",
+        None,
+        form=form,
+        users=paged(request, users.annotate(valid_tokens=Count("tokens", filter=valid))),
+        group_grants=settings.OIDC_GROUP_GRANTS if settings.OIDC_ISSUER else [],
+        changes=actor.visible(Change).filter(cluster="")[:10],
+    )
+
+
+@page("GET", "POST")
+def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    user = _find(actor, pk)
+    grant_form = GrantForm(sent(request, "grant"))
+    token_form = TokenForm(sent(request, "token"), auto_id="token_%s")
+    if grant_form.is_valid():
+        with attempt(grant_form):
+            messages.success(request, f"{user.username} is now {people.grant(actor, user, **grant_form.cleaned_data)}.")
+            return redirect("person", pk)
+    return create_token(request, actor, user, token_form) or shown_once.show_page_with_secret(
+        request,
+        actor,
+        "people/person.html",
+        person=user,
+        tokens=tokens.listed(actor).filter(user=user),
+        grant_form=grant_form,
+        token_form=token_form,
+    )
+
+
+@page("POST")
+def make_link(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    return _show_link(request, actor, _find(actor, pk))
+
+
+@page("POST")
+def switch(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    user = _find(actor, pk)
+    people.set_enabled(actor, user, "enable" in request.POST)
+    messages.success(request, f"{'Enabled' if user.is_active else 'Disabled'} {user.username}.")
+    return redirect("person", pk)
+
+
+@page("POST")
+def remove(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    user = _find(actor, pk)
+    people.remove(actor, user)
+    messages.success(request, f"Removed {user.username}.")
+    return redirect("people")
+
+
+@page("POST")
+def revoke_grant(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    grant = get_object_or_404(actor.visible(Grant), pk=pk)
+    people.revoke(actor, grant)
+    messages.success(request, f"{grant.user.username} is no longer {grant}.")
+    return redirect("person", grant.user_id)
