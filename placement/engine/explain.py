@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from msgspec.structs import replace
 
 from placement.engine import labels, present, spread, wording
@@ -182,7 +183,8 @@ def _node_changes(state: ClusterState, pod: Pod, result: Fit) -> Iterator[Fix]:
             gaps = {resource: amount - int(left[position]) for resource, (amount, left) in free.items()}
             return {resource: gap for resource, gap in gaps.items() if gap > 0}
 
-        best = min(members(nodes), key=lambda at: sum(gap / free[each][0] for each, gap in shortfall(at).items()))
+        lacking_share = np.sum([(amount - left).clip(0) / max(amount, 1) for amount, left in free.values()], axis=0)
+        best = int(np.where(index.flags(nodes), lacking_share, np.inf).argmin())
         gaps = " and ".join(f"{wording.amount(each, gap)} {each}" for each, gap in shortfall(best).items())
         node = index.nodes[best]
         yield Fix(f"Free {gaps} on node {node.name}, or add a node in {wording.zone_name(node.zone)}")

@@ -68,12 +68,12 @@ def _host_ports(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
 
 
 def _resources(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
-    if full := state.lacking("pods", 1):
-        yield Rejection(Cause.RESOURCES, full, "at the limit of pods a node", "pods")
-    for resource, amount in pod.spec.requests:
-        if lacking := state.lacking(resource, amount):
+    for resource, amount, lacking in state.without_room(pod):
+        if resource == "pods":
+            explanation = "at the limit of pods a node"
+        else:
             explanation = f"less than {wording.amount(resource, amount)} {resource} free"
-            yield Rejection(Cause.RESOURCES, lacking, explanation, resource)
+        yield Rejection(Cause.RESOURCES, lacking, explanation, resource)
 
 
 def _pod_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:

@@ -39,7 +39,7 @@ def _stem(name: str, zone: str) -> str | None:
 
 
 def find(stateful_sets: Iterable[Workload], declared: Iterable[Group]) -> Mapping[Key, Group]:
-    existing = {(each.namespace, each.name): each for each in stateful_sets}
+    existing = {(each.namespace, each.name): each for each in sorted(stateful_sets, key=lambda each: each.key)}
     found: dict[Key, Group] = {}
 
     def add(namespace: str, name: str, members: list[Workload]) -> None:

@@ -49,6 +49,10 @@ class PodTerm(Value, frozen=True):
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
+    def scopes(self, holder_namespace: str) -> set[str | None]:
+        """The namespaces that it looks at; None stands for any, when it picks them by label."""
+        return {None} if self.namespace_selector is not None else set(self.namespaces or [holder_namespace])
+
     def admitted(self, pod_labels: Mapping[str, str]) -> "PodTerm":
         """The term as the API server stores it on a new pod with these labels."""
         selector = selectors.narrowed(self.selector, self.match_label_keys, pod_labels)

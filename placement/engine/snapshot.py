@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from placement.engine import groups, labels
@@ -131,11 +133,25 @@ class Snapshot:
         return Owner("Deployment", name) if found else None
 
     @cached_property
+    def pods_by_name(self) -> list[Pod]:
+        """No answer may depend on the order in which pods were listed, watched or loaded."""
+        return [self.pods[name] for name in sorted(self.pods)]
+
+    @cached_property
     def _pods_by_owner(self) -> dict[Key, list[Pod]]:
-        owned = defaultdict(list)
-        for _, pod in sorted(self.pods.items()):
-            if pod.active:
-                owned[self.top_owner(pod)].append(pod)
+        owned: dict[Key, list[Pod]] = defaultdict(list)
+        for (namespace, controller), run in groupby(self.pods_by_name, attrgetter("namespace", "controller")):
+            active = [pod for pod in run if pod.active]
+            # Only without a controller, or without its ReplicaSet, does the owner depend on the pod itself.
+            if (
+                active
+                and controller
+                and (controller.kind != "ReplicaSet" or (namespace, controller.name) in self.replica_sets)
+            ):
+                owned[self.top_owner(active[0])] += active
+            else:
+                for pod in active:
+                    owned[self.top_owner(pod)].append(pod)
         return dict(owned)
 
     def pods_of(self, key: Key) -> list[Pod]:
@@ -164,7 +180,7 @@ class Snapshot:
     def template_hashes(self) -> dict[tuple[Key, str], str]:
         """The pod-template-hash of each Deployment's revisions, by template digest."""
         hashes, newest = {}, {}
-        for each in sorted(self.replica_sets.values(), key=lambda each: (each.revision, each.replicas)):
+        for each in sorted(self.replica_sets.values(), key=attrgetter("revision", "replicas", "name")):
             if each.owner:
                 key = Key(each.namespace, each.owner.kind, each.owner.name)
                 hashes[key, each.template_digest] = newest[key] = each.template_hash

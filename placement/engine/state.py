@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -72,7 +72,7 @@ class ClusterState:
         self._journal: list[tuple[Pod, int]] = []
         self._used: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(self.index.nodes), dtype=np.int64))
         self.lowest_priority = 0
-        self._load([pod for pod in snapshot.pods.values() if pod.node in self.index.position and not pod.finished])
+        self._load([pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished])
 
     def _load(self, pods: list[Pod]) -> None:
         # Summed in plain lists, because adding to an array one element at a time is several times slower.
@@ -136,8 +136,7 @@ class ClusterState:
         holders = self._holders.get((namespace, term))
         if holders is None:
             holders = self._holders[namespace, term] = TermHolders(term, namespace)
-            scopes = [None] if term.namespace_selector is not None else set(term.namespaces or [namespace])
-            for scope in scopes:
+            for scope in term.scopes(namespace):
                 self._holders_for[scope].add(term.selector, holders)
         return holders
 
@@ -153,9 +152,21 @@ class ClusterState:
     def free(self, resource: str) -> Numbers:
         return self.allocatable(resource) - self._used[resource]
 
-    def lacking(self, resource: str, amount: int) -> NodeSet:
-        short = self.free(resource) < amount
-        return from_flags(short) if np.count_nonzero(short) else 0
+    def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
+        """Each resource that some nodes have too little of, with the pod's request and those nodes."""
+        found = []
+        for resource, amount in (("pods", 1), *pod.spec.requests):
+            short = self.allocatable(resource) - self._used[resource] < amount
+            if np.count_nonzero(short):
+                found.append((resource, amount, from_flags(short)))
+        return found
+
+    def settle_for_any(self, pod: Pod, nodes: NodeSet) -> None:
+        """Says that of the pod's last fit it matters only that one of these nodes passed. See findings.basis."""
+
+    def scoring(self) -> AbstractContextManager[None]:
+        """Encloses the work on an assessment's `next_zones`. See findings.basis."""
+        return nullcontext()
 
     def port_taken(self, port: HostPort) -> NodeSet:
         return union(

@@ -108,6 +108,8 @@ class Workload(Mirrored):
     health = models.PositiveSmallIntegerField(choices=Health.choices)
     # Of all the above and the findings, so that a poll can tell what to leave alone.
     digest = models.CharField(max_length=32)
+    # What the analysis rested on, so that a poll can tell what it need not assess again. See services.analysis.
+    basis = models.TextField(default="")
 
     class Meta:
         ordering = ["health", "-pending", "cluster_id", "namespace", "name", "kind"]

@@ -59,6 +59,14 @@ def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str
         cursor.executemany(sql, values)
 
 
+def update(model: type[Model], column: str, values: Sequence[tuple[Any, int]]) -> None:
+    """Each value comes with its row's id."""
+    if values:
+        quote = connection.ops.quote_name
+        with connection.cursor() as cursor:
+            cursor.executemany(f"UPDATE {quote(model._meta.db_table)} SET {quote(column)} = %s WHERE id = %s", values)
+
+
 def delete(model: type[Model], columns: Sequence[str], keys: Sequence[Sequence[Any]]) -> None:
     """Cascades nothing."""
     if keys:

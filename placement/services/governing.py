@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from django.forms.models import model_to_dict
+
 from placement.engine import defaults, line, ownership, syntax
 from placement.engine.defaults import Standing
 from placement.engine.explain import Fix
@@ -49,6 +51,13 @@ class Decisions:
             taken_back={Key(*each) for each in taken_back.values_list(*Key._fields)},
             originals={Key(*each[:3]): each[3] for each in newest_first},
         )
+
+    def about(self, key: Key) -> object:
+        """All that `judge` takes from here for this workload, but for the defaults; None if there is nothing."""
+        policy = self.policies.get(key)
+        if policy is None and key not in self.taken_back:
+            return None
+        return policy and model_to_dict(policy), key in self.busy, key in self.taken_back, self.originals.get(key)
 
     def judge(self, state: ClusterState, workload: Workload, constraints: str) -> tuple[list[Finding], Standing | None]:
         """`constraints` is the workload's present line."""

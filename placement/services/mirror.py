@@ -1,7 +1,7 @@
 """Moves snapshots into and out of the database."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,8 +10,9 @@ import msgspec
 
 from placement import models
 from placement.engine import objects, rules
+from placement.engine.difference import Difference
 from placement.engine.groups import Group
-from placement.engine.snapshot import KINDS, Name, Snapshot
+from placement.engine.snapshot import Name, Snapshot
 from placement.models import Cluster
 from placement.models.mirror import Mirrored
 from placement.services import database
@@ -38,10 +39,11 @@ def encode(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
+def settings_of(cluster: Cluster) -> dict[str, Any]:
+    """The fields of a snapshot that are not objects."""
     defaults = cluster.scheduler_defaults
     minor = re.match(r"v?1\.(\d+)", cluster.version)
-    wanted: dict[str, Any] = {
+    return {
         "missing": frozenset(cluster.missing_kinds),
         "minor_version": int(minor[1]) if minor else None,
         "can_grow": cluster.can_grow,
@@ -49,6 +51,10 @@ def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
         "declared_groups": msgspec.convert(cluster.declared_groups, tuple[Group, ...]),
         "default_spread": None if defaults is None else tuple(map(rules.spread_from_manifest, defaults)),
     }
+
+
+def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
+    wanted = settings_of(cluster)
     unchanged = all(getattr(snapshot, name) == value for name, value in wanted.items())
     return snapshot if unchanged else replace(snapshot, **wanted)
 
@@ -89,10 +95,6 @@ def _read(cluster: Cluster) -> Snapshot:
     )
 
 
-def differs(before: Snapshot, after: Snapshot) -> bool:
-    return any(getattr(before, field) != getattr(after, field) for field in KINDS)
-
-
 @dataclass
 class Writes:
     """Changes to one table, worked out before the transaction so that it can be short."""
@@ -115,51 +117,29 @@ def pod_status(pod: objects.Pod) -> str:
     return "Ready" if pod.ready else "Starting" if pod.phase == "Pending" else "NotReady"
 
 
-def object_writes(cluster: Cluster, before: Snapshot, after: Snapshot) -> Iterator[Writes]:
-    def row(value: objects.Object) -> dict[str, Any]:
-        return {
-            "cluster_id": cluster.name,
-            "namespace": value.namespace,
-            "name": value.name,
-            "value": encode(value),
-        }
+def object_writes(cluster: Cluster, difference: Difference) -> Iterator[Writes]:
+    before, after = difference.before, difference.after
 
-    def gone(old: Mapping[Name, object], new: Mapping[Name, object]) -> list[tuple[Any, ...]]:
-        return [(cluster.name, *name) for name in old.keys() - new.keys()]
+    def row(value: objects.Object) -> dict[str, Any]:
+        return {"cluster_id": cluster.name, "namespace": value.namespace, "name": value.name, "value": encode(value)}
+
+    def writes(model: type[Mirrored], field: str, names: set[Name], to_row: Callable[[Any], dict[str, Any]]) -> Writes:
+        present = getattr(after, field)
+        changed = [to_row(present[name]) for name in sorted(names) if name in present]
+        return Writes(model, IDENTITY, changed, [(cluster.name, *name) for name in names if name not in present])
 
     for field, (model, _) in _PLAIN.items():
-        old, new = getattr(before, field), getattr(after, field)
-        yield Writes(
-            model,
-            IDENTITY,
-            [row(value) for name, value in new.items() if old.get(name) != value],
-            gone(old, new),
-        )
+        yield writes(model, field, difference.names[field], row)
 
-    # A pod's row names its zone and top owner, which change with its node's labels and its ReplicaSet.
-    zones = after.zone_of
-    relabelled = {node for node in zones.keys() | before.zone_of.keys() if zones.get(node) != before.zone_of.get(node)}
-    adopted = {
-        name
-        for old, new in ((before.replica_sets, after.replica_sets), (before.jobs, after.jobs))
-        for name in old.keys() | new.keys()
-        if name not in old or name not in new or old[name].owner != new[name].owner
-    }
-    deployments_came_or_went = before.deployments.keys() != after.deployments.keys()
+    zones, encode_spec = after.zone_of, cache(encode)
 
-    def has_changed(name: Name, pod: objects.Pod) -> bool:
-        known = before.pods.get(name)
-        if (known is not pod and known != pod) or pod.node in relabelled:
-            return True
-        suspect = deployments_came_or_went or (pod.controller and (pod.namespace, pod.controller.name) in adopted)
-        return bool(suspect) and before.top_owner(pod) != after.top_owner(pod)
+    def pod_row(pod: objects.Pod) -> dict[str, Any]:
+        owner = after.top_owner(pod)
+        place = {"node": pod.node, "zone": zones.get(pod.node, ""), "status": pod_status(pod)}
+        owned = {"owner_kind": owner.kind, "owner_name": owner.name, "spec": encode_spec(pod.spec)}
+        return row(msgspec.structs.replace(pod, spec=_NO_SPEC)) | place | owned
 
-    encode_spec = cache(encode)
-    pods = []
-    for name, pod in after.pods.items():
-        if has_changed(name, pod):
-            owner = after.top_owner(pod)
-            place = {"node": pod.node, "zone": zones.get(pod.node, ""), "status": pod_status(pod)}
-            owned = {"owner_kind": owner.kind, "owner_name": owner.name, "spec": encode_spec(pod.spec)}
-            pods.append(row(msgspec.structs.replace(pod, spec=_NO_SPEC)) | place | owned)
-    yield Writes(models.Pod, IDENTITY, pods, gone(before.pods, after.pods))
+    # A pod's row names its zone, which changes with its node's labels.
+    relabelled = {node for _, node in difference.names["nodes"] if zones.get(node) != before.zone_of.get(node)}
+    rezoned = {name for name, pod in after.pods.items() if pod.node in relabelled} if relabelled else set()
+    yield writes(models.Pod, "pods", difference.pods | rezoned, pod_row)

@@ -11,8 +11,9 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from placement.engine.difference import Difference
+from placement.engine.findings.basis import RecordingState
 from placement.engine.snapshot import KINDS, Snapshot
-from placement.engine.state import ClusterState
 from placement.kube import read
 from placement.models import Cluster, Role
 from placement.services import analysis, capacity, mirror, upkeep
@@ -139,14 +140,15 @@ def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **f
     cluster.refresh_from_db()
     for name, value in facts.items():
         setattr(cluster, name, value)
-    if not (requested or upgraded or not cluster.revision or mirror.differs(before, after)):
+    after = mirror.with_settings(after, cluster)
+    difference = Difference(before, after)
+    if not (requested or upgraded or not cluster.revision or difference):
         lease.update(**facts)
         return mirror.with_settings(before, cluster)
     try:
-        after = mirror.with_settings(after, cluster)
-        state = ClusterState(after)
-        writes = [*mirror.object_writes(cluster, before, after), *capacity.writes(cluster, state)]
-        results = analysis.analyse(cluster, state)
+        state = RecordingState(after)
+        writes = [*mirror.object_writes(cluster, difference), *capacity.writes(cluster, state)]
+        results = analysis.analyse(cluster, state, difference)
         cluster.revision = uuid.uuid4().hex
         cluster.sizes = {field: len(getattr(after, field)) for field in KINDS}
         with transaction.atomic():

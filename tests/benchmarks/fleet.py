@@ -50,6 +50,8 @@ class Fleet:
         self.random = random.Random(0)
         self.sizes = nodes, deployments, pods
         self.nodes_in = {}
+        # Filled in as the objects are made.
+        self.node_names, self.bound_pods = [], []
 
     def objects(self):
         nodes, deployments, pods = self.sizes
@@ -93,6 +95,7 @@ class Fleet:
         node["spec"]["unschedulable"] = number % 97 == 96
         node["status"]["images"] = bulk.node_images()
         self.nodes_in.setdefault((pool, zone), []).append(name)
+        self.node_names.append(name)
         return self._stored(node)
 
     def _workload(self, namespace, app, replicas):
@@ -106,7 +109,7 @@ class Fleet:
         own_labels = {"app": app, "app.kubernetes.io/part-of": namespace, "app.kubernetes.io/managed-by": "Helm"}
         revision = {labels.TEMPLATE_HASH: f"{self.random.getrandbits(40):010x}"}
         running = 0 if style in ("too-large", "wrong-key") else replicas
-        status = {"observedGeneration": 1, "replicas": replicas, "availableReplicas": running}
+        status = {"observedGeneration": 1, "replicas": replicas, "readyReplicas": running, "availableReplicas": running}
 
         def controller(kind, name, more_labels, owner=None):
             template = {"metadata": {"labels": own_labels | more_labels}, "spec": spec}
@@ -163,4 +166,6 @@ class Fleet:
             "spec": spec,
             "status": running if node else {"phase": "Pending", "conditions": [_UNSCHEDULABLE]},
         }
+        if node:
+            self.bound_pods.append((metadata["namespace"], pod["metadata"]["name"]))
         return self._stored(pod, replica_set)

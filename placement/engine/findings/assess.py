@@ -102,6 +102,7 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
     if not workload.editable:
         findings = [replace(each, fixes=tuple(replace(fix, constraints="") for fix in each.fixes)) for each in findings]
     zone_count = next((tally for tally in subject.counts if tally.rule is subject.zone_rule), None)
+    softly_spread = zone_count is not None and not zone_count.rule.hard
     return replace(
         unjudged,
         skew=subject.skew(zone_count) if zone_count else None,
@@ -109,7 +110,9 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
         rolling=subject.rolling,
         verdicts=Verdicts(_rule_met(subject), _survives(subject), _reschedulable(findings, unknown)),
         findings=ordered(findings),
-        next_zones=_next_zones(subject) if zone_count and not zone_count.rule.hard and not unknown else [],
+        next_zones=next_zones(state, subject.pod)
+        if softly_spread and not (unknown or workload.claim_templates)
+        else [],
     )
 
 
@@ -129,17 +132,16 @@ def _pending(state: ClusterState, workload: Workload, waiting: list[Pod]) -> lis
     return [explain.why_pending(state, workload, pods) for pods in list(alike.values())[:_MOST_PENDING_KINDS]]
 
 
-def _next_zones(subject: Subject) -> list[str]:
-    state, workload = subject.state, subject.workload
-    if workload.claim_templates:
-        return []
-    return state.index.zones_within(score.top_nodes(state, subject.pod, fit(state, subject.pod).feasible))
+def next_zones(state: ClusterState, pod: Pod) -> list[str]:
+    with state.scoring():
+        return state.index.zones_within(score.top_nodes(state, pod, fit(state, pod).feasible))
 
 
 def _rule_met(subject: Subject) -> Verdict:
     rules = [rule for rule in subject.rules.spread if rule.hard or rule.key != labels.HOSTNAME]
     index = subject.state.index
-    if outside := [pod for pod in subject.bound if index.named([pod.node]) & ~index.allowed(subject.pod.spec)]:
+    barred = index.all & ~index.allowed(subject.pod.spec)
+    if barred and (outside := [pod for pod in subject.bound if index.named([pod.node]) & barred]):
         return Verdict("no", f"{wording.plural(len(outside), 'pod')} outside the allowed nodes.")
     if not rules:
         return Verdict("not-applicable", "It has no spread rule.")

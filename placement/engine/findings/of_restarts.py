@@ -50,6 +50,7 @@ def unplaceable_restarts(subject: Subject) -> Iterator[Finding]:
             for term in (each for each in pod.spec.rules.pod_terms if each.anti and not each.weight):
                 freed |= state.index.sharing_domain(term.key, [state.index.position[pod.node]]) if freed else 0
             if result.feasible & ~freed:
+                state.settle_for_any(successor, result.feasible & ~freed)
                 placeable.add(kind)
             elif not result.feasible:
                 stranded.append(pod.name)
@@ -71,6 +72,7 @@ def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
     surge_pod = replicas.new_pod(state.snapshot, workload, edited=replace(workload, template_digest="next"))
     result = fit(state, surge_pod)
     if result.feasible:
+        state.settle_for_any(surge_pod, result.feasible)
         return
     fixes = [Fix("Let a rollout stop one old pod first", "max-unavailable=1")]
     if any(not term.weight for term in present.self_repelling_terms(subject.pod, labels.ZONE_KEYS)):
