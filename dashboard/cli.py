@@ -1,5 +1,6 @@
 """`zonewise X` and `manage.py X`: Django's command runner, with a help page of our own commands."""
 
+import gc
 import os
 import sys
 from contextlib import ExitStack, closing
@@ -61,6 +62,8 @@ def main() -> None:
     arguments = sys.argv[1:]
     command = next(iter(arguments), "")
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    # Imports and snapshots make many objects and next to no cycles, and by default every 700th starts a search.
+    gc.set_threshold(50_000)
     with ExitStack() as stack:
         if command == "demo":
             # A process group's folder is removed even if this process is killed outright.

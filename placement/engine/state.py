@@ -70,7 +70,8 @@ class ClusterState:
         self._ports: dict[tuple[int, str], dict[str, Tally]] = defaultdict(dict)
         self._allocatable: dict[str, Numbers] = {}
         self._journal: list[tuple[Pod, int]] = []
-        self._used: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(self.index.nodes), dtype=np.int64))
+        # No closure over self: in a cycle, the state and its snapshot would outlive their poll.
+        self._used: dict[str, Numbers] = defaultdict(np.zeros(len(self.index.nodes), dtype=np.int64).copy)
         self.lowest_priority = 0
         self._load([pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished])
 

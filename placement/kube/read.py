@@ -1,11 +1,12 @@
 """Reads a cluster: one paged list of each kind, and from then on only what changed."""
 
 import json
+import math
 import time
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import msgspec
 
@@ -18,6 +19,7 @@ from placement.kube.resources import BY_KIND, RESOURCES, Resource
 PAGE_SIZE = 1000
 # A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.
 _SILENCE_SECONDS = 0.5
+_LULL_SECONDS = 0.1
 _MOST_WATCHES = 10
 _LIST_ATTEMPTS = 3
 
@@ -34,20 +36,46 @@ class Changes:
     listed: bool
     objects: dict[Name, Object | None] = field(default_factory=dict)
 
+    def same_objects(self, other: "Changes") -> bool:
+        return (self.listed, self.objects) == (other.listed, other.objects)
+
+
+@dataclass
+class _Watched(Changes):
+    last_heard: float = math.inf
+
 
 class LiveWorkload(NamedTuple):
     workload: Workload
     version: str
 
 
-def read_all(connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> dict[str, Changes]:
+class Reading:
     """Changes since `versions`, by Snapshot field. An idle watch lasts a second, so the kinds go side by side."""
 
-    def read(resource: Resource) -> Changes:
-        version = versions.get(resource.field)
+    def __init__(self, connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> None:
+        self._connection = connection
+        self._watched = {
+            field: _Watched(version, listed=False)
+            for field, version in versions.items()
+            if version and field not in relist
+        }
+        self._pool = ThreadPoolExecutor(len(RESOURCES), thread_name_prefix="read")
+        self._kinds = {each.field: self._pool.submit(self._read, each) for each in RESOURCES}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def _read(self, resource: Resource) -> Changes:
         try:
-            watched = _watch(connection, resource, version) if version and resource.field not in relist else None
-            return watched or list_objects(connection, resource)
+            watched = self._watched.get(resource.field)
+            if watched and _watch(self._connection, resource, watched):
+                return watched
+            self._watched.pop(resource.field, None)
+            return list_objects(self._connection, resource)
         except (errors.Forbidden, errors.NotFound) as error:
             if resource.optional:
                 return Changes("", listed=True)
@@ -58,8 +86,29 @@ def read_all(connection: Connection, versions: Mapping[str, str], relist: Collec
             message = f"Missing permission to list and watch {resource.plural} in all namespaces. {error}"
             raise errors.Forbidden(message, error.status) from error
 
-    with ThreadPoolExecutor(len(RESOURCES), thread_name_prefix="read") as pool:
-        return dict(zip((each.field for each in RESOURCES), pool.map(read, RESOURCES), strict=True))
+    def at_first_lull(self) -> dict[str, Changes]:
+        """Very likely all that there is, though only `result` can tell: a watch replays at once and then idles."""
+        while wait(self._kinds.values(), timeout=_LULL_SECONDS / 4).not_done:
+            so_far = {field: self._if_quiet(field) for field in self._kinds}
+            if all(so_far.values()):
+                return cast(dict[str, Changes], so_far)
+        return self.result()
+
+    def _if_quiet(self, field: str) -> Changes | None:
+        if self._kinds[field].done():
+            return self._kinds[field].result()
+        watched = self._watched.get(field)
+        if watched and time.monotonic() - watched.last_heard >= _LULL_SECONDS:
+            return Changes(watched.version, listed=False, objects=watched.objects.copy())
+        return None
+
+    def result(self) -> dict[str, Changes]:
+        return {field: each.result() for field, each in self._kinds.items()}
+
+
+def read_all(connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> dict[str, Changes]:
+    with Reading(connection, versions, relist) as reading:
+        return reading.result()
 
 
 def list_objects(connection: Connection, resource: Resource) -> Changes:
@@ -102,23 +151,22 @@ def _present_version(connection: Connection, resource: Resource) -> int:
     return int(version)
 
 
-def _watch(connection: Connection, resource: Resource, version: str) -> Changes | None:
-    """None when the changes cannot be had, and the kind must be listed again."""
-    changes = Changes(version, listed=False)
+def _watch(connection: Connection, resource: Resource, changes: _Watched) -> bool:
+    """False when the changes cannot be had, and the kind must be listed again."""
     try:
         target = _present_version(connection, resource)
         # A version from the future means that etcd was restored from a backup; a watch would wait for it in silence.
-        if int(version) > target:
-            return None
+        if int(changes.version) > target:
+            return False
         for _ in range(_MOST_WATCHES):
             if int(changes.version) >= target or _replay(connection, resource, changes, target):
-                return changes
+                return True
     except (errors.Expired, msgspec.DecodeError, ValueError):
         pass
-    return None
+    return False
 
 
-def _replay(connection: Connection, resource: Resource, changes: Changes, target: int) -> bool:
+def _replay(connection: Connection, resource: Resource, changes: _Watched, target: int) -> bool:
     """Adds one watch's events to `changes`, and returns whether that caught up."""
     query = {
         "watch": "true",
@@ -126,7 +174,7 @@ def _replay(connection: Connection, resource: Resource, changes: Changes, target
         "timeoutSeconds": 1,
         "allowWatchBookmarks": "true",
     }
-    last_heard = time.monotonic()
+    changes.last_heard = time.monotonic()
     for line in connection.lines(resource.path(), query):
         event = _events.decode(line)
         if event.type == "ERROR":
@@ -134,15 +182,17 @@ def _replay(connection: Connection, resource: Resource, changes: Changes, target
             raise error_from_status(status.get("code", 500), status)
         present = event.type in ("ADDED", "MODIFIED")
         source = (resource.object_decoder if present else _any_object).decode(event.object)
-        if event.type != "BOOKMARK":
+        version = int(source.metadata.resource_version)
+        # A cluster that never falls silent is caught up with once we pass the moment at which we began. What
+        # came after that is the next poll's, so that it cannot spoil the work done since the lull.
+        if event.type != "BOOKMARK" and version <= target:
             name = source.metadata.namespace, source.metadata.name
             changes.objects[name] = resource.convert(source) if present else None
-        changes.version = source.metadata.resource_version
-        # A cluster that never falls silent is caught up with once we pass the moment at which we began.
-        if int(changes.version) >= target:
+        changes.version = str(min(version, target))
+        if version >= target:
             return True
-        last_heard = time.monotonic()
-    return time.monotonic() - last_heard >= _SILENCE_SECONDS
+        changes.last_heard = time.monotonic()
+    return time.monotonic() - changes.last_heard >= _SILENCE_SECONDS
 
 
 def live_workload(kind: str, body: bytes) -> LiveWorkload:

@@ -3,10 +3,11 @@
 import logging
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -98,66 +99,89 @@ def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Sna
         snapshot = mirror.load(cluster)
         return store(cluster, lease, snapshot, snapshot)
     started = timezone.now()
+    # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
+    relist = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
     try:
-        with connected(cluster) as connection, ThreadPoolExecutor(1) as pool:
+        with connected(cluster) as connection:
             facts = {"uid": connection.identity(), "version": connection.version()[:100], "error": ""}
-            # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
-            relist = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
-            reading = pool.submit(read.read_all, connection, cluster.resource_versions, relist)
-            before = mirror.load(cluster)
-            changes = reading.result()
+            with read.Reading(connection, cluster.resource_versions, relist) as reading:
+                before = mirror.load(cluster)
+                # The analysis is done while the watches idle, and done again in the rare case that they brought more.
+                likely = reading.at_first_lull()
+                with _taking_request(cluster, facts) as requested:
+                    update = _update(cluster, before, _merged(before, likely), requested)
+                    changes = reading.result()
+                    if not all(each.same_objects(likely[field]) for field, each in changes.items()):
+                        update = _update(cluster, before, _merged(before, changes), requested)
+                    versions = {field: each.version for field, each in changes.items()}
+                    _commit(cluster, lease, update, facts | {"resource_versions": versions, "synced_at": started})
     except ClusterError as error:
         lease.update(error=str(error))
         raise
-    versions = {field: each.version for field, each in changes.items()}
-    snapshot = store(
-        cluster,
-        lease,
-        before,
-        _merged(before, changes),
-        **facts,
-        resource_versions=versions,
-        synced_at=started,
-    )
     if maintain:
-        upkeep.maintain(cluster, snapshot)
-    return snapshot
+        upkeep.maintain(cluster, update.snapshot)
+    return update.snapshot
 
 
 def _merged(snapshot: Snapshot, changes: dict[str, read.Changes]) -> Snapshot:
     kinds: dict[str, Any] = {}
     for field, each in changes.items():
-        if each.listed or each.objects:
-            merged = each.objects if each.listed else {**getattr(snapshot, field), **each.objects}
-            kinds[field] = {name: value for name, value in merged.items() if value is not None}
+        if each.listed:
+            kinds[field] = each.objects
+        elif each.objects:
+            merged = kinds[field] = {**getattr(snapshot, field), **each.objects}
+            for name in (name for name, value in each.objects.items() if value is None):
+                del merged[name]
     return replace(snapshot, **kinds)
 
 
 def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **facts: Any) -> Snapshot:
-    """Writes what differs between two snapshots, with `facts` about the cluster, under its lease."""
+    """Writes what differs between the mirror and `after`, with `facts` about the cluster, under its lease."""
+    with _taking_request(cluster, facts) as requested:
+        update = _update(cluster, before, after, requested)
+        _commit(cluster, lease, update, facts)
+    return update.snapshot
+
+
+@contextmanager
+def _taking_request(cluster: Cluster, facts: Mapping[str, Any]) -> Iterator[bool]:
+    """Says whether an analysis is due even if no object has changed, and leaves it due if the block fails."""
     upgraded = facts.get("version", cluster.version) != cluster.version
     requested = Cluster.objects.filter(name=cluster.name, analysis_due=True).update(analysis_due=False)
-    cluster.refresh_from_db()
-    for name, value in facts.items():
-        setattr(cluster, name, value)
+    try:
+        cluster.refresh_from_db()
+        for name, value in facts.items():
+            setattr(cluster, name, value)
+        yield bool(requested or upgraded or not cluster.revision)
+    except BaseException:
+        if requested:
+            request_analysis(cluster.name)
+        raise
+
+
+class _Update(NamedTuple):
+    snapshot: Snapshot
+    writes: list[mirror.Writes | analysis.Results]
+
+
+def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool) -> _Update:
     after = mirror.with_settings(after, cluster)
     difference = Difference(before, after)
-    if not (requested or upgraded or not cluster.revision or difference):
+    if not (requested or difference):
+        return _Update(mirror.with_settings(before, cluster), [])
+    state = RecordingState(after)
+    results = analysis.analyse(cluster, state, difference)
+    return _Update(after, [*mirror.object_writes(cluster, difference), *capacity.writes(cluster, state), results])
+
+
+def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:
+    if update.writes:
+        sizes = {field: len(getattr(update.snapshot, field)) for field in KINDS}
+        facts = facts | {"revision": uuid.uuid4().hex, "sizes": sizes}
+    with transaction.atomic():
         lease.update(**facts)
-        return mirror.with_settings(before, cluster)
-    try:
-        state = RecordingState(after)
-        writes = [*mirror.object_writes(cluster, difference), *capacity.writes(cluster, state)]
-        results = analysis.analyse(cluster, state, difference)
-        cluster.revision = uuid.uuid4().hex
-        cluster.sizes = {field: len(getattr(after, field)) for field in KINDS}
-        with transaction.atomic():
-            lease.update(revision=cluster.revision, sizes=cluster.sizes, **facts)
-            for each in writes:
-                each.commit()
-            results.commit()
-    except BaseException:
-        request_analysis(cluster.name)
-        raise
-    mirror.remember(cluster, after)
-    return after
+        for each in update.writes:
+            each.commit()
+    for name, value in facts.items():
+        setattr(cluster, name, value)
+    mirror.remember(cluster, update.snapshot)

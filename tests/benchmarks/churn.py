@@ -32,6 +32,9 @@ class Churn:
         metadata = {key: pod["metadata"][key] for key in ("namespace", "labels", "ownerReferences")}
         metadata["name"] = f"{name}-{self.rounds}"
         spec = pod["spec"] | {"nodeName": self.random.choice(self.nodes)}
+        for rule in spec.get("topologySpreadConstraints", ()):
+            # The API server merged matchLabelKeys into these, and refuses a new pod that has both.
+            rule["labelSelector"].pop("matchExpressions", None)
         self.api.create({"kind": "Pod", "metadata": metadata, "spec": spec})
         self._report(pod, -is_ready(pod))
         return namespace, metadata["name"]

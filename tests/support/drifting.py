@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from placement.engine import labels
-from placement.engine.snapshot import KINDS, Snapshot
+from placement.engine.rules import REQUIRED
+from placement.engine.snapshot import KINDS, Snapshot, by_name
 from placement.kube.resources import BY_KIND
 from placement.sandbox import manifests as m
 from tests.differential import random_rules
@@ -31,7 +32,10 @@ def _pod_fields(random, app):
         fields["affinity"] = random_rules.affinity(random, app, _NODES, rate=2)
     elif draw < 0.75:
         fields["affinity"] = m.apart(random.choice(POD_LABELS["app"]), random.choice([labels.ZONE, labels.HOSTNAME]))
-    elif draw < 0.85:
+    elif draw < 0.82:
+        fields["affinity"] = m.apart("visitor")
+        fields["affinity"]["podAntiAffinity"][REQUIRED][0]["namespaceSelector"] = {}
+    elif draw < 0.9:
         fields["containers"] = [{"name": "app", "ports": [{"containerPort": 80, "hostPort": 80}]}]
     return fields
 
@@ -93,7 +97,8 @@ def _altered(random, kind, value, variants):
             {"phase": "Succeeded"},
             {"labels": other.labels},
             {"controller": other.controller},
-            {"claims": other.claims},
+            *[{"claims": (f"data-queue-{random.randrange(2)}",)}] * 2,
+            {"namespace": "blue", "labels": {"app": "visitor"}},
             {"spec": other.spec},
         ]
         return replace(value, **random.choice(edits))
@@ -114,5 +119,5 @@ def history(seed, steps):
             name, value = random.choice(list(random.choice(variants)[kind].items()))
             objects = {key: each for key, each in getattr(snapshot, kind).items() if key != name}
             if random.random() < 0.8:
-                objects[name] = _altered(random, kind, value, variants)
+                objects |= by_name([_altered(random, kind, value, variants)])
             snapshot = dataclasses.replace(snapshot, **{kind: objects})
