@@ -1,4 +1,5 @@
 from django.conf import settings
+from rest_framework.exceptions import Throttled
 from rest_framework.throttling import UserRateThrottle
 
 
@@ -7,3 +8,6 @@ class RequestsAMinute(UserRateThrottle):
 
     def get_rate(self) -> str | None:
         return f"{settings.API_REQUESTS_A_MINUTE}/minute" if settings.API_REQUESTS_A_MINUTE else None
+
+    def throttle_failure(self) -> bool:
+        raise Throttled(self.wait(), f"The limit is {self.num_requests} requests a minute (ZONEWISE_API_RATE).")

@@ -1,5 +1,8 @@
 """Errors as a page for people, and in the API's one shape for programs."""
 
+import sys
+
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
@@ -11,6 +14,7 @@ _TITLES = {
     424: "The cluster said no",
     429: "Too many requests",
     500: "Something broke",
+    503: "Not available",
 }
 
 
@@ -40,6 +44,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        response = error_response(request, 503, "unavailable", "The database is not available. Try again shortly.")
+        response["Retry-After"] = 5
+        return response
     return error_response(request, 500, "internal", "Zonewise hit an internal error. Its log has the details.")
 
 
