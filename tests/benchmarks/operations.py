@@ -1,51 +1,129 @@
-"""The operations that are timed inside a process. Django must be set up before this is imported."""
+"""What is timed, or looked up, inside a process of the product. One call a line of input; see installation.Probe."""
 
+# ruff: noqa: E402
 import dataclasses
+import json
+import sys
 import time
 
+import django
+
+django.setup()
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection
+from django.db.models import F
+from django.test import Client
+from django.utils import timezone
+
+from placement import tasks
 from placement.engine.findings.assess import assess
 from placement.engine.objects import Key
 from placement.engine.state import ClusterState
 from placement.models import Cluster
-from placement.services import access, drills, mirror, previews, sync
+from placement.services import access, clusters, database, drills, mirror, previews
 from tests.benchmarks.fleet import ZONES
+from tests.support import addresses as site
 
 _ACTOR = access.trusted("benchmark")
 
 
-def seconds(action, *arguments):
+def _seconds(action):
     started = time.perf_counter()
-    action(*arguments)
+    action()
     return time.perf_counter() - started
 
 
-def snapshot():
+def _snapshot():
     return mirror.load(Cluster.objects.get())
 
 
 def all_findings():
     # A copy, which has none of the lookups that a snapshot builds on first use.
-    state = ClusterState(dataclasses.replace(snapshot()))
-    return [assess(state, workload) for workload in state.snapshot.workloads.values()]
+    snapshot = dataclasses.replace(_snapshot())
+
+    def assess_all():
+        state = ClusterState(snapshot)
+        assert any([assess(state, workload).findings for workload in snapshot.workloads.values()])  # noqa: C419
+
+    return _seconds(assess_all)
 
 
 def drill():
-    return drills.drill(_ACTOR, Cluster.objects.get(), zones=ZONES[:1])
+    _snapshot()
+    return _seconds(lambda: drills.drill(_ACTOR, Cluster.objects.get(), zones=ZONES[:1]))
 
 
 def workload_to_edit():
     """The one at the 90th percentile by replicas, among those that run with no rules."""
-    plain = [each for each in snapshot().deployments.values() if not each.placement.keys() - {"maxUnavailable"}]
-    return sorted(plain, key=lambda each: (each.replicas, each.key))[len(plain) * 9 // 10]
+    plain = [each for each in _snapshot().deployments.values() if not each.placement.keys() - {"maxUnavailable"}]
+    return sorted(plain, key=lambda each: (each.replicas, each.key))[len(plain) * 9 // 10].key
 
 
-def preview(*key):
-    result = previews.preview_edit(_ACTOR, Cluster.objects.get(), Key(*key), f"zones={ZONES[0]},{ZONES[1]} spread=hard")
-    assert result.rollout["restarted"], result.rollout
+def preview(key):
+    def edit():
+        line = f"zones={ZONES[0]},{ZONES[1]} spread=hard"
+        result = previews.preview_edit(_ACTOR, Cluster.objects.get(), Key(*key), line)
+        assert result.rollout["restarted"], result.rollout
+
+    return _seconds(edit)
 
 
 def poll():
+    """Seconds, and the rows that it inserted, updated or deleted."""
+    written = []
+
+    def count(execute, sql, parameters, many, context):
+        result = execute(sql, parameters, many, context)
+        if sql.startswith(("INSERT", "UPDATE", "DELETE")):
+            written.append(context["cursor"].rowcount)
+        return result
+
     before = Cluster.objects.get()
-    sync.poll(before.name)
+    with connection.execute_wrapper(count):
+        seconds = _seconds(lambda: tasks.poll(before.name))
     after = Cluster.objects.get()
     assert after.revision != before.revision, after.error
+    return seconds, sum(written)
+
+
+def pods_mirrored():
+    return len(_snapshot().pods)
+
+
+def add(name, kubeconfig):
+    database.migrate()
+    clusters.add(_ACTOR, name, kubeconfig)
+
+
+def remove(name):
+    clusters.remove(_ACTOR, Cluster.objects.get(name=name))
+
+
+def poll_every(name, seconds):
+    Cluster.objects.filter(name=name).update(poll_seconds=seconds, next_poll_at=timezone.now())
+
+
+def has_forecast(name):
+    return Cluster.objects.filter(name=name).exclude(forecast_revision="").exists()
+
+
+def is_idle(name):
+    return Cluster.objects.filter(name=name, forecast_revision=F("revision"), lease_owner="").exists()
+
+
+def addresses(cluster):
+    return site.addresses(cluster)
+
+
+def cookie(username):
+    client = Client()
+    client.force_login(User.objects.get(username=username))
+    return f"{settings.SESSION_COOKIE_NAME}={client.session.session_key}"
+
+
+if __name__ == "__main__":
+    for request in sys.stdin:
+        function, *arguments = json.loads(request)
+        print(json.dumps(globals()[function](*arguments)), flush=True)

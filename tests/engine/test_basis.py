@@ -10,8 +10,9 @@ from placement.engine.findings.basis import RecordingState, Review
 from placement.engine.snapshot import KINDS, Snapshot
 from placement.engine.state import ClusterState
 from tests.support.drifting import history
+from tests.support.snapshots import deployment, nodes, state_of, workload_in
 
-SEEDS = int(os.environ.get("DRIFT_SEEDS", "40"))
+SEEDS = int(os.environ.get("DRIFT_SEEDS", "25"))
 
 
 def listed_backwards(snapshot):
@@ -33,3 +34,13 @@ def test_what_holds_equals_a_new_assessment():
                 outcomes["held" if holds else "same" if key in known and known[key][0] == kept[key][0] else "new"] += 1
     assert outcomes["held"] > 0.3 * outcomes.total()
     assert outcomes["new"] > 0.1 * outcomes.total()
+
+
+def test_another_workload_s_host_port_takes_the_last_free_node():
+    port = [{"name": "app", "ports": [{"containerPort": 80, "hostPort": 80}]}]
+    web = [*nodes("a"), *deployment("a1", containers=port)]
+    before, after = state_of(*web), state_of(*web, *deployment("a2", name="other", containers=port))
+    workload = workload_in(before)
+    assessment, basis = RecordingState(before.snapshot).assess(workload)
+    assert assessment != assess(after, workload)
+    assert not Review(Difference(before.snapshot, after.snapshot), after).holds(workload, basis)

@@ -1,0 +1,99 @@
+"""Zonewise on one of its two databases, driven from outside."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from placement.sandbox.processes import wait_for
+from tests.support.product import Product
+
+DATABASES = ("SQLite", "PostgreSQL")
+_CHECKOUT = Path(__file__).parents[2]
+# A child's peak memory starts from its parent's, so a parent that is next to nothing stands in between.
+_METER = """
+import os, sys, time
+started = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+sys.exit(bool(status))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+class Probe:
+    """A process with the installation's settings, which runs the functions of operations.py when asked."""
+
+    def __init__(self, env):
+        command = [sys.executable, "-m", "tests.benchmarks.operations"]
+        self.process = subprocess.Popen(
+            command, env=env, cwd=_CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def __call__(self, *call):
+        print(json.dumps(call), file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        assert answer, f"{call[0]} failed"
+        return json.loads(answer)
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+class Installation(Product):
+    def __init__(self, database, services, *, redis=False):
+        """SQLite is embedded, unless `redis` asks for workers of their own."""
+        settings = services.environment()
+        if database == "SQLite":
+            settings |= {"DATABASE_URL": "", "REDIS_URL": settings["REDIS_URL"] if redis else ""}
+        super().__init__(**settings, ZONEWISE_API_RATE="100000")
+        self.database = database
+        self._probes = ExitStack()
+
+    def probe(self):
+        return self._probes.enter_context(closing(Probe(self.env)))
+
+    def add(self, name, kubeconfig):
+        self.run("cluster", "add", name, "--kubeconfig", kubeconfig)
+        # A preview must not find the mirror stale, and time a sync instead.
+        self.run("cluster", "set", name, "--poll-seconds", "3600")
+
+    def cost_of(self, *arguments):
+        command = [sys.executable, "-S", "-c", _METER, *self.command, *arguments]
+        result = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stderr
+        return Cost(*map(float, result.stdout.split()))
+
+    @contextmanager
+    def running(self, workers=1):
+        """The web server, with workers and beat as this kind of installation has them."""
+        if self.env["REDIS_URL"]:
+            celery = [sys.executable, "-m", "celery", "-A", "dashboard"]
+            self.start("web", "serve", "--web-only", "--port", "0")
+            for number in range(workers):
+                self.processes.start(f"worker{number}", [*celery, "worker", "-n", f"worker{number}"], self.env)
+            self.processes.start("beat", [*celery, "beat"], self.env)
+            self.url = self.output("web", r"Listening on (http://[\d.:]+)")[1]
+        else:
+            self.serve()
+        try:
+            yield
+            self.processes.check()
+        finally:
+            for name in list(self.processes.running):
+                self.processes.stop(name)
+
+    def wait_for(self, condition, what):
+        return wait_for(lambda: self.processes.check() or condition(), what, timeout=900, interval=0.25)
+
+    def close(self):
+        self._probes.close()
+        self.processes.close()

@@ -1,0 +1,146 @@
+"""One large cluster on a real API server: each operation's time as a ratio to the download floor."""
+
+import time
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from statistics import median
+
+from placement.sandbox.cluster import Sandbox
+from tests.benchmarks import filling, floor, pages
+from tests.benchmarks.churn import Churn
+from tests.benchmarks.figures import duration, progress, ratio
+from tests.benchmarks.fleet import Fleet
+from tests.benchmarks.installation import Installation
+
+MOST_MEGABYTES = 500
+# As ratios to the floor.
+TARGETS = {
+    "First sync, as a command": 2,
+    "Poll, in a running worker": 0.25,
+    "Poll, as a command": 0.5,
+    "All findings": 0.4,
+    "Zone drill": 1,
+    "Zone drill, as a page": 1,
+    "Preview, mirror in memory": 0.1,
+    "Preview, in a new process": 0.1,
+    "Slowest page or list, p95, idle": 0.03,
+    "Slowest page or list, p95, during a sync": 0.03,
+}
+_CLUSTER = "benchmark"
+
+
+class _Run:
+    def __init__(self, sandbox, fleet, options):
+        self.sandbox, self.fleet, self.options = sandbox, fleet, options
+        self.floors, self.sizes = [], {}
+        # Samples by row, and then by database.
+        self.samples = defaultdict(lambda: defaultdict(list))
+        self.latencies = {}
+
+    def note(self, row, installation, value):
+        self.samples[row][installation.database].append(value)
+
+    def download(self):
+        started = time.perf_counter()
+        self.sizes = floor.download(self.sandbox.control_plane)
+        return time.perf_counter() - started
+
+    def first_syncs(self, services, stack):
+        """Floors and syncs take turns, so that they meet the same machine. Returns the last installations."""
+        self.download()
+        for _ in range(self.options.repeats):
+            self.floors.append(self.download())
+            stack.close()
+            installations = [
+                stack.enter_context(closing(Installation(each, services))) for each in self.options.databases
+            ]
+            for each in installations:
+                each.add(_CLUSTER, self.sandbox.kubeconfig)
+                cost = each.cost_of("sync")
+                self.note("First sync, as a command", each, cost.seconds)
+                self.note("memory", each, cost.megabytes)
+        return installations
+
+    def computations(self, installation):
+        with closing(installation.probe()) as warm:
+            assert warm("pods_mirrored") == self.options.pods
+            key = warm("workload_to_edit")
+            warm("preview", key)
+            for _ in range(self.options.repeats):
+                self.note("All findings", installation, warm("all_findings"))
+                self.note("Zone drill", installation, warm("drill"))
+                self.note("Preview, mirror in memory", installation, warm("preview", key))
+                with closing(installation.probe()) as cold:
+                    self.note("Preview, in a new process", installation, cold("preview", key))
+
+    def polls(self, installations):
+        """Commands and workers take turns, so a worker's copy of the mirror is always out of date."""
+        churn, workers = Churn(self.sandbox.api, self.fleet), [each.probe() for each in installations]
+        for _ in range(self.options.repeats):
+            churn()
+            for each in installations:
+                self.note("Poll, as a command", each, each.cost_of("sync").seconds)
+            churn()
+            for each, worker in zip(installations, workers, strict=True):
+                seconds, rows = worker("poll")
+                self.note("Poll, in a running worker", each, seconds)
+                self.note("rows", each, rows)
+
+    def pages(self, installation):
+        found = pages.measure(installation, _CLUSTER, self.sandbox.kubeconfig, self.options.requests)
+        self.latencies[installation.database] = found
+        self.note("Zone drill, as a page", installation, found.drill)
+        self.note("Slowest page or list, p95, idle", installation, max(found.idle.values()))
+        self.note("Slowest page or list, p95, during a sync", installation, max(found.busy.values()))
+
+    def print(self, report):
+        yardstick, databases = median(self.floors), self.options.databases
+
+        def against_floor(seconds, target=None):
+            return report.judged(f"{duration(seconds)}, {ratio(seconds / yardstick)} x", seconds / yardstick, target)
+
+        def medians(row):
+            return [median(self.samples[row][each]) for each in databases]
+
+        print(
+            f"The floor is {duration(yardstick)} ({duration(min(self.floors))} to {duration(max(self.floors))}) for "
+            f"{sum(self.sizes.values()) / 1e6:.0f} MB, at {self.sizes['pods'] / self.options.pods / 1e3:.1f} KB a pod.\n"
+        )
+        rows = [
+            [row, f"{most} x", *(against_floor(each, most) for each in medians(row))] for row, most in TARGETS.items()
+        ]
+        peaks = [max(self.samples["memory"][each]) for each in databases]
+        memory = (report.judged(f"{each:.0f} MB", each, MOST_MEGABYTES) for each in peaks)
+        rows.insert(1, ["First sync, peak memory", f"{MOST_MEGABYTES} MB", *memory])
+        rows.insert(4, ["Poll, rows written", "", *(f"{each:.0f}" for each in medians("rows"))])
+        report.table(["Operation", "At most", *databases], rows)
+
+        found = list(self.latencies.values())
+        routes = sorted(found[0].busy, key=lambda name: -max(each.busy[name] for each in found))
+        print(f"The slowest of {len(routes)} routes, as p95 when idle and during a sync:\n")
+        rows = [
+            [f"`{name}`", *(f"{duration(each.idle[name])}, {duration(each.busy[name])}" for each in found)]
+            for name in routes[: self.options.routes]
+        ]
+        report.table(["Route", *databases], rows)
+        rows = [[f"`{name}`", *(against_floor(each.downloads[name]) for each in found)] for name in found[0].downloads]
+        report.table(["Download", *databases], rows)
+        print(f"Not measured, for want of a record or an input: {', '.join(f'`{x}`' for x in found[0].unanswered)}.\n")
+
+
+def run(options, services, report):
+    fleet = Fleet(options.nodes, options.deployments, options.pods)
+    with Sandbox(schedule=False) as sandbox, ExitStack() as stack:
+        progress(f"Filling the sandbox: {options.nodes} nodes, {options.deployments} Deployments, {options.pods} pods")
+        filling.fill(sandbox, fleet.objects())
+        measured = _Run(sandbox, fleet, options)
+        progress("The floor and first syncs")
+        installations = measured.first_syncs(services, stack)
+        for each in installations:
+            progress(f"{each.database}: findings, drills and previews")
+            measured.computations(each)
+        progress("Polls")
+        measured.polls(installations)
+        for each in installations:
+            measured.pages(each)
+    measured.print(report)
