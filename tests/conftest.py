@@ -3,6 +3,7 @@ from hypothesis import settings as hypothesis
 
 from placement.sandbox.cluster import Sandbox
 from placement.services import access, clusters
+from tests.support.accounts import Account, rules_of
 from tests.support.product import Product
 from tests.support.proxy import Proxy
 from tests.support.services import Services
@@ -20,6 +21,12 @@ def sandbox():
         yield running
 
 
+@pytest.fixture(scope="session")
+def account(sandbox):
+    """The product reaches the sandbox with the chart's read-write role, and no more."""
+    return Account(sandbox, rules_of("read-write"))
+
+
 @pytest.fixture
 def world(sandbox):
     own = World(sandbox)
@@ -34,9 +41,9 @@ def admin():
 
 
 @pytest.fixture
-def cluster(transactional_db, world, admin):
+def cluster(transactional_db, world, account, admin):
     """The sandbox, registered in this process's database."""
-    return clusters.add(admin, "test", str(world.sandbox.kubeconfig))
+    return clusters.add(admin, "test", str(account.kubeconfig))
 
 
 @pytest.fixture
@@ -61,16 +68,16 @@ def production(services, product):
 
 
 @pytest.fixture
-def zonewise(product, world):
+def zonewise(product, world, account):
     """The product as separate processes, with the sandbox registered and polled every second."""
-    product.run("cluster", "add", "test", "--kubeconfig", world.sandbox.kubeconfig)
+    product.run("cluster", "add", "test", "--kubeconfig", account.kubeconfig)
     product.run("cluster", "set", "test", "--poll-seconds", "1")
     return product
 
 
 @pytest.fixture
-def proxy(world):
-    between = Proxy(world.sandbox.control_plane)
+def proxy(world, account):
+    between = Proxy(world.sandbox.control_plane, account.token)
     yield between
     between.close()
 

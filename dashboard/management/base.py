@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from django.core.management.base import BaseCommand, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import OperationalError
+from django.db import InterfaceError, OperationalError
 
 from placement.engine.objects import Key
 from placement.models import Cluster, Job
@@ -91,7 +91,7 @@ class Command(BaseCommand):
             self.run()
         except ServiceError as error:
             self.fail(str(error), BAD_USAGE if isinstance(error, Invalid) and error.field == "cluster" else 1)
-        except OperationalError as error:
+        except (OperationalError, InterfaceError) as error:
             self.fail(f"The database is not available: {error}")
 
     def fail(self, message: str, status: int = 1) -> NoReturn:

@@ -79,7 +79,12 @@ class Connection:
     def __init__(self, credentials: Credentials, *, pinned_uid: str = "", timeout: float = 30) -> None:
         self.pinned_uid = pinned_uid
         self.timeout = timeout
-        settings = client.Configuration()
+        self._credentials = credentials
+        self._client = self._load()
+        self.host: str = self._client.configuration.host
+
+    def _load(self) -> Any:
+        credentials, settings = self._credentials, client.Configuration()
         try:
             if credentials.kubeconfig:
                 config.load_kube_config(
@@ -92,8 +97,15 @@ class Connection:
         # urllib3 would repeat a patch or an eviction whose answer was lost.
         settings.retries = False
         settings.connection_pool_maxsize = 16
-        self.host: str = settings.host
-        self._client = client.ApiClient(settings)
+        return client.ApiClient(settings)
+
+    def _reload_credentials(self) -> bool:
+        """False if they now lead elsewhere, where a call that was checked against this cluster must not go."""
+        renewed = self._load()
+        if renewed.configuration.host != self.host:
+            return False
+        self._client = renewed
+        return True
 
     @contextmanager
     def _network(self) -> Iterator[None]:
@@ -128,6 +140,10 @@ class Connection:
     ) -> Iterator[Iterator[bytes]]:
         with self._network():
             response = self._send(method, path, query, body, content_type)
+            # The token may have been rotated. A 401 comes before any work, so even a write can be sent again.
+            if response.status == 401 and self._reload_credentials():
+                response.drain_conn()
+                response = self._send(method, path, query, body, content_type)
             for _ in range(_READ_ATTEMPTS - 1 if method == "GET" else 0):
                 if response.status != 429:
                     break

@@ -10,9 +10,13 @@ from placement.kube.connection import Connection
 from placement.kube.resources import NODES
 
 _ATTEMPTS = 10
+# Called just before a patch that changes a node's schedulability.
+Announce = Callable[[], None]
 
 
-def _change(connection: Connection, name: str, change: Callable[[Document], Document | None]) -> bool:
+def _change(
+    connection: Connection, name: str, change: Callable[[Document], Document | None], announce: Announce
+) -> bool:
     """Returns whether the node's schedulability was changed."""
     for _ in range(_ATTEMPTS):
         try:
@@ -20,6 +24,8 @@ def _change(connection: Connection, name: str, change: Callable[[Document], Docu
             if (body := change(node)) is None:
                 return False
             body["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
+            if "spec" in body:
+                announce()
             write.patch(connection, NODES, "", name, body)
         except errors.NotFound:
             return False
@@ -33,7 +39,7 @@ def _other_taints(node: Document) -> list[Document]:
     return [each for each in node["spec"].get("taints", []) if each["key"] != labels.UNSCHEDULABLE_TAINT]
 
 
-def cordon(connection: Connection, name: str) -> bool:
+def cordon(connection: Connection, name: str, announce: Announce) -> bool:
     def change(node: Document) -> Document | None:
         if node["spec"].get("unschedulable"):
             return None
@@ -44,10 +50,10 @@ def cordon(connection: Connection, name: str) -> bool:
             "spec": {"unschedulable": True, "taints": taints},
         }
 
-    return _change(connection, name, change)
+    return _change(connection, name, change, announce)
 
 
-def uncordon_ours(connection: Connection, name: str) -> bool:
+def uncordon_ours(connection: Connection, name: str, announce: Announce) -> bool:
     def change(node: Document) -> Document | None:
         if labels.CORDONED not in node["metadata"].get("annotations", {}):
             return None
@@ -61,4 +67,4 @@ def uncordon_ours(connection: Connection, name: str) -> bool:
             body["spec"] = {"unschedulable": None, "taints": _other_taints(node)}
         return body
 
-    return _change(connection, name, change)
+    return _change(connection, name, change, announce)

@@ -1,6 +1,9 @@
 """The two ways in which Zonewise changes a cluster. Each first checks that it is the registered cluster."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,6 +15,8 @@ from placement.kube.read import LiveWorkload, live_workload
 from placement.kube.resources import BY_KIND, PODS, Resource
 
 FIELD_MANAGER = "zonewise"
+
+_fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=lambda: None)
 
 
 class Outcome(StrEnum):
@@ -28,10 +33,27 @@ class Eviction(NamedTuple):
     message: str = ""
 
 
-def _check_identity(connection: Connection) -> None:
+@contextmanager
+def fenced(check: Callable[[], None]) -> Iterator[None]:
+    """Has `check` called last thing before each write from this thread. It raises to stop the write."""
+    token = _fence.set(check)
+    try:
+        yield
+    finally:
+        _fence.reset(token)
+
+
+def _prepare(connection: Connection, dry_run: bool) -> dict[str, str]:
+    """Checks that the write may go ahead, and returns its query."""
     if not connection.pinned_uid:
         raise errors.WrongCluster("The cluster has never been synced, so a write could reach the wrong one.")
     connection.identity()
+    if dry_run:
+        return {"dryRun": "All"}
+    # After the call above, which can take long enough for another worker to have taken over.
+    _fence.get()()
+    # The server is to give up before we do, or the write could be made after we have looked and found that it was not.
+    return {"timeout": f"{connection.timeout * 900:.0f}ms"}
 
 
 def _is_missing_permission(error: errors.KubeError) -> bool:
@@ -49,8 +71,7 @@ def patch(
     strategic: bool = False,
 ) -> bytes:
     """A JSON merge patch, or a strategic one. A uid or resourceVersion in its metadata is a precondition."""
-    _check_identity(connection)
-    query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
+    query = {"fieldManager": FIELD_MANAGER, **_prepare(connection, dry_run)}
     try:
         return connection.request(
             "PATCH",
@@ -108,7 +129,7 @@ def annotate_pod(connection: Connection, pod: Pod, annotations: dict[str, str | 
 
 def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> Eviction:
     """Evicts exactly the pod with this UID. Nothing in Zonewise deletes a pod."""
-    _check_identity(connection)
+    query = _prepare(connection, dry_run)
     options: Document = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})}
     body = {
         "apiVersion": "policy/v1",
@@ -117,8 +138,8 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
         "deleteOptions": options,
     }
     try:
-        connection.request("POST", f"{PODS.path(namespace, name)}/eviction", {"dryRun": "All"} if dry_run else {}, body)
-    except (errors.Unreachable, errors.Unauthorized):
+        connection.request("POST", f"{PODS.path(namespace, name)}/eviction", query, body)
+    except (errors.Unreachable, errors.Unauthorized, errors.BadConfig):
         raise
     except errors.KubeError as error:
         if _is_missing_permission(error):

@@ -1,5 +1,6 @@
 """The job that sends a preview's patch, follows the rollout, and takes the patch back if pods are stranded."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 from django.conf import settings
@@ -15,7 +16,7 @@ from placement.models import Workload as WorkloadRow
 from placement.services import audit, jobs, mirror, policies, previews, sync, workloads
 from placement.services.access import Actor
 from placement.services.connections import require_live
-from placement.services.errors import ClusterDown, Conflict, Invalid, Refused, ServiceError
+from placement.services.errors import ClusterDown, Conflict, Invalid, NotFound, Refused, ServiceError
 from placement.services.following import End, Followed, Patience, follow
 from placement.services.jobs import Outcome, Run
 
@@ -79,10 +80,11 @@ def run(handle: Run) -> Outcome:
     preview = Preview.objects.get(pk=handle.job.arguments["preview"])
     if not preview.changed:
         return _unchanged(handle, preview)
-    patching = handle.step("patch") or _intend(handle, preview)
+    begun = handle.step("patch")
+    patching = begun or _intend(handle, preview)
     change = Change.objects.get(pk=patching.data["change"])
     if patching.state == Job.State.RUNNING:
-        _patch(handle, patching, change, preview)
+        _patch(handle, patching, change, preview, resumed=begun is not None)
     patience = Patience(patching.data["tolerated"], handle.job.arguments["deadline"], settings.STALLED_ROLLOUT_SECONDS)
     if patching.state == Job.State.FAILED:
         return Outcome(Job.State.FAILED, patching.message, {})
@@ -107,13 +109,15 @@ def _unchanged(handle: Run, preview: Preview) -> Outcome:
     workload = workloads.in_snapshot(snapshot, preview.key)
     stated = preview.constraints, policies.applied_line(preview.cluster, workload)
     line = policies.resulting_line(ClusterState(snapshot), workload, *stated)
-    policies.remember(
-        preview.cluster,
-        workload,
-        line,
-        dropped_fields=fields.dropped(preview.sent, preview.after),
-        default=_default(preview),
-    )
+    with transaction.atomic():
+        handle.lease.update()
+        policies.remember(
+            preview.cluster,
+            workload,
+            line,
+            dropped_fields=fields.dropped(preview.sent, preview.after),
+            default=_default(preview),
+        )
     return _outcome(handle, Job.State.SUCCEEDED, "Already in place: no patch, no rollout.", preview)
 
 
@@ -127,6 +131,7 @@ def _intend(handle: Run, preview: Preview) -> Step:
         edited = previews.send(handle.cluster, workload, preview.before, preview.sent, dry_run=True)
         if refusals := harm.judge(ClusterState(snapshot), workload, edited, None).refusals:
             raise Refused(f"The cluster has changed since the preview, and nothing was patched. {refusals[0].message}")
+    previews.require_upkeep(handle.cluster, workload, preview.sent)
     with transaction.atomic():
         change = audit.record(
             handle.job.actor,
@@ -152,17 +157,24 @@ def _send_once(handle: Run, change: Change, before: Document, sent: Document, af
     live = previews.read_live(handle.cluster, change.key).workload
     if live.uid != change.workload_uid:
         raise Conflict(f"{change.key} was deleted and created again. Nothing was changed; preview again.")
-    handle.lease.update()
     return live if live.placement == after else previews.send(handle.cluster, live, before, sent, dry_run=False)
 
 
-def _patch(handle: Run, step: Step, change: Change, preview: Preview) -> None:
+def _patch(handle: Run, step: Step, change: Change, preview: Preview, *, resumed: bool) -> None:
     try:
         patched = _send_once(handle, change, preview.before, preview.sent, preview.after)
     except ClusterDown:
         raise
     except ServiceError as error:
-        handle.end(step, Job.State.FAILED, str(error))
+        if resumed and isinstance(error, Conflict | NotFound):
+            # What would have told whether an earlier attempt was made is gone, so the audit row stays at "intended".
+            raise Conflict(
+                f"Someone changed or deleted {change.key} before the answer to its patch was recorded, so it is "
+                "unknown whether the patch was made. The workload was left as they set it; preview again."
+            ) from error
+        with transaction.atomic():
+            Change.objects.filter(pk=change.pk).update(state=Change.State.FAILED)
+            handle.end(step, Job.State.FAILED, str(error))
         raise
     if preview.undoes:
         line = preview.undoes.previous_policy
@@ -209,9 +221,12 @@ def _roll_back(handle: Run, change: Change, preview: Preview, cause: str, patien
     # The way back may need the change's own maxUnavailable as much as the way there did, so that goes last.
     halfway = change.before | {name: change.after[name] for name in [fields.MAX_UNAVAILABLE] if name in change.after}
     if not step.data.get("whole"):
-        restored = _send_once(handle, change, change.after, halfway, halfway)
+        recorded = change.state == Change.State.ROLLED_BACK
+        with nullcontext() if recorded else handle.calling(step, "rollback", cause):
+            restored = _send_once(handle, change, change.after, halfway, halfway)
         with transaction.atomic():
             if Change.objects.filter(pk=change.pk, state=Change.State.DONE).update(state=Change.State.ROLLED_BACK):
+                handle.note(step, **jobs.ANSWERED)
                 states = {"before": change.after, "after": change.before, "job": handle.job}
                 audit.record("zonewise", "rollback", change.cluster, change.key, cause, **states)
                 Change.objects.filter(pk=preview.undoes_id or 0).update(state=Change.State.DONE)

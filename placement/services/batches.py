@@ -1,7 +1,6 @@
 """A default over many workloads: one preview, then a job that rolls a few at a time and halts at the first failure."""
 
 import threading
-import time
 from collections.abc import Callable, Collection
 from datetime import timedelta
 
@@ -136,7 +135,9 @@ def run(handle: Run, run_job: Callable[[int], None]) -> Outcome:
                 return Outcome(Job.State.CANCELLED, "The default was deleted.", {})
             batch = preview(actor, handle.cluster, default, _recently_refused(default))
             batch.job = job
-            batch.save()
+            with transaction.atomic():
+                handle.lease.update()
+                batch.save()
         outcome = _roll(handle, actor, batch, run_job)
     except ClusterDown:
         raise
@@ -181,7 +182,7 @@ def _roll(handle: Run, actor: Actor, batch: Batch, run_job: Callable[[int], None
         elif not rolling:
             break
         handle.say(f"{done} of {wording.plural(len(wanted), 'workload')} done, {rolling} rolling.")
-        time.sleep(0.3)
+        handle.pause(0.3)
     summary = f"Applied {batch.default} to {done} of {wording.plural(len(wanted), 'workload')}."
     result = {"batch": batch.pk, "applied": done, "not_started": len(wanted) - len(steps), "skipped": batch.skipped}
     if failed:

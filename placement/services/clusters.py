@@ -61,6 +61,9 @@ def add(actor: Actor, name: str, kubeconfig: str, context: str = "") -> Cluster:
         known = Cluster.objects.filter(name=name).first()
         if known and (known.imported or known.uid not in ("", uid)):
             raise Conflict(f"Another cluster is already called {name}. Remove it first, or choose another name.")
+        # The chart does this at every upgrade, which is no news for the audit log.
+        if known and (Credentials(known.kubeconfig, known.context), known.uid) == (credentials, uid):
+            return known
         return _register(actor, name, credentials, uid)
 
 

@@ -1,13 +1,16 @@
 """Connections to registered clusters, and their errors as service errors."""
 
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from django.conf import settings
 
 from placement.kube import errors as kube
+from placement.kube import permissions
 from placement.kube.connection import Connection, Credentials
 from placement.models import Cluster
 from placement.services.errors import ClusterDown, ClusterError, Refused
@@ -18,7 +21,10 @@ _open: dict[str, tuple[object, Connection]] = {}
 
 def _connect(cluster: Cluster) -> Connection:
     files = [Path(each) for each in cluster.kubeconfig.split(os.pathsep) if each]
-    edited = [file.stat().st_mtime_ns for file in files if file.exists()]
+    edited = []
+    for file in files:
+        with suppress(OSError):
+            edited.append(file.stat().st_mtime_ns)
     source = cluster.kubeconfig, cluster.context, cluster.uid, edited, settings.CLUSTER_TIMEOUT_SECONDS
     known_source, connection = _open.get(cluster.name, (None, None))
     if connection is None or known_source != source:
@@ -38,8 +44,12 @@ def translated_errors() -> Iterator[None]:
         kube.Unauthorized,
         kube.Unreadable,
         kube.Expired,
+        # A kubeconfig or a token file is missing or empty for a moment while it is being replaced.
+        kube.BadConfig,
     ) as error:
         raise ClusterDown(str(error)) from error
+    except (msgspec.DecodeError, json.JSONDecodeError) as error:
+        raise ClusterDown(f"The cluster's answer was cut short or malformed: {error}") from error
     except kube.KubeError as error:
         raise (ClusterDown if error.status >= 500 else ClusterError)(str(error)) from error
 
@@ -59,3 +69,8 @@ def connected(cluster: Cluster) -> Iterator[Connection]:
         # The next attempt reads the credentials afresh, and so picks up a rotated token.
         _open.pop(cluster.name, None)
         raise
+
+
+def require_permissions(cluster: Cluster, needed: Iterable[permissions.Permission]) -> None:
+    with connected(cluster) as connection:
+        permissions.require(connection, needed)

@@ -1,20 +1,19 @@
 """Takes a zone out of service and brings it back. The moves in between are the rebalancer's."""
 
-from collections.abc import Callable
-
-from django.db import transaction
+from collections.abc import Iterator
 
 from placement.engine import wording
 from placement.engine.rebalance import drain
 from placement.engine.rebalance.guards import Guards
-from placement.kube import nodes
-from placement.kube.connection import Connection
+from placement.kube.permissions import Permission
 from placement.models import Cluster, Job, Plan, Role
-from placement.services import access, audit, jobs, mirror, plans, rebalancing, sync
+from placement.services import access, audit, cordoning, jobs, mirror, plans, rebalancing, sync
 from placement.services.access import Actor
-from placement.services.connections import connected, require_live
+from placement.services.connections import require_live, require_permissions
 from placement.services.errors import Invalid, Refused
 from placement.services.jobs import Outcome, Run
+
+_TO_CORDON = (Permission("get", "nodes"), Permission("patch", "nodes"))
 
 
 def _check_zone(cluster: Cluster, zone: str) -> None:
@@ -47,43 +46,24 @@ def start_restore(actor: Actor, cluster: Cluster, zone: str) -> Job:
     return jobs.create(actor, "restore", cluster.name, audit.WHOLE_CLUSTER, {"zone": zone})
 
 
-def _change_nodes(handle: Run, action: str, zone: str, change: Callable[[Connection, str], bool]) -> str:
-    """Safe to repeat after a crash: each node itself says whether it has been changed, and by whom."""
-    step = handle.step(action) or handle.begin(action, audit.WHOLE_CLUSTER, f"Changing the nodes of {zone}.", nodes=[])
-    if step.state == Job.State.RUNNING:
-        in_zone = sorted(node.name for node in sync.fresh(handle.cluster).nodes.values() if node.zone == zone)
-        for name in in_zone:
-            handle.lease.update()
-            with connected(handle.cluster) as connection:
-                changed = change(connection, name)
-            if changed:
-                handle.note(step, nodes=[*step.data["nodes"], name])
-        changed_nodes = step.data["nodes"]
-        summary = (
-            f"{action.capitalize()}ed {len(changed_nodes)} of the {wording.plural(len(in_zone), 'node')} in {zone}."
-        )
-        states = [{"cordoned": changed_nodes}, {"cordoned": []}][:: 1 if action == "uncordon" else -1]
-        with transaction.atomic():
-            audit.record(
-                handle.job.actor,
-                action,
-                handle.job.cluster,
-                audit.WHOLE_CLUSTER,
-                summary,
-                before=states[0],
-                after=states[1],
-                job=handle.job,
-            )
-            handle.end(step, Job.State.SUCCEEDED, summary)
-    return step.message
+def _permissions_to_drain(plan: Plan) -> Iterator[Permission]:
+    yield from _TO_CORDON
+    for move in plan.moves:
+        yield Permission("create", "pods/eviction", move["namespace"])
+        if plan.guards["surge"]:
+            yield Permission("patch", "pods", move["namespace"])
+            yield Permission("patch", "deployments", move["namespace"], "apps")
 
 
 def run_drain(handle: Run) -> Outcome:
-    zone = Plan.objects.get(job=handle.job).drained_zone
+    plan = Plan.objects.get(job=handle.job)
+    zone = plan.drained_zone
     if handle.step("cordon") is None:
         sync.fresh(handle.cluster)
         _require_another_zone(handle.cluster, zone)
-    cordoned = _change_nodes(handle, "cordon", zone, nodes.cordon)
+        # A zone that is cordoned and cannot be emptied is worse than one that is left alone.
+        require_permissions(handle.cluster, _permissions_to_drain(plan))
+    cordoned = cordoning.change_zone(handle, "cordon", zone)
     outcome = rebalancing.run(handle)
     snapshot = mirror.load(handle.cluster)
     left = sum(
@@ -96,7 +76,9 @@ def run_drain(handle: Run) -> Outcome:
 
 
 def run_restore(handle: Run) -> Outcome:
-    uncordoned = _change_nodes(handle, "uncordon", handle.job.arguments["zone"], nodes.uncordon_ours)
+    if handle.step("uncordon") is None:
+        require_permissions(handle.cluster, _TO_CORDON)
+    uncordoned = cordoning.change_zone(handle, "uncordon", handle.job.arguments["zone"])
     sync.fresh(handle.cluster)
     offer = plans.make(access.trusted(handle.job.actor), handle.cluster, audit.WHOLE_CLUSTER, Guards(), handle.job)
     message = (

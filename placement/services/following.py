@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from django.db import transaction
+
 from placement.engine import explain, labels, replicas, wording
 from placement.engine.fit import fit, unknowns
 from placement.engine.objects import STATEFUL_SET, Pod, Workload
@@ -82,13 +84,24 @@ def _release_forgotten_pods(run: Run, step: Step, snapshot: Snapshot, workload: 
         # Should the model be wrong, new pods must not keep putting the deadline off.
         if released >= 3 * workload.replicas:
             return
-        run.note(step, released=released + 1)
-        with connected(run.cluster) as connection:
+        releasing = {"uid": pod.uid, "name": pod.name, "summary": f"Evicted Pending pod {pod.name}: {reason}."}
+        intent = f"Evicting Pending pod {pod.name}: {reason}."
+        with (
+            run.calling(step, "evict-pending", intent, released=released + 1, releasing=releasing),
+            connected(run.cluster) as connection,
+        ):
             eviction = write.evict(connection, pod.namespace, pod.name, pod.uid)
-        if eviction.outcome is write.Outcome.EVICTED:
-            summary = f"Evicted Pending pod {pod.name}: {reason}."
+        _record_release(run, step, made=eviction.outcome is write.Outcome.EVICTED)
+
+
+def _record_release(run: Run, step: Step, *, made: bool) -> None:
+    summary = step.data["releasing"]["summary"]
+    with transaction.atomic():
+        run.note(step, releasing=None, **jobs.ANSWERED)
+        if made:
             audit.record(run.job.actor, "evict-pending", step.cluster, step.key, summary, job=run.job)
-            run.say(summary)
+    if made:
+        run.say(summary)
 
 
 def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patience) -> Followed:
@@ -99,6 +112,10 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
         workload = snapshot.workloads.get(step.key)
         if workload is None or workload.uid != uid:
             raise Conflict(f"{step.key} was deleted during its rollout.")
+        if releasing := step.data.get("releasing"):
+            # A crash came between the eviction and its record. The cluster knows whether it was made.
+            pod = snapshot.pods.get((step.namespace, releasing["name"]))
+            _record_release(run, step, made=pod is None or pod.uid != releasing["uid"] or pod.terminating)
         if workload.placement != placement:
             raise Conflict(
                 f"Someone changed the placement of {step.key} during its rollout, and it was left as they set it."
@@ -132,4 +149,4 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             return Followed(End.STALLED, snapshot, workload, f"{progress}, and no more became so in {idle:.0f} s.")
         unplaced = f", {len(waiting)} Pending" if waiting else ""
         run.say(f"Rolling out: {progress}{unplaced} ({wording.counts(snapshot.distribution(pods))}).")
-        time.sleep(jobs.pause_after(idle))
+        run.pause(jobs.pause_after(idle))

@@ -1,6 +1,8 @@
 """Job rows, their steps and their locks, and the handle through which a running job writes them."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +10,26 @@ from django.db import transaction
 from django.utils import timezone
 
 from placement.engine.objects import Key
-from placement.models import Cluster, Job, Lock, Role, Step
+from placement.models import Change, Cluster, Job, Lock, Role, Step
 from placement.services import audit
 from placement.services.access import Actor
-from placement.services.errors import Conflict
-from placement.services.leases import Lease
+from placement.services.errors import ClusterDown, Conflict, ServiceError
+from placement.services.leases import Lease, LeaseLost
 
 # Seconds between a job's looks at the cluster: quick at first, and easier on the API server in a long wait.
 _FIRST_PAUSE = 0.15
 _LONGEST_PAUSE = 2
+
+# Set when this process is about to end. Its jobs are then left for other workers to resume.
+stopping = threading.Event()
+
+
+class Stopping(Exception):
+    pass
+
+
+class TakenOver(Exception):
+    """The job's lease is lost. A sync inside the job must not take this for the loss of its own, and try again."""
 
 
 def pause_after(seconds_unchanged: float) -> float:
@@ -57,6 +70,21 @@ def cancel(actor: Actor, job: Job) -> Job:
     return job
 
 
+def unanswered(action: str, summary: str) -> dict[str, Any]:
+    """Step data for a call that is about to be made. ANSWERED clears it, along with the call's own audit row."""
+    return {"unanswered": {"action": action, "summary": summary}}
+
+
+ANSWERED: dict[str, Any] = {"unanswered": None}
+
+
+def audit_unanswered(job: Job, step: Step) -> None:
+    """For a step that ends while nobody knows whether its call was carried out."""
+    if call := step.data.get("unanswered"):
+        summary = f"{call['summary']} No answer was recorded, so it is unknown whether this was done."
+        audit.record(job.actor, call["action"], step.cluster, step.key, summary, state=Change.State.INTENDED, job=job)
+
+
 @dataclass
 class Outcome:
     state: str
@@ -76,6 +104,27 @@ class Run:
     @property
     def cancelled(self) -> bool:
         return Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists()
+
+    def pause(self, seconds: float) -> None:
+        if stopping.wait(seconds):
+            raise Stopping
+
+    def check_before_write(self) -> None:
+        self.pause(0)
+        try:
+            self.lease.update()
+        except LeaseLost:
+            raise TakenOver from None
+
+    @transaction.atomic
+    def lock(self, key: Key) -> Job:
+        self.lease.update()
+        return lock(self.job, key)
+
+    @transaction.atomic
+    def unlock(self, key: Key) -> None:
+        self.lease.update()
+        self.job.locks.filter(**key._asdict()).delete()
 
     def say(self, message: str) -> None:
         if message != self.job.message:
@@ -99,7 +148,27 @@ class Run:
         step.data |= data
         step.save()
 
+    @contextmanager
+    def calling(self, step: Step, action: str, summary: str, **data: Any) -> Iterator[None]:
+        """Around a call that is audited once it is known to be made. A refusal answers this attempt, and no earlier."""
+        earlier = step.data.get("unanswered")
+        self.note(step, **unanswered(action, summary), **data)
+        try:
+            yield
+        except ServiceError as error:
+            if not isinstance(error, ClusterDown):
+                self.note(step, unanswered=earlier)
+            raise
+
+    @transaction.atomic
+    def discard(self, step: Step) -> None:
+        """For a step whose call is known not to have been made."""
+        self.lease.update()
+        step.delete()
+
     def end(self, step: Step, state: str, message: str, **data: Any) -> None:
         step.state, step.message, step.finished_at = state, message, timezone.now()
-        self.note(step, **data)
+        with transaction.atomic():
+            audit_unanswered(self.job, step)
+            self.note(step, **data)
         self.report(message)

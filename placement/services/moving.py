@@ -7,7 +7,7 @@ import msgspec
 from django.conf import settings
 from django.db import transaction
 
-from placement.engine import wording
+from placement.engine import labels, wording
 from placement.engine.nodeset import union
 from placement.engine.objects import Pod, Workload
 from placement.engine.rebalance import ranking
@@ -17,9 +17,10 @@ from placement.engine.rebalance.plan import describe
 from placement.engine.snapshot import Snapshot
 from placement.engine.state import ClusterState
 from placement.kube import write
+from placement.kube.permissions import Permission
 from placement.models import Backoff, Job, Step
-from placement.services import audit, plans, surge
-from placement.services.connections import connected
+from placement.services import audit, jobs, plans, surge
+from placement.services.connections import connected, require_permissions
 from placement.services.errors import ClusterDown, ClusterError
 from placement.services.jobs import Run
 
@@ -44,10 +45,12 @@ def _refusal(eviction: write.Eviction) -> Obstacle:
 def launch(run: Run, state: ClusterState, workload: Workload, option: Option, guards: Guards) -> Step | Obstacle:
     move, index = describe(state, workload, option), state.index
     destination = " or ".join(map(wording.zone_name, move.to_zones))
+    summary = f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {destination}."
     step = run.begin(
         "move",
         workload.key,
-        f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {destination}.",
+        summary,
+        **jobs.unanswered("surge" if guards.surge else "evict", summary),
         **{name: value for name, value in msgspec.to_builtins(move).items() if name not in workload.key._fields},
         uid=option.victim.uid,
         workload_uid=workload.uid,
@@ -66,7 +69,7 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
     except ClusterError as error:
         obstacle = Obstacle(CALL_REFUSED, str(error))
     if obstacle:
-        step.delete()
+        run.discard(step)
         return obstacle
     _confirm(run, step)
     run.report(step.message)
@@ -74,6 +77,9 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
 
 
 def _make_room(run: Run, workload: Workload, victim: Pod, *, surging: bool) -> Obstacle | None:
+    # Without it a surge could not choose the pod to shed, and a pod that waits for its zone would never start.
+    if surging or labels.EXPOSE_ZONE in workload.placement:
+        require_permissions(run.cluster, [Permission("patch", "pods", workload.namespace)])
     with connected(run.cluster) as connection:
         eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=surging)
     # The extra replica may satisfy a budget, but would be added in vain against any other refusal.
@@ -92,7 +98,7 @@ def _confirm(run: Run, step: Step) -> None:
     )
     action = "surge" if data["surge"] else "evict"
     audit.record(run.job.actor, action, step.cluster, step.key, step.message, before=before, after=after, job=run.job)
-    run.note(step, phase="replacing", since=time.time())
+    run.note(step, phase="replacing", since=time.time(), **jobs.ANSWERED)
 
 
 @dataclass
@@ -129,7 +135,7 @@ class Flight:
         if data["phase"] == "intended":
             # A crash came between the intent and the outcome. The cluster knows whether the call was made.
             if not (surge.is_raised(workload) if data["surge"] else victim is None or victim.terminating):
-                self.step.delete()
+                self.run.discard(self.step)
                 return True
             _confirm(self.run, self.step)
         # If a crash came before the count was restored, readiness and the budget are checked anew.
@@ -231,7 +237,6 @@ class Flight:
         return False
 
     def _scale_back(self, shed: Pod | None) -> None:
-        self.run.lease.update()
         if shed and shed.active:
             with connected(self.run.cluster) as connection:
                 write.annotate_pod(connection, shed, ranking.cost_annotations(ranking.SHED_FIRST))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from placement.engine import fields, harm, line
+from placement.engine import fields, harm, labels, line
 from placement.engine.edit import edit
 from placement.engine.findings.of_policy import unsupported_field
 from placement.engine.harm import Problem
@@ -13,10 +13,11 @@ from placement.engine.snapshot import Snapshot
 from placement.engine.state import ClusterState
 from placement.kube import errors as kube
 from placement.kube import read, write
+from placement.kube.permissions import Permission
 from placement.models import Change, Cluster, Preview, Role
 from placement.services import audit, mirror, sync, workloads
 from placement.services.access import Actor
-from placement.services.connections import connected, require_live
+from placement.services.connections import connected, require_live, require_permissions
 from placement.services.errors import ClusterError, Conflict, Invalid, NotFound, Refused
 
 _ATTEMPTS = 10
@@ -127,10 +128,20 @@ def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
     return preview
 
 
+def require_upkeep(cluster: Cluster, workload: Workload, sent: Document) -> None:
+    """Some placements work only if we annotate each pod. With expose-zone, no new pod would start otherwise."""
+    before = workload.placement
+    exposes = labels.EXPOSE_ZONE in sent and fields.restarts_pods(before, sent)
+    if exposes or (sent.get(labels.SCALE_DOWN) == "even" and before.get(labels.SCALE_DOWN) != "even"):
+        require_permissions(cluster, [Permission("patch", "pods", workload.namespace)])
+
+
 def _dry_run(cluster: Cluster, workload: Workload, sent: Document, notices: list[str]) -> Workload:
     """Read-only credentials still get a simulation and the patch for Git, which is all that they are for."""
     try:
-        return send(cluster, workload, workload.placement, sent, dry_run=True)
+        edited = send(cluster, workload, workload.placement, sent, dry_run=True)
+        require_upkeep(cluster, workload, sent)
+        return edited
     except ClusterError as error:
         if not isinstance(error.__cause__, kube.Forbidden) or not str(error).startswith("Missing permission"):
             raise

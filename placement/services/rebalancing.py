@@ -62,7 +62,7 @@ class _Rebalance:
         self.refused_since.pop(key, None)
         if key in self.queue:
             self.queue.remove(key)
-        self.handle.job.locks.filter(**key._asdict()).delete()
+        self.handle.unlock(key)
         if obstacle.code in _HALTING:
             self.halted = "A replacement did not come up, so no more moves were started."
 
@@ -89,7 +89,7 @@ class _Rebalance:
             if self.flights or self.refused_since:
                 planned = wording.plural(len(self.plan.moves), "planned move")
                 self.handle.say(f"{done} of {planned} done, {len(self.flights)} under way.")
-                time.sleep(jobs.pause_after(time.monotonic() - progressed_at))
+                self.handle.pause(jobs.pause_after(time.monotonic() - progressed_at))
         return self._outcome()
 
     def _reason_to_stop(self) -> str:
@@ -113,7 +113,7 @@ class _Rebalance:
             if any(key == other or planner.depend_on_each_other(state, key, other) for other in flying):
                 continue
             found = self._next_move(state, key, spent, made[key], held.get(key))
-            if isinstance(found, Option) and (holder := jobs.lock(self.handle.job, key)) != self.handle.job:
+            if isinstance(found, Option) and (holder := self.handle.lock(key)) != self.handle.job:
                 found = Obstacle("busy", f"Job {holder.pk} is working on it.")
             if isinstance(found, Option):
                 launched = moving.launch(self.handle, state, snapshot.workloads[key], found, self.guards)

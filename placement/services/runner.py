@@ -1,16 +1,19 @@
 """Claims jobs and runs them to their end, in a worker or in a command."""
 
 import logging
+import sys
+import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, InternalError, OperationalError, transaction
 from django.utils import timezone
 
 from placement.engine.objects import Key
-from placement.models import Change, Cluster, Job
+from placement.kube import write
+from placement.models import Cluster, Job
 from placement.services import applying, batches, draining, jobs, leases, rebalancing, sync
 from placement.services.errors import ClusterDown, NotFound, ServiceError
 from placement.services.jobs import Outcome, Run
@@ -22,7 +25,7 @@ Report = Callable[[str], None]
 _HANDLERS: dict[str, Callable[[Run], Outcome]] = {
     "apply": applying.run,
     "undo": applying.run,
-    "bulk-apply": lambda handle: batches.run(handle, run),
+    "bulk-apply": lambda handle: batches.run(handle, _run),
     "rebalance": rebalancing.run,
     "drain": draining.run_drain,
     "restore": draining.run_restore,
@@ -31,6 +34,16 @@ _HANDLERS: dict[str, Callable[[Run], Outcome]] = {
 _REBALANCE_TURN = Key("", "rebalance", "")
 _MOST_CLAIMS = 20
 _REDISPATCH_AFTER = timedelta(seconds=5)
+# InternalError is a session that PostgreSQL ended, or a write to what a failover has left a standby.
+_DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
+
+_room = threading.Semaphore(sys.maxsize)
+
+
+def run_at_most(jobs_at_once: int) -> None:
+    """Jobs wait for minutes, and must not take every thread of a worker from the polls. The rest stay queued."""
+    global _room
+    _room = threading.Semaphore(jobs_at_once)
 
 
 def _quietly(message: str) -> None:
@@ -39,8 +52,17 @@ def _quietly(message: str) -> None:
 
 def run(job_id: int, report: Report = _quietly) -> None:
     """Does nothing if the job has ended or someone else is running it, so a repeated message is harmless."""
+    room = _room
+    if room.acquire(blocking=False):
+        try:
+            _run(job_id, report)
+        finally:
+            room.release()
+
+
+def _run(job_id: int, report: Report = _quietly) -> None:
     job = Job.objects.filter(pk=job_id, state__in=Job.OPEN).first()
-    lease = Lease.take(job) if job else None
+    lease = Lease.take(job) if job and not jobs.stopping.is_set() else None
     if job is None or lease is None:
         return
     try:
@@ -48,15 +70,25 @@ def run(job_id: int, report: Report = _quietly) -> None:
             job.refresh_from_db()
             if job.is_open and (outcome := _outcome(job, lease, report)):
                 _finish(job, lease, outcome)
-    except LeaseLost:
+    except (LeaseLost, jobs.TakenOver):
         logger.warning("Job %s was taken over by another worker.", job_id)
+    except _DATABASE_AWAY:
+        logger.warning("Job %s lost the database, and is resumed once that is back.", job_id)
+        raise
+
+
+@transaction.atomic
+def _take_turn(job: Job, lease: Lease) -> bool:
+    lease.update()
+    if (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
+        lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
+    return holder == job
 
 
 def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
     if job.cancel_requested and not job.steps.exists():
         return Outcome(Job.State.CANCELLED, "Cancelled before it changed anything.", {})
-    if job.action in ("rebalance", "drain", "restore") and (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
-        lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
+    if job.action in ("rebalance", "drain", "restore") and not _take_turn(job, lease):
         return None
     if job.claims >= _MOST_CLAIMS:
         return Outcome(Job.State.FAILED, f"Its worker died {job.claims} times.", {})
@@ -65,11 +97,17 @@ def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
         cluster = Cluster.objects.filter(name=job.cluster).first()
         if cluster is None:
             raise NotFound(f"Cluster {job.cluster} has been removed.")
-        return _through_outages(Run(job, cluster, lease, report))
+        handle = Run(job, cluster, lease, report)
+        with write.fenced(handle.check_before_write):
+            return _through_outages(handle)
+    except jobs.Stopping:
+        # No death, so it is not counted as one, and the next tick may send the job on.
+        due = timezone.now() - _REDISPATCH_AFTER
+        lease.update(claims=job.claims, dispatched_at=due, message="Its worker was stopped. Waiting for another.")
+        return None
     except ServiceError as error:
         return Outcome(Job.State.FAILED, str(error), {"code": error.code})
-    except (LeaseLost, OperationalError, InterfaceError):
-        # The job stays open, and is resumed once the database is back.
+    except (LeaseLost, jobs.TakenOver, *_DATABASE_AWAY):
         raise
     except Exception:
         logger.exception("Job %s failed", job.pk)
@@ -92,16 +130,17 @@ def _through_outages(handle: Run) -> Outcome:
             if time.monotonic() - since > settings.OUTAGE_PATIENCE_SECONDS or handle.cancelled:
                 raise
             handle.say(f"Waiting for the cluster. {error}")
-            time.sleep(1)
+            handle.pause(1)
 
 
 @transaction.atomic
 def _finish(job: Job, lease: Lease, outcome: Outcome) -> None:
     now = timezone.now()
     lease.update(state=outcome.state, message=outcome.message, result=outcome.result, finished_at=now)
-    # A call whose answer never came may have been carried out, so its audit row stays at "intended".
-    if not job.steps.filter(state=Job.State.RUNNING).update(state=outcome.state, finished_at=now):
-        job.changes.filter(state=Change.State.INTENDED).update(state=Change.State.FAILED)
+    unfinished = job.steps.filter(state=Job.State.RUNNING)
+    for step in unfinished:
+        jobs.audit_unanswered(job, step)
+    unfinished.update(state=outcome.state, finished_at=now)
     job.locks.all().delete()
     sync.request_analysis(job.cluster)
 

@@ -10,8 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Proxy:
-    def __init__(self, control_plane):
+    def __init__(self, control_plane, token=None):
+        """Requests that carry the sandbox's own token are passed on with `token`, and so with its rights."""
         self.requests = []
+        # (method, path, status) of those that reached the API server.
+        self.answered = []
+        self.expired_tokens = set()
         # Given (method, path), returns None to pass the request on, or (status, body) to answer in its place.
         self.before = lambda method, path: None
         # Given (method, path, body), returns the body to deliver, or None to drop the connection.
@@ -37,12 +41,18 @@ class Proxy:
 
             def forward(self, sent):
                 headers = {name: self.headers[name] for name in ("Authorization", "Content-Type", "Accept")}
+                given = (headers["Authorization"] or "").removeprefix("Bearer ")
+                if given in proxy.expired_tokens:
+                    return 401, {"kind": "Status", "code": 401, "message": "Unauthorized"}
+                if token and given == control_plane.token:
+                    headers["Authorization"] = f"Bearer {token}"
                 url = f"https://127.0.0.1:{control_plane.port}{self.path}"
                 try:
                     reply = opener.open(urllib.request.Request(url, sent, headers, method=self.command), timeout=60)
                 except urllib.error.HTTPError as error:
                     reply = error
                 with reply:
+                    proxy.answered.append((self.command, self.path, reply.status))
                     return reply.status, proxy.after(self.command, self.path, reply.read())
 
             do_GET = do_PATCH = do_POST = relay

@@ -1,0 +1,24 @@
+"""What a worker's start and stop mean for the jobs that it runs."""
+
+from typing import Any
+
+from celery import signals
+
+
+def _keep_threads_for_polls(sender: Any, **_: Any) -> None:
+    # Imported late: Celery loads this module before Django has loaded the models.
+    from placement.services import runner
+
+    runner.run_at_most(max(1, sender.concurrency * 3 // 4))
+
+
+def _hand_jobs_over(**_: Any) -> None:
+    from placement.services import jobs
+
+    jobs.stopping.set()
+
+
+def install() -> None:
+    signals.worker_init.connect(_keep_threads_for_polls)
+    # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.
+    signals.worker_shutting_down.connect(_hand_jobs_over)
