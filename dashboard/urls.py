@@ -1,11 +1,14 @@
 from django.urls import URLPattern, URLResolver, include, path
+from django.views.generic import RedirectView
 
 from dashboard.views import (
     changes,
     clusters,
+    demo,
     drain,
     drill,
     jobs,
+    manual,
     nodes,
     overview,
     pending,
@@ -14,6 +17,8 @@ from dashboard.views import (
     previews,
     schedules,
     workload,
+    workloads,
+    zone_map,
 )
 
 handler400 = "dashboard.views.errors.bad_request"
@@ -22,6 +27,7 @@ handler500 = "dashboard.views.errors.server_error"
 
 _of_workload = [
     path("", workload.show, name="workload"),
+    path("simulation/", workload.simulate, name="simulation"),
     path("undo/", workload.undo, name="undo"),
     path("mute/", workload.mute, name="mute"),
     path("forget/", workload.forget, name="forget"),
@@ -29,10 +35,16 @@ _of_workload = [
 ]
 _of_cluster: list[URLPattern | URLResolver] = [
     path("", overview.show, name="overview"),
+    path("workloads/", workloads.index, name="workloads"),
+    path("report.csv", workloads.as_csv, name="report-csv"),
+    path("report.json", workloads.as_json, name="report-json"),
+    path("map/", zone_map.show, name="map"),
+    path("demo/", demo.act, name="demo"),
     path("nodes/", nodes.show, name="nodes"),
     path("pending/", pending.show, name="pending"),
     path("drill/", drill.show, name="drill"),
     path("rebalance/", plans.index, name="rebalance"),
+    path("rebalance/draft/", plans.draft, name="draft"),
     path("rebalance/pause/", clusters.pause, name="pause"),
     path("schedules/", schedules.index, name="schedules"),
     path("schedules/new/", schedules.edit, name="new-schedule"),
@@ -62,5 +74,7 @@ urlpatterns = [
     path("backoffs/<int:pk>/clear/", plans.clear_backoff, name="clear-backoff"),
     path("jobs/<int:pk>/", jobs.show, name="job"),
     path("jobs/<int:pk>/cancel/", jobs.cancel, name="cancel-job"),
+    path("manual/", RedirectView.as_view(url="concepts/"), name="manual-start"),
+    path("manual/<topic>/", manual.show, name="manual"),
     path("", include("dashboard.access_urls")),
 ]

@@ -1,14 +1,18 @@
 """Template helpers, built in to every template."""
 
+import json
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from django import template
 from django.template.context import Context
+from django.templatetags.static import static
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from dashboard import glossary
 from placement.engine import wording
 from placement.models import Change
 from placement.services import audit
@@ -17,44 +21,50 @@ register = template.Library()
 
 # Every status has a shape and a word as well as a colour.
 _LOOKS = {
-    "bad": ("\N{HEAVY MULTIPLICATION X}", ("critical", "no", "failed", "NotReady", "Failed", "down", "goes dark")),
+    "bad": (
+        "\N{HEAVY MULTIPLICATION X}",
+        "critical, no, failed, NotReady, Failed, down, goes dark, unsafe, differs, would be refused",
+    ),
     "warn": (
         "\N{BLACK UP-POINTING TRIANGLE}",
-        (
-            "warning",
-            "Pending",
-            "stale",
-            "cordoned",
-            "degraded",
-            "rolled-back",
-            "awaiting-approval",
-            "under budget",
-            "paused",
-            "due",
-            "gave-up",
-            "halted",
-            "awaited",
-        ),
+        "warning, Pending, stale, cordoned, degraded, rolled-back, awaiting-approval, under budget, paused, due, "
+        "gave-up, halted, awaited",
     ),
     "good": (
         "\N{CHECK MARK}",
-        ("ok", "yes", "succeeded", "done", "Ready", "ready", "healthy", "fresh", "compliant", "caught up"),
+        "ok, yes, succeeded, done, Ready, ready, healthy, fresh, compliant, caught up, safe, as predicted",
     ),
     "busy": (
         "\N{CLOCKWISE OPEN CIRCLE ARROW}",
-        ("running", "queued", "Starting", "Terminating", "rolling out", "intended"),
+        "running, queued, Starting, Terminating, rolling out, intended, not replaced yet",
     ),
 }
-_LOOK_OF = {word: (look, sign) for look, (sign, words) in _LOOKS.items() for word in words}
+_LOOK_OF = {word: (look, sign) for look, (sign, words) in _LOOKS.items() for word in words.split(", ")}
 
 register.filter("zone_name", wording.zone_name)
+register.filter("terms_in", glossary.terms_in)
+
+
+@register.filter
+def look(status: str) -> str:
+    return _LOOK_OF.get(status, ("plain",))[0]
+
+
+@register.filter
+def finding_title(code: str) -> str:
+    return glossary.FINDING_TITLES.get(code, code)
+
+
+@register.simple_tag
+def finding_codes() -> list[str]:
+    return sorted(glossary.FINDING_TITLES)
 
 
 @register.filter
 def badge(status: str) -> SafeString:
-    look, sign = _LOOK_OF.get(status, ("plain", "?" if status == "unknown" else "\N{BULLET}"))
+    tone, sign = _LOOK_OF.get(status, ("plain", "?" if status == "unknown" else "\N{BULLET}"))
     word = "n/a" if status == "not-applicable" else status.replace("-", " ")
-    return format_html('<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>', look, sign, word)
+    return format_html('<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>', tone, sign, word)
 
 
 @register.filter
@@ -70,17 +80,6 @@ def cpu(millicores: int) -> str:
 @register.filter
 def memory(size: int) -> str:
     return f"{size / 2**30:,.0f} GiB" if size >= 10 * 2**30 else f"{size / 2**30:.1f} GiB"
-
-
-@register.filter
-def percent(part: int, whole: int) -> int:
-    return min(round(100 * part / whole), 100) if whole else 0
-
-
-@register.filter
-def heat(pods: int, distribution: Mapping[str, int]) -> int:
-    """From 0 to 4, by the zone's share of the workload."""
-    return -(-4 * pods // sum(distribution.values())) if pods else 0
 
 
 @register.filter
@@ -100,12 +99,34 @@ def workload_url(context: Context, subject: Any, name: str = "workload") -> str:
     return reverse(name, args=[context["cluster"].name, *parts])
 
 
-@register.inclusion_tag("parts/bars.html", takes_context=True)
-def bars(context: Context, distribution: Mapping[str, int], beside: Mapping[str, int] | None = None) -> dict[str, Any]:
-    """Pods per zone. With `beside`, both are drawn to one scale."""
-    names = {*(zone.name for zone in context["zones"] if zone.name), *distribution, *(beside or ())}
-    most = max([1, *distribution.values(), *(beside or {}).values()])
-    return {
-        "rows": [(name, distribution.get(name, 0)) for name in sorted(names, key=lambda name: (not name, name))],
-        "most": most,
-    }
+@register.simple_tag(takes_context=True)
+def sort_header(context: Context, column: str, label: str, css_class: str = "") -> SafeString:
+    query = context["request"].GET.copy()
+    direction = {column: "ascending", f"-{column}": "descending"}.get(query.get("sort", ""), "none")
+    query["sort"] = f"-{column}" if direction == "ascending" else column
+    query.pop("page", None)
+    return format_html(
+        '<th class="{}" aria-sort="{}"><a href="?{}" data-swap>{}</a></th>',
+        css_class,
+        direction,
+        query.urlencode(),
+        label,
+    )
+
+
+@register.simple_tag(takes_context=True)
+def curl(context: Context, route: str, body: object, pk: object = None) -> str:
+    """The API call that does what the page does."""
+    url = context["request"].build_absolute_uri(reverse(route, args=[pk] if pk else []))
+    headers = '-H "Authorization: Bearer $TOKEN" -H "Content-Type: application/json"'
+    return f"curl {headers} \\\n  {shlex.quote(url)} \\\n  -d {shlex.quote(json.dumps(body or {}))}"
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("zonewise/icons.svg"), name
+    )
+
+
+register.filter("quoted", shlex.quote)

@@ -1,20 +1,18 @@
-"""What all pages share: the actor, the cluster around the page, paging, and service errors as pages."""
+"""What all pages share: the actor, the cluster around the page, and service errors as pages."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
-from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods
 
 from dashboard.views.errors import error_response
-from placement.models import Cluster, Role
-from placement.services import clusters
+from placement.models import Cluster, Job, Role
+from placement.services import clusters, demo
 from placement.services.access import Actor, actor_for
 from placement.services.database import consistent_read
 from placement.services.errors import ServiceError
@@ -63,15 +61,14 @@ def show_page(
         "zones": sorted(zones, key=lambda zone: not zone.name),
         "missing_notes": clusters.missing_notes(current) if current else [],
         "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
+        "manages_people": actor.can(Role.ADMIN),
+        "open_jobs": actor.visible(Job).filter(cluster=current.name, state__in=Job.OPEN).count() if current else 0,
+        "demo": demo.controls(actor, current) if current else None,
         "section": template.partition("/")[0],
     }
     return render(request, template, frame | context, status=status)
 
 
-def paged(request: HttpRequest, rows: QuerySet[Any], size: int = 50) -> Page[Any]:
-    return Paginator(rows, size).get_page(request.GET.get("page"))
-
-
-def download(name: str, text: str) -> HttpResponse:
+def download(name: str, text: str, content_type: str = "application/yaml") -> HttpResponse:
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=name)}
-    return HttpResponse(text, content_type="application/yaml; charset=utf-8", headers=headers)
+    return HttpResponse(text, content_type=f"{content_type}; charset=utf-8", headers=headers)

@@ -6,9 +6,12 @@ from django.shortcuts import redirect
 from dashboard.forms.base import attempt
 from dashboard.forms.clusters import ImportForm, SettingsForm
 from dashboard.views.base import page, show_page
+from dashboard.views.listing import searched
 from placement.models import Cluster, Role, Workload
-from placement.services import clusters
+from placement.services import clusters, safety
 from placement.services.access import Actor
+
+_WORST_FIRST = ("down", "unsafe", "degraded", "unknown", "safe")
 
 
 @page("GET")
@@ -24,8 +27,11 @@ def index(request: HttpRequest, actor: Actor) -> HttpResponse:
         actor.visible(Workload).order_by().values_list("cluster_id", "health").annotate(Count("pk"))
     ):
         counts.setdefault(name, {})[Workload.Health(health).name.lower()] = count
-    rows = [(each, counts.get(each.name, {})) for each in actor.visible(Cluster).prefetch_related("zones")]
-    return show_page(request, actor, "clusters/index.html", None, rows=rows)
+    found = searched(request, actor.visible(Cluster).prefetch_related("zones"), "name")
+    rows = [(each, safety.of(actor, each), counts.get(each.name, {})) for each in found]
+    rows.sort(key=lambda row: _WORST_FIRST.index(row[1].answer))
+    safe = sum(row[1].answer == "safe" for row in rows)
+    return show_page(request, actor, "clusters/index.html", None, rows=rows, safe=safe)
 
 
 @page("GET", "POST")

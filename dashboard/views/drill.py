@@ -1,11 +1,11 @@
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.views.base import page, show_page
+from dashboard.views.listing import paged
 from placement.models import Cluster
-from placement.services import drills
+from placement.services import drills, outages
 from placement.services.access import Actor
 from placement.services.errors import ServiceError
 
@@ -13,16 +13,21 @@ from placement.services.errors import ServiceError
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     zones, nodes = request.GET.getlist("zone"), request.GET.get("nodes", "").replace(",", " ").split()
+    namespace = request.GET.get("namespace", "").strip()
     context: dict[str, Any] = {"chosen": zones, "lost": [*zones, *nodes]}
-    if request.GET:
-        try:
-            result = drills.drill(actor, cluster, zones, nodes, request.GET.get("namespace", "").strip())
-        except ServiceError as error:
-            return show_page(request, actor, "drill/show.html", cluster, status=error.status, error=error, **context)
-        context |= {
-            "drill": result,
-            "unreplaced": sum(loss.lost - loss.rescheduled - loss.pending for loss in result.workloads),
-            "losses": Paginator(result.workloads, 100).get_page(request.GET.get("page")),
-            "totals": drills.totals(result),
-        }
+    if not zones and not nodes:
+        return show_page(request, actor, "drill/show.html", cluster, comparisons=outages.ongoing(actor, cluster))
+    try:
+        result = drills.drill(actor, cluster, zones, nodes, namespace)
+    except ServiceError as error:
+        return show_page(request, actor, "drill/show.html", cluster, status=error.status, problem=error, **context)
+    now = {zone.name: zone for zone in cluster.zones.all()}
+    context |= {
+        "drill": result,
+        "rooms": [(now[room.zone], room) for room in result.headroom if room.zone in now],
+        "unreplaced": sum(loss.lost - loss.rescheduled - loss.pending for loss in result.workloads),
+        "losses": paged(request, result.workloads, 100),
+        "totals": drills.totals(result),
+        "call": {"cluster": cluster.name, "zones": zones, "nodes": nodes, "namespace": namespace},
+    }
     return show_page(request, actor, "drill/show.html", cluster, **context)

@@ -1,18 +1,22 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from dashboard.views.base import page, paged, show_page
+from dashboard.views.base import page, show_page
+from dashboard.views.listing import filtered, ordered, paged, searched
 from placement import tasks
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Cluster, Job, Plan, Role, Workload
 from placement.services import jobs
 from placement.services.access import Actor
 
+_COLUMNS = {"started": ("-pk",), "subject": ("name", "-pk"), "state": ("state", "-pk"), "by": ("actor", "-pk")}
+
 
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    rows = actor.visible(Job).filter(cluster=cluster.name).defer("result")
-    return show_page(request, actor, "jobs/index.html", cluster, jobs=paged(request, rows))
+    rows = filtered(request, actor.visible(Job).filter(cluster=cluster.name).defer("result"), "state")
+    rows = ordered(request, searched(request, rows, "name", "namespace", "actor", "action"), _COLUMNS)
+    return show_page(request, actor, "jobs/index.html", cluster, jobs=paged(request, rows), states=Job.State.values)
 
 
 @page("GET")

@@ -1,32 +1,41 @@
+from typing import Any
+
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 
-from dashboard.views.base import page, paged, show_page
-from placement.models import Cluster, Workload
-from placement.services import exposure
+from dashboard.views.base import page, show_page
+from dashboard.views.workloads import NEEDING_ATTENTION
+from placement.models import Cluster, Role, Workload
+from placement.services import safety
 from placement.services.access import Actor
 
-Health = Workload.Health
-_SHOWING = {"attention": [Health.CRITICAL, Health.WARNING], "critical": [Health.CRITICAL], "ok": [Health.OK]}
+_MOST_ROWS = 15
+
+
+def _worst_with_fix(workload: Workload) -> dict[str, Any]:
+    """The worst finding, and the first of its fixes that Zonewise can carry out."""
+    worst, *others = (each for each in workload.findings.all() if not each.muted_reason and each.severity != "info")
+    doable = (fix for fix in worst.fixes if fix["constraints"] or fix["description"].startswith("Rebalance"))
+    return {"finding": worst, "fix": next(doable, None), "others": others}
 
 
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     visible = actor.visible(Workload).filter(cluster=cluster)
-    rows = visible.defer("value", "pending_pods").prefetch_related("findings")
-    if search := request.GET.get("q", "").strip()[:253]:
-        rows = rows.filter(Q(name__icontains=search) | Q(namespace__icontains=search))
-    if namespace := request.GET.get("namespace"):
-        rows = rows.filter(namespace=namespace)
-    if healths := _SHOWING.get(request.GET.get("show", "")):
-        rows = rows.filter(health__in=healths)
+    troubled = Q(health__in=NEEDING_ATTENTION)
+    rows = visible.defer("value", "pending_pods").prefetch_related("findings")[:_MOST_ROWS]
     return show_page(
         request,
         actor,
         "overview/show.html",
         cluster,
-        workloads=paged(request, rows),
-        namespaces=visible.order_by("namespace").values_list("namespace", flat=True).distinct(),
-        totals=visible.aggregate(all=Count("pk"), attention=Count("pk", filter=Q(health__in=_SHOWING["attention"]))),
-        exposure=exposure.of(visible),
+        safety=safety.of(actor, cluster),
+        totals=visible.aggregate(all=Count("pk"), attention=Count("pk", filter=troubled)),
+        troubled=[
+            {"workload": each, "may_edit": actor.can(Role.OPERATOR, cluster.name, each.namespace)}
+            | _worst_with_fix(each)
+            for each in rows
+            if each.health in NEEDING_ATTENTION
+        ],
+        others=[each for each in rows if each.health not in NEEDING_ATTENTION],
     )

@@ -6,7 +6,8 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import PlanForm
-from dashboard.views.base import page, paged, show_page
+from dashboard.views.base import page, show_page
+from dashboard.views.listing import paged
 from placement import tasks
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import NOTHING_TO_DO
@@ -14,6 +15,8 @@ from placement.models import Backoff, Cluster, Plan, Role
 from placement.services import clusters, drills, plans, schedules
 from placement.services.access import Actor
 from placement.services.errors import ServiceError
+
+_MOST_PODS_TO_DRAFT_UNASKED = 3000
 
 
 @page("GET", "POST")
@@ -35,8 +38,19 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         ),
         backoffs=actor.visible(Backoff).filter(cluster=cluster.name)[:50],
         automatic_pause="" if cluster.imported else schedules.automatic_pause(cluster),
+        drafts_at_once=cluster.sizes.get("pods", 0) <= _MOST_PODS_TO_DRAFT_UNASKED,
         may_pause=actor.can(Role.OPERATOR, cluster.name),
     )
+
+
+@page("GET")
+def draft(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    """A part of the page, which follows its form."""
+    form, plan = PlanForm(request.GET or None, guards=Guards()), None
+    if form.is_valid():
+        with attempt(form):
+            plan = plans.draft(actor, cluster, form.scope(), plans.read_guards(form.guards()))
+    return show_page(request, actor, "rebalance/draft.html", cluster, form=form, plan=plan)
 
 
 @page("GET", "POST")
@@ -57,6 +71,7 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "rebalance/plan.html",
         plan.cluster,
         plan=plan,
+        moves=paged(request, plan.moves),
         blocked=blocked,
         settled=[]
         if plan.name or plan.drained_zone

@@ -6,7 +6,8 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.forms.base import attempt
 from dashboard.forms.fleet import DefaultForm, GroupForm, PolicyFileForm
-from dashboard.views.base import download, page, paged, show_page
+from dashboard.views.base import download, page, show_page
+from dashboard.views.listing import paged
 from placement import tasks
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
 from placement.services import batches, defaults, documents, groups, policy_files

@@ -3,7 +3,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.views.base import page, show_page
 from placement import tasks
-from placement.models import Preview, Role
+from placement.models import Preview, Role, Workload
 from placement.services import applying, clusters, exports, policies
 from placement.services.access import Actor
 from placement.services.errors import ServiceError
@@ -27,11 +27,13 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return show_page(
         request,
         actor,
-        "overview/preview.html",
+        "workloads/preview.html",
         preview.cluster,
         status=problem.status if problem else 200,
         preview=preview,
         error=problem,
+        workload=actor.visible(Workload).filter(cluster=preview.cluster, **preview.key._asdict()).first(),
+        call={"undo": True} if preview.undoes_id else {"constraints": preview.constraints},
         exports=exports.of(preview),
         owned=any(each["code"] in ("operator-owned", "managed") for each in (*preview.refusals, *preview.warnings)),
         policy=policies.stored(preview.cluster, preview.key),

@@ -1,53 +1,65 @@
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from datetime import timedelta
 
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+
+from dashboard import charts
 from dashboard.forms.base import attempt
 from dashboard.forms.policy import LineForm, PolicyForm
-from dashboard.views.base import download, page, paged, show_page
+from dashboard.views.base import download, page, show_page
+from dashboard.views.listing import paged
 from placement.engine import line
 from placement.engine.policy import PRESETS
-from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Sample, Workload
-from placement.services import exports, mutes, policies, previews
+from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Workload
+from placement.services import exports, history, mutes, policies, previews, simulations
 from placement.services.access import Actor
+
+_SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7)}
 
 
 def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
     return get_object_or_404(actor.visible(Workload), cluster=cluster, **key)
 
 
+def _forms(cluster: Cluster, workload: Workload, sent: QueryDict, suggested: str) -> tuple[PolicyForm, LineForm]:
+    """Whichever of the editor's two forms was sent is bound."""
+    typed = "constraints" in sent
+    zones = [zone.name for zone in cluster.zones.exclude(name="")]
+    regions = [region.name for region in cluster.regions.all()]
+    return (
+        PolicyForm(None if typed else sent or None, workload, zones, suggested, regions),
+        LineForm(sent if typed else None, initial={"constraints": suggested}),
+    )
+
+
 @page("GET", "POST")
 def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    """A POST is one of the editor's two forms. `?constraints=` fills the editor in, for fixes and presets."""
+    """`?constraints=` fills the editor in, for fixes and presets."""
     workload = _find(actor, cluster, key)
     suggested = request.GET.get("constraints", "")
-    typed = "constraints" in request.POST
-    zones = [zone.name for zone in cluster.zones.exclude(name="")]
-    policy_form = PolicyForm(
-        None if typed else request.POST or None,
-        workload,
-        zones,
-        suggested,
-        [region.name for region in cluster.regions.all()],
-    )
-    line_form = LineForm(request.POST if typed else None, initial={"constraints": suggested})
-    form = line_form if typed else policy_form
+    policy_form, line_form = _forms(cluster, workload, request.POST, suggested)
+    form = line_form if line_form.is_bound else policy_form
     if form.is_valid():
         with attempt(form):
             return redirect("preview", previews.preview_edit(actor, cluster, workload.key, form.line()).pk)
     pods = actor.visible(Pod).filter(
         cluster=cluster, namespace=workload.namespace, owner_kind=workload.kind, owner_name=workload.name
     )
+    timeline = history.timeline(actor, workload, timezone.now(), _SPANS.get(request.GET.get("span", "")))
     return show_page(
         request,
         actor,
-        "overview/workload.html",
+        "workloads/show.html",
         cluster,
         status=400 if form.errors else 200,
         workload=workload,
         findings=list(workload.findings.all()),
-        pods=paged(request, pods.defer("value", "spec").order_by("zone", "node", "name"), 60),
-        samples=actor.visible(Sample).filter(**workload.identity)[:20],
+        pods=paged(request, pods.defer("value", "spec").order_by("zone", "node", "name"), 25),
+        timeline=timeline,
+        chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
+        spans=_SPANS,
         changes=actor.visible(Change).filter(**workload.identity)[:8],
         job=actor.visible(Job).filter(**workload.identity, state__in=Job.OPEN).first(),
         policy=policies.stored(cluster.name, workload.key),
@@ -61,6 +73,18 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         policy_form=policy_form,
         line_form=line_form,
     )
+
+
+@page("GET")
+def simulate(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
+    """A part of the page, which follows the editor as it changes."""
+    workload, simulation = _find(actor, cluster, key), None
+    policy_form, line_form = _forms(cluster, workload, request.GET, "")
+    form = line_form if line_form.is_bound else policy_form
+    if form.is_valid():
+        with attempt(form):
+            simulation = simulations.of_edit(actor, cluster, workload.key, form.line())
+    return show_page(request, actor, "workloads/simulation.html", cluster, form=form, simulation=simulation)
 
 
 @page("POST")

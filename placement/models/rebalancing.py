@@ -1,3 +1,5 @@
+from collections import Counter
+
 from django.db import models
 from django.utils import timezone
 
@@ -51,6 +53,14 @@ class Plan(Keyed):
 
     class Meta:
         ordering = ["-id"]
+
+    @property
+    def totals(self) -> dict[str, dict[str, int]]:
+        """Pods by zone of the workloads that it moves, `before` and `after`."""
+        return {
+            when: dict(sum((Counter(each[when]) for each in self.workloads), Counter[str]()))
+            for when in ("before", "after")
+        }
 
     @property
     def runnable(self) -> bool:

@@ -1,14 +1,24 @@
-"""Runs the demo's sandbox, registered as the only cluster."""
+"""Runs the demo's sandbox, registered as the only cluster, and does to it what happens to real ones."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from placement.engine import wording
+from placement.engine.objects import DEPLOYMENT
+from placement.models import Cluster, Role, Workload
 from placement.sandbox import demo
 from placement.sandbox.cluster import Sandbox
 from placement.sandbox.tools import SandboxError
 from placement.services import clusters, sync
 from placement.services.access import Actor
-from placement.services.errors import ServiceError
+from placement.services.connections import translated_errors
+from placement.services.errors import Invalid, NotFound, ServiceError
+
+# Only a sandbox that this process started is ever here, so the controls cannot reach another cluster.
+_sandboxes: dict[str, Sandbox] = {}
+_one_at_a_time = threading.Lock()
+_MOST_REPLICAS = 48
 
 
 @contextmanager
@@ -21,8 +31,56 @@ def running(actor: Actor, version: str | None, report: Callable[[str], None]) ->
             # Slow enough for a rollout to be watched.
             sandbox.stand_ins.start_delay, sandbox.stand_ins.stop_delay = 2, 1
             cluster = clusters.add(actor, "demo", str(sandbox.kubeconfig))
-            sync.fresh(clusters.configure(actor, cluster, poll_seconds=3))
+            sync.fresh(clusters.configure(actor, cluster, poll_seconds=2))
             report(f"To look inside: kubectl --kubeconfig {sandbox.kubeconfig} get pods -A")
-            yield
+            _sandboxes[cluster.uid] = sandbox
+            try:
+                yield
+            finally:
+                _sandboxes.clear()
     except SandboxError as error:
         raise ServiceError(str(error)) from error
+
+
+def controls(actor: Actor, cluster: Cluster) -> dict[str, object] | None:
+    """What the controls can be pointed at, or None outside the demo."""
+    sandbox = _sandboxes.get(cluster.uid)
+    if sandbox is None or cluster.imported or not actor.can(Role.ADMIN, cluster.name):
+        return None
+    deployments = actor.visible(Workload).filter(cluster=cluster, kind=DEPLOYMENT).order_by("namespace", "name")
+    return {"deployments": list(deployments.values_list("namespace", "name"))}
+
+
+def act(actor: Actor, cluster: Cluster, action: str, target: str) -> str:
+    """Says what was done. `target` is a zone, or a Deployment as NAMESPACE/NAME."""
+    if controls(actor, cluster) is None:
+        raise NotFound("These controls exist only in `zonewise demo`, for admins.")
+    sandbox = _sandboxes[cluster.uid]
+    with _one_at_a_time, translated_errors():
+        if action in ("kill", "restore"):
+            return _on_zone(sandbox, action, target)
+        return _on_deployment(sandbox, action, target)
+
+
+def _on_zone(sandbox: Sandbox, action: str, zone: str) -> str:
+    nodes = sandbox.nodes_in(zone)
+    if not nodes:
+        raise Invalid(f"There is no zone {zone}.")
+    if action == "kill":
+        sandbox.kill(nodes)
+        return f"Killed zone {zone}: {wording.plural(len(nodes), 'node')} and their pods are gone."
+    sandbox.revive(nodes)
+    return f"Zone {zone} is back. Pods that left it do not return by themselves: that takes a rebalance."
+
+
+def _on_deployment(sandbox: Sandbox, action: str, target: str) -> str:
+    namespace, _, name = target.partition("/")
+    if not (namespace and name) or action not in ("roll", "scale-down", "scale-up"):
+        raise Invalid("Choose a Deployment, and roll or scale it.")
+    if action == "roll":
+        sandbox.restart(DEPLOYMENT, namespace, name)
+        return f"Rolling {name}. Watch where its new pods land."
+    before = sandbox.api.get(DEPLOYMENT, namespace, name)["spec"]["replicas"]
+    after = -(-before // 2) if action == "scale-down" else min(max(2 * before, 1), _MOST_REPLICAS)
+    sandbox.scale(DEPLOYMENT, namespace, name, after)
+    return f"Scaled {name} from {before} to {wording.plural(after, 'pod')}."

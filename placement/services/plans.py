@@ -85,7 +85,15 @@ def clear_backoffs(actor: Actor, cluster: str, scope: Key) -> None:
 def make(
     actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
 ) -> Plan:
-    """From the mirror as it stands; the job checks every move again on fresh data."""
+    plan = draft(actor, cluster, scope, guards, job, drained_zone)
+    plan.save()
+    return plan
+
+
+def draft(
+    actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
+) -> Plan:
+    """Not saved. From the mirror as it stands; the job checks every move again on fresh data."""
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
     workloads.check_namespace(actor, cluster, scope.namespace)
     snapshot = mirror.load(cluster)
@@ -107,7 +115,7 @@ def make(
     if drained_zone:
         result.skipped[:] = [replace(each, reason=drain.with_fix(each.code, each.reason)) for each in result.skipped]
     subject = chosen[0].key if scope.name else scope
-    return Plan.objects.create(
+    return Plan(
         cluster=cluster.name,
         **subject._asdict(),
         actor=actor.name,

@@ -1,68 +1,76 @@
 // Keeps each [data-live] region current by fetching the same page again, without disturbing the reader.
-"use strict";
 
-const FOCUSABLE = "a, button, summary, input, select, textarea, [tabindex]";
-const served = new Map();
-for (const region of document.querySelectorAll("[data-live]")) served.set(region.id, region.innerHTML);
+const PATIENCE = 60000;
+const regions = () => document.querySelectorAll("[data-live]");
+// A form's CSRF token is masked anew in every reply, which is no change.
+const meaning = (element) => element.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+const served = new Map([...regions()].map((region) => [region.id, meaning(region)]));
+let latest = null;
+
+function belongsToReader(attribute, element) {
+  if (attribute === "open" || attribute === "checked") return true;
+  return attribute === "value" && element.matches("textarea, input:is([type=text], [type=search])");
+}
+
+export function morph(element, content, morphStyle = "outerHTML") {
+  const beforeAttributeUpdated = (attribute, node) => !belongsToReader(attribute, node);
+  Idiomorph.morph(element, content, { morphStyle, callbacks: { beforeAttributeUpdated } });
+}
 
 function isInUse(region) {
   const selection = document.getSelection();
   if (!selection.isCollapsed && selection.containsNode(region, true)) return true;
-  return [...region.querySelectorAll("input[type=text], textarea")].some(
-    (field) => field === document.activeElement || field.value !== field.defaultValue,
-  );
-}
-
-function replace(region, html) {
-  const identity = (element) => element.id || element.getAttribute("href") || element.textContent;
-  const focused = region.contains(document.activeElement) ? identity(document.activeElement) : null;
-  const opened = [...region.querySelectorAll("details[open][id]")].map((details) => details.id);
-  const scrolled = [...region.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-  region.innerHTML = html;
-  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
-  region.querySelectorAll(".scroll").forEach((box, position) => (box.scrollLeft = scrolled[position] ?? 0));
-  if (focused !== null) {
-    [...region.querySelectorAll(FOCUSABLE)].find((element) => identity(element) === focused)?.focus({ preventScroll: true });
-  }
+  // What a half-filled field belongs to may be gone from the new content.
+  return [...region.querySelectorAll("input[type=text], textarea")].some((field) => field.value !== field.defaultValue);
 }
 
 function showTimes() {
   for (const time of document.querySelectorAll("time[data-ago]")) {
     const seconds = Math.max(0, Math.round((Date.now() - Date.parse(time.dateTime)) / 1000));
-    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([least]) => seconds >= least) ?? [1, "s"];
-    time.textContent = `${Math.floor(seconds / size)} ${unit} ago`;
+    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least) ?? [1, "s"];
+    const text = `${Math.floor(seconds / size)} ${unit} ago`;
+    if (time.textContent !== text) time.textContent = text;
   }
 }
 
-async function refresh() {
-  const notice = document.getElementById("disconnected");
+// `asked` means that the reader changed the address. Their request replaces any that is under way.
+export async function refresh(asked = false) {
+  if (latest && !asked) return;
+  latest?.abort();
+  const own = (latest = new AbortController());
+  const [main, notice] = ["main", "disconnected"].map((id) => document.getElementById(id));
+  main.ariaBusy = asked;
   try {
-    const reply = await fetch(location.href, { redirect: "error", signal: AbortSignal.timeout(20000) });
-    notice.hidden = reply.ok;
-    if (!reply.ok) return;
+    const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE)]);
+    const reply = await fetch(location.href, { redirect: "error", signal });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    for (const region of document.querySelectorAll("[data-live]")) {
-      const html = page.getElementById(region.id)?.innerHTML;
-      // A form's CSRF token is masked anew in every reply, which is no change.
-      const meaning = (text) => text?.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
-      if (html !== undefined && meaning(html) !== meaning(served.get(region.id)) && !isInUse(region)) {
-        served.set(region.id, html);
-        replace(region, html);
+    // An error page has no frame. A refusal of what was typed has one, and says what is wrong.
+    notice.hidden = Boolean(page.getElementById("main"));
+    if (!notice.hidden) return;
+    document.body.dataset.refresh = page.body.dataset.refresh;
+    for (const region of regions()) {
+      const fresh = page.getElementById(region.id);
+      if (fresh && meaning(fresh) !== served.get(region.id) && (asked || !isInUse(region))) {
+        served.set(region.id, meaning(fresh));
+        morph(region, fresh);
       }
     }
     showTimes();
+    document.dispatchEvent(new Event("refreshed"));
   } catch {
-    notice.hidden = false;
+    notice.hidden = own.signal.aborted;
+  } finally {
+    if (latest === own) [latest, main.ariaBusy] = [null, false];
   }
 }
 
-async function keepLive(milliseconds) {
+async function keepLive() {
   for (;;) {
-    await new Promise((resume) => setTimeout(resume, milliseconds));
-    if (!document.hidden) await refresh();
+    await new Promise((resume) => setTimeout(resume, 1000 * (Number(document.body.dataset.refresh) || 1)));
+    if (document.body.dataset.refresh && !document.hidden) await refresh();
   }
 }
 
 showTimes();
 setInterval(showTimes, 1000);
-if (document.body.dataset.refresh) keepLive(1000 * Number(document.body.dataset.refresh));
+keepLive();

@@ -1,0 +1,80 @@
+"""The heat table of every workload, its exports, and an edit of several at once."""
+
+import json
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from dashboard.forms.base import attempt
+from dashboard.forms.policy import LineForm
+from dashboard.views.base import download, page, show_page
+from dashboard.views.listing import filtered, ordered, paged, searched
+from placement.engine import line
+from placement.engine.objects import Key
+from placement.engine.policy import PRESETS
+from placement.models import Cluster, Finding, Role, Workload
+from placement.services import report_csv, selections, workloads
+from placement.services.access import Actor
+
+Health = Workload.Health
+NEEDING_ATTENTION = [Health.CRITICAL, Health.WARNING]
+_SHOWING = {
+    "attention": NEEDING_ATTENTION,
+    "critical": [Health.CRITICAL],
+    "unknown": [Health.UNKNOWN],
+    "ok": [Health.OK],
+}
+_COLUMNS = {
+    "name": ("name", "namespace"),
+    "namespace": ("namespace", "name"),
+    "health": ("health", "-pending", "namespace", "name"),
+    "replicas": ("-replicas", "name"),
+    "pending": ("-pending", "name"),
+}
+
+
+def _listed(request: HttpRequest, actor: Actor, cluster: Cluster) -> QuerySet[Workload]:
+    rows = filtered(request, actor.visible(Workload).filter(cluster=cluster), "namespace", "kind")
+    if healths := _SHOWING.get(request.GET.get("show", "")):
+        rows = rows.filter(health__in=healths)
+    if code := request.GET.get("finding"):
+        rows = rows.filter(pk__in=Finding.objects.filter(code=code, muted_reason="").values("workload"))
+    return ordered(request, searched(request, rows, "name", "namespace"), _COLUMNS)
+
+
+@page("GET", "POST")
+def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    form = LineForm(request.POST or None, initial={"constraints": "spread=soft"})
+    picked = request.POST.getlist("picked")
+    if form.is_valid():
+        with attempt(form):
+            keys = [Key(*parts) for parts in (each.split("/") for each in picked) if len(parts) == len(Key._fields)]
+            return redirect("batch", selections.preview(actor, cluster, keys, form.line()).pk)
+    visible = actor.visible(Workload).filter(cluster=cluster)
+    rows = paged(request, _listed(request, actor, cluster).defer("value", "pending_pods").prefetch_related("findings"))
+    return show_page(
+        request,
+        actor,
+        "workloads/index.html",
+        cluster,
+        status=400 if form.errors else 200,
+        workloads=rows,
+        namespaces=list(visible.order_by("namespace").values_list("namespace", flat=True).distinct()),
+        editable_in={each.namespace for each in rows if actor.can(Role.OPERATOR, cluster.name, each.namespace)},
+        picked=picked,
+        form=form,
+        presets=[(preset, line.format_line(preset.policy)) for preset in PRESETS],
+    )
+
+
+@page("GET")
+def as_csv(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    report = workloads.report(_listed(request, actor, cluster))
+    return download(f"{cluster.name}-report.csv", report_csv.write(report), "text/csv")
+
+
+@page("GET")
+def as_json(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    report = workloads.report(_listed(request, actor, cluster))
+    return download(f"{cluster.name}-report.json", json.dumps(report, indent=2), "application/json")
