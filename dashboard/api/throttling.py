@@ -10,4 +10,5 @@ class RequestsAMinute(UserRateThrottle):
         return f"{settings.API_REQUESTS_A_MINUTE}/minute" if settings.API_REQUESTS_A_MINUTE else None
 
     def throttle_failure(self) -> bool:
-        raise Throttled(self.wait(), f"The limit is {self.num_requests} requests a minute (ZONEWISE_API_RATE).")
+        limit = settings.API_REQUESTS_A_MINUTE
+        raise Throttled(self.wait(), f"The limit is {limit} requests a minute (ZONEWISE_API_RATE).")

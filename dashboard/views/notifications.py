@@ -3,7 +3,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from dashboard.views.base import page, paged, show_page
+from dashboard.views.base import page, show_page
+from dashboard.views.listing import paged
 from placement.models import Notification, Role
 from placement.services import destinations, notifications
 from placement.services.access import Actor

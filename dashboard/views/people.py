@@ -12,7 +12,8 @@ from dashboard.forms.access import GrantForm, NewUserForm, TokenForm
 from dashboard.forms.base import attempt
 from dashboard.views import shown_once
 from dashboard.views.account import create_token, sent
-from dashboard.views.base import page, paged, show_page
+from dashboard.views.base import page, show_page
+from dashboard.views.listing import paged
 from placement.models import Change, Grant, Role, Token
 from placement.services import people, tokens
 from placement.services.access import Actor

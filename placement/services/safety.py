@@ -32,7 +32,9 @@ def _workloads(count: int, singular: str, plural: str) -> str:
 def of(actor: Actor, cluster: Cluster) -> Safety:
     exposed = exposure.of(actor.visible(Workload).filter(cluster=cluster))
     totals = actor.visible(Forecast).filter(cluster=cluster).order_by("zone").values_list("zone")
-    costs = {zone: dict(zip(_COSTS, row, strict=True)) for zone, *row in totals.annotate(*(Sum(each) for each in _COSTS))}
+    costs = {
+        zone: dict(zip(_COSTS, row, strict=True)) for zone, *row in totals.annotate(*(Sum(each) for each in _COSTS))
+    }
     outages = list(actor.visible(Outage).filter(cluster=cluster.name, ended_at=None).order_by("zone"))
     answer, headline, detail = _verdict(cluster, exposed, costs, outages)
     if cluster.stale and answer == "safe":
