@@ -62,6 +62,8 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             "actor",
             "state",
             "message",
+            "done",
+            "total",
             "result",
             "cancel_requested",
             "created_at",

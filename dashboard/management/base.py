@@ -54,13 +54,14 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
 
 
-def add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="the format of the result")
+def add_output(parser: argparse.ArgumentParser, *more_formats: str) -> None:
+    formats = ("text", "json", *more_formats)
+    parser.add_argument("-o", "--output", choices=formats, default="text", help="the format of the result")
 
 
-def add_cluster(parser: argparse.ArgumentParser) -> None:
+def add_cluster(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     parser.add_argument("--cluster", metavar="NAME", help="needed when there are several")
-    add_output(parser)
+    add_output(parser, *more_formats)
 
 
 def add_workload(parser: argparse.ArgumentParser) -> None:

@@ -127,6 +127,3 @@ def icon(name: str) -> SafeString:
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("zonewise/icons.svg"), name
     )
-
-
-register.filter("quoted", shlex.quote)

@@ -24,6 +24,9 @@ class Job(Keyed, Leased):
     arguments = models.JSONField(default=dict)
     # Progress while the job is open, and its outcome afterwards.
     message = models.TextField(blank=True)
+    # Of pods, moves or workloads, as the message says. A total of 0 means that it is not known yet.
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(default=0)
     result = models.JSONField(default=dict)
     cancel_requested = models.BooleanField(default=False)
     claims = models.PositiveIntegerField(default=0)

@@ -181,9 +181,9 @@ def _roll(handle: Run, actor: Actor, batch: Batch, run_job: Callable[[int], None
                 continue
         elif not rolling:
             break
-        handle.say(f"{done} of {wording.plural(len(wanted), 'workload')} done, {rolling} rolling.")
+        handle.say(f"{done} of {wording.plural(len(wanted), 'workload')} done, {rolling} rolling.", done, len(wanted))
         handle.pause(0.3)
-    summary = f"Applied {batch.default} to {done} of {wording.plural(len(wanted), 'workload')}."
+    summary = f"Applied {batch.default or 'the line'} to {done} of {wording.plural(len(wanted), 'workload')}."
     result = {"batch": batch.pk, "applied": done, "not_started": len(wanted) - len(steps), "skipped": batch.skipped}
     if failed:
         return Outcome(Job.State.FAILED, f"{summary} Halted at {failed.message}", result)

@@ -141,12 +141,17 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             stranded = wording.plural(len(overdue), "new pod")
             detail = f"{stranded} found no node in {patience.unschedulable_seconds:g} s. {cause}"
             return Followed(End.UNSCHEDULABLE, snapshot, workload, detail)
-        progress = f"{sum(pod.ready for pod in current)} of {workload.replicas} new pods are ready"
+        ready = sum(pod.ready for pod in current)
+        progress = f"{ready} of {workload.replicas} new pods are ready"
         if progress != last_progress:
             last_progress, progressed_at = progress, time.monotonic()
         idle = time.monotonic() - progressed_at
         if idle > patience.stalled_seconds + (patience.unschedulable_seconds if waiting else 0):
             return Followed(End.STALLED, snapshot, workload, f"{progress}, and no more became so in {idle:.0f} s.")
         unplaced = f", {len(waiting)} Pending" if waiting else ""
-        run.say(f"Rolling out: {progress}{unplaced} ({wording.counts(snapshot.distribution(pods))}).")
+        run.say(
+            f"Rolling out: {progress}{unplaced} ({wording.counts(snapshot.distribution(pods))}).",
+            ready,
+            workload.replicas,
+        )
         run.pause(jobs.pause_after(idle))

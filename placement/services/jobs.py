@@ -126,10 +126,10 @@ class Run:
         self.lease.update()
         self.job.locks.filter(**key._asdict()).delete()
 
-    def say(self, message: str) -> None:
+    def say(self, message: str, done: int = 0, total: int = 0) -> None:
         if message != self.job.message:
             self.job.message = message
-            self.lease.update(message=message)
+            self.lease.update(message=message, done=min(done, total), total=total)
             self.report(message)
 
     def step(self, action: str) -> Step | None:

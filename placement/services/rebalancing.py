@@ -88,7 +88,7 @@ class _Rebalance:
             done = sum(step.state == Job.State.SUCCEEDED for step in self._moves())
             if self.flights or self.refused_since:
                 planned = wording.plural(len(self.plan.moves), "planned move")
-                self.handle.say(f"{done} of {planned} done, {len(self.flights)} under way.")
+                self.handle.say(f"{done} of {planned} done, {len(self.flights)} under way.", done, len(self.plan.moves))
                 self.handle.pause(jobs.pause_after(time.monotonic() - progressed_at))
         return self._outcome()
 

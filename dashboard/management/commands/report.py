@@ -5,7 +5,7 @@ from dashboard.management import base
 from placement.engine import wording
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
-from placement.services import workloads
+from placement.services import report_csv, workloads
 
 
 class Command(base.Command):
@@ -14,7 +14,7 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("-n", "--namespace", metavar="NS", default="")
         parser.add_argument("--fail-on", choices=SEVERITIES, help="exit 1 on a finding of this severity or worse")
-        base.add_cluster(parser)
+        base.add_cluster(parser, "csv")
 
     def run(self) -> None:
         with self.last_known_cluster() as cluster:
@@ -26,6 +26,8 @@ class Command(base.Command):
         report = workloads.report(rows.filter(namespace=namespace) if namespace else rows)
         if self.wants_json:
             self.print_json(report)
+        elif self.options["output"] == "csv":
+            self.say(report_csv.write(report).replace("\r\n", "\n"))
         else:
             self._show(report)
         if threshold := self.options["fail_on"]:
