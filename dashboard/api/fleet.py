@@ -11,10 +11,11 @@ from dashboard.api.base import Collection, Input, View, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.previews import PreviewSerializer
 from dashboard.api.schema import schema_of, value_field
+from placement.engine.objects import Key
 from placement.engine.rebalance.plan import Skip
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.models.base import KEY_FIELDS
-from placement.services import batches, clusters, defaults, documents, policies, policy_files
+from placement.services import batches, clusters, defaults, documents, policies, policy_files, selections
 
 YAML = "application/yaml"
 YAML_REPLY = {(200, YAML): OpenApiTypes.STR}
@@ -95,6 +96,18 @@ class Pace(Input):
     at_once = serializers.IntegerField(default=batches.AT_ONCE, help_text="Workloads that roll at the same time.")
 
 
+class PickedWorkload(Input):
+    namespace = serializers.CharField(max_length=63)
+    kind = serializers.CharField(max_length=63)
+    name = serializers.CharField(max_length=253)
+
+
+class Selection(Input):
+    cluster = serializers.CharField(default="", help_text="Needed when there are several.")
+    workloads = PickedWorkload(many=True)
+    constraints = serializers.CharField()
+
+
 class Batches(Collection):
     model = Batch
     serializer_class = BatchSerializer
@@ -102,6 +115,13 @@ class Batches(Collection):
 
     def get_queryset(self) -> QuerySet[Batch]:
         return super().get_queryset().prefetch_related("previews")
+
+    @extend_schema(request=Selection, responses={201: BatchSerializer})
+    def create(self, request: Request) -> Response:
+        """Previews one constraint line on each of these workloads."""
+        wanted = validated(Selection, request.data)
+        cluster, keys = clusters.find(self.actor, wanted["cluster"]), [Key(**each) for each in wanted["workloads"]]
+        return Response(BatchSerializer(selections.preview(self.actor, cluster, keys, wanted["constraints"])).data, 201)
 
     @extend_schema(request=Pace, responses={202: JobSerializer})
     @action(detail=True, methods=["post"])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from placement.engine import labels, present, spread, wording
 from placement.engine.fit import Cause, Fit, Rejection, escapes, fit, unknowns
 from placement.engine.nodeset import members, union
-from placement.engine.objects import Pod, Workload
+from placement.engine.objects import Node, Pod, Workload
 from placement.engine.rules import Spread, Value
 from placement.engine.state import ClusterState
 
@@ -189,13 +189,21 @@ def _node_changes(state: ClusterState, pod: Pod, result: Fit) -> Iterator[Fix]:
         node = index.nodes[best]
         yield Fix(f"Free {gaps} on node {node.name}, or add a node in {wording.zone_name(node.zone)}")
     if nodes := only(Cause.TAINT):
-        node = index.nodes[next(members(nodes))]
-        taints = [str(each) for each in node.taints if each in index.untolerated(pod.spec)]
-        yield Fix(
-            f"Remove or tolerate {wording.listed(taints)} on node {node.name}"
-            if node.ready
-            else f"Bring node {node.name} back"
+        barring = [each for each in index.untolerated(pod.spec) if each.effect != "PreferNoSchedule"]
+        passing = (labels.UNREACHABLE_TAINT, labels.NOT_READY_TAINT)
+
+        def lasting_taints(node: Node) -> list[str]:
+            return [str(each) for each in node.taints if each in barring and (node.ready or each.key not in passing)]
+
+        # A node that is merely down comes before one that was set aside for other pods.
+        node = min(
+            (index.nodes[each] for each in members(nodes)), key=lambda each: (len(lasting_taints(each)), not each.ready)
         )
+        taints = wording.listed(lasting_taints(node))
+        if node.ready:
+            yield Fix(f"Remove or tolerate {taints} on node {node.name}")
+        else:
+            yield Fix(f"Bring node {node.name} back" + (f", and remove or tolerate {taints} on it" if taints else ""))
     if nodes := only(Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):
         if any(not term.weight for term in present.self_repelling_terms(pod, labels.ZONE_KEYS)):
             line = "spread=hard zone-anti-affinity=remove max-unavailable=1"

@@ -2,7 +2,7 @@ import pytest
 
 from placement.engine import labels
 from placement.sandbox import manifests as m
-from tests.support.snapshots import NS, assessed, deployment, nodes, state_of, stateful_set
+from tests.support.snapshots import NS, assessed, deployment, down, nodes, state_of, stateful_set
 
 SOUND = [m.sound_spread("web"), m.sound_spread("web", labels.HOSTNAME, hard=False)]
 CONTROL_PLANE = m.node("master", "a", taints=[{"key": "control-plane", "effect": "NoSchedule"}])
@@ -96,6 +96,8 @@ def test_says_unknown_rather_than_guess(objects, missing):
         ),
         ([*nodes(), *deployment("a1 b1 c1 -", affinity=m.apart("web"))], "Replace the zone anti-affinity"),
         ([*nodes(), *deployment("a1 b1 c1 -", rules=[m.spread("web", minDomains=4)])], "Lower minDomains to 3"),
+        ([down(CONTROL_PLANE), down(m.node("z1", "a")), *deployment("-")], "Bring node z1 back"),
+        ([down(CONTROL_PLANE), *deployment("-")], "Bring node master back, and remove or tolerate control-plane:No"),
         ([CONTROL_PLANE, *deployment("-")], "Remove or tolerate control-plane:NoSchedule on node master"),
         ([*nodes("a"), *deployment("-", affinity=m.in_zones("b"))], "Allow every zone"),
         ([*nodes("a"), *deployment("-", nodeSelector={"pool": "gpu"})], "Clear the way to node a1: not allowed"),

@@ -3,7 +3,7 @@
 import copy
 import json
 
-from placement.engine import fields, harm, line
+from placement.engine import fields, harm, labels, line
 from placement.engine.edit import edit
 from placement.engine.findings.assess import assess
 from placement.engine.snapshot import Snapshot
@@ -16,6 +16,16 @@ NS = "shop"
 
 def nodes(zones="abc", per_zone=2, **more):
     return [manifests.node(f"{zone}{n}", zone, **more) for zone in zones for n in range(1, per_zone + 1)]
+
+
+def down(node):
+    taints = [*node["spec"]["taints"], {"key": labels.UNREACHABLE_TAINT, "effect": "NoSchedule"}]
+    status = node["status"] | {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    return node | {"spec": {"taints": taints}, "status": status}
+
+
+def moved(objects, namespace):
+    return json.loads(json.dumps(objects).replace(f'"{NS}"', f'"{namespace}"'))
 
 
 def running(workload, placed):
