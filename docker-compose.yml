@@ -37,7 +37,7 @@ x-zonewise: &zonewise
 services:
   migrate:
     <<: *zonewise
-    command: zonewise prepare --wait 120
+    command: zonewise prepare --wait 300
     restart: "no"
     depends_on:
       postgres: {condition: service_healthy}

@@ -1,46 +1,33 @@
-"""The processes of docker-compose.yml, run directly against real PostgreSQL and Redis."""
+"""docker-compose.yml, as Compose itself reads it. test_faults.py runs its commands and health checks."""
 
-import sys
-from pathlib import Path
+import pytest
 
-import yaml
+from tests.production.containers import compose_config, compose_services
 
-from placement.sandbox import manifests as m
-from placement.sandbox.processes import wait_for
-from tests.support.product import http
-
-COMPOSE = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())
+OURS = ("migrate", "web", "worker", "beat")
 
 
-def start_service(product, name, *more):
-    program, *arguments = COMPOSE["services"][name]["command"].split()
-    product.processes.start(name, [Path(sys.executable).parent / program, *arguments, *more], product.env)
+def test_every_process_is_confined_and_gets_the_settings(programs, tmp_path):
+    services = compose_services(programs["docker-compose"], tmp_path, ZONEWISE_HISTORY_DAYS="7")
+    assert set(services) == {*OURS, "postgres", "redis"}
+    assert services["postgres"]["environment"]["POSTGRES_PASSWORD"] == "word"
+    for name in OURS:
+        service, environment = services[name], services[name]["environment"]
+        assert environment["DATABASE_URL"] == "postgres://zonewise:word@postgres/zonewise"
+        assert (environment["SECRET_KEY"], environment["ZONEWISE_HISTORY_DAYS"]) == ("key", "7")
+        assert (service["read_only"], service["cap_drop"]) == (True, ["ALL"])
+        assert [(each["source"], each["read_only"]) for each in service["volumes"]] == [(str(tmp_path / "kube"), True)]
+    for name in OURS[1:]:
+        assert services[name]["depends_on"]["migrate"]["condition"] == "service_completed_successfully"
+    published = [(name, port["host_ip"]) for name, each in services.items() for port in each.get("ports", ())]
+    assert published == [("web", "127.0.0.1")]
 
 
-def test_web_worker_and_beat_poll_apply_and_rebalance(world, production):
-    world.nodes("ab")
-    web, skewed = (
-        world.deploy("web", 4, affinity=m.in_zones("a")),
-        world.deploy("api", 4, rules=[m.sound_spread("api")]),
-    )
-    world.nodes("c")
-    production.run("cluster", "add", "prod", "--kubeconfig", world.sandbox.kubeconfig)
-    start_service(production, "web", "--host", "127.0.0.1", "--port", "0")
-    start_service(production, "worker")
-    start_service(production, "beat")
-    production.url = production.output("web", r"Listening on (\S+)\n")[1]
-    assert http("GET", f"{production.url}/readyz")[0] == 200
-
-    (workload,) = wait_for(
-        lambda: production.api("GET", "workloads/?name=web")["results"], "the first poll", interval=0.3
-    )
-    job = production.api("POST", workload["url"] + "apply/", {"constraints": "zones=b,c"}, 202)
-    assert production.finished(job)["result"]["zones"] == world.zones(web) == {"b": 2, "c": 2}
-    plan = production.api("POST", "plans/", {"namespace": world.ns, "kind": "Deployment", "name": "api"}, 201)
-    assert production.finished(production.api("POST", f"plans/{plan['id']}/run/", {}, 202))["result"]["moved"] == 1
-    assert world.zones(skewed)["c"] == 1
-    assert not production.home.exists()
-    assert not any("Traceback" in production.processes.log(name) for name in ("web", "worker", "beat"))
+@pytest.mark.parametrize("missing", ["SECRET_KEY", "POSTGRES_PASSWORD", "KUBECONFIG_DIR"])
+def test_a_missing_setting_is_named(programs, tmp_path, missing):
+    given = {name: "./x" for name in ("SECRET_KEY", "POSTGRES_PASSWORD", "KUBECONFIG_DIR") if name != missing}
+    result = compose_config(programs["docker-compose"], tmp_path, given)
+    assert (result.returncode, f"required variable {missing} is missing" in result.stderr) == (1, True)
 
 
 def test_production_refuses_to_start_without_a_secret_key(product):

@@ -11,7 +11,7 @@ from django.db import connection
 from placement.models import AppliedPolicy, Cluster, Job, Pod
 from placement.sandbox.processes import wait_for
 from tests.production.installation import WORKERS, Installation, reading_from
-from tests.production.scene import DROP, Scene
+from tests.production.scene import DROP, Scene, write_of
 from tests.support.product import http
 
 pytestmark = pytest.mark.xdist_group("faults")
