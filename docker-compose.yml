@@ -55,12 +55,12 @@ services:
 
   worker:
     <<: *zonewise
-    command: celery --app dashboard.celery worker --concurrency 16
+    command: celery --app dashboard.celery --quiet worker --without-gossip --without-heartbeat --concurrency 16
     deploy: {replicas: 2}
 
   beat:
     <<: *zonewise
-    command: celery --app dashboard.celery beat
+    command: celery --app dashboard.celery --quiet beat
 
   postgres:
     <<: *service

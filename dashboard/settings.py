@@ -17,7 +17,7 @@ if env.text("DATABASE_URL"):
     _postgres = env.postgres("DATABASE_URL")
     # Without these, a database host that has vanished holds a thread for as long as the kernel keeps trying.
     _patience = {"connect_timeout": 5, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
-    _postgres["OPTIONS"] = _patience | _postgres.get("OPTIONS", {})
+    _postgres["OPTIONS"] = _patience | {"application_name": "zonewise"} | _postgres.get("OPTIONS", {})
     DATABASES = {"default": {**_postgres, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
     SECRET_KEY = env.required("SECRET_KEY", "DATABASE_URL", "Make one with: openssl rand -hex 32")
 else:

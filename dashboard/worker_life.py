@@ -12,6 +12,12 @@ def _keep_threads_for_polls(sender: Any, **_: Any) -> None:
     runner.run_at_most(max(1, sender.concurrency * 3 // 4))
 
 
+def _watch_for_silent_sessions(**_: Any) -> None:
+    from placement.services import jobs, silent_sessions
+
+    silent_sessions.watch(until=jobs.stopping)
+
+
 def _hand_jobs_over(**_: Any) -> None:
     from placement.services import jobs
 
@@ -20,5 +26,6 @@ def _hand_jobs_over(**_: Any) -> None:
 
 def install() -> None:
     signals.worker_init.connect(_keep_threads_for_polls)
+    signals.worker_init.connect(_watch_for_silent_sessions)
     # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.
     signals.worker_shutting_down.connect(_hand_jobs_over)

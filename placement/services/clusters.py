@@ -16,7 +16,7 @@ from placement.kube import errors as kube
 from placement.kube import saved
 from placement.kube.connection import Connection, Credentials, context_name
 from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
-from placement.services import audit, documents, mirror, sync
+from placement.services import audit, documents, mirror, silent_sessions, sync
 from placement.services.access import Actor
 from placement.services.connections import translated_errors
 from placement.services.errors import Conflict, Invalid, NotFound
@@ -100,6 +100,7 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
     missing = [field for field in WITHOUT if field not in found.objects]
     kinds: dict[str, Any] = found.objects
     with transaction.atomic():
+        silent_sessions.exempt_transaction()
         cluster, _ = Cluster.objects.get_or_create(name=name, defaults={"imported": True})
         lease = Lease.take(cluster) if cluster.imported else None
         if lease is None:

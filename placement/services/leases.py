@@ -66,12 +66,6 @@ class Lease:
 
     def update(self, **fields: Any) -> None:
         """Writes the fields and renews the lease, if it is still ours. In a transaction, this fences the rest."""
-        if connection.in_atomic_block and connection.vendor == "postgresql":
-            # The row stays locked until the transaction ends. If our node is cut off, PostgreSQL would wait hours
-            # for that, and nobody could take over.
-            with connection.cursor() as cursor:
-                limit = f"{settings.LEASE_SECONDS * 1000:.0f}"
-                cursor.execute("SELECT set_config('idle_in_transaction_session_timeout', %s, true)", [limit])
         if not self._mine.update(lease_until=timezone.now() + timedelta(seconds=settings.LEASE_SECONDS), **fields):
             raise LeaseLost
 

@@ -1,10 +1,9 @@
-"""A production installation whose every part can be broken: web, beat and two workers, behind the test proxy."""
+"""docker-compose.yml's processes on real PostgreSQL and Redis, behind the test proxy, so that each can be broken."""
 
 import json
 import signal
-import sys
+import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import environ
 from django.db import connections
@@ -13,16 +12,14 @@ from django.db.utils import ConnectionHandler
 from placement.engine.snapshot import KINDS
 from placement.kube import read
 from placement.models import Cluster, Job
-from placement.sandbox.processes import wait_for
+from placement.sandbox.processes import free_port, wait_for
 from placement.services import mirror
+from tests.production.containers import on_loopback, passes
 from tests.support.product import Product
 from tests.support.proxy import Proxy
 
 WORKERS = ("worker-1", "worker-2")
-
-
-def program(name):
-    return Path(sys.executable).parent / name
+EVERYTHING = ("web", "beat", *WORKERS)
 
 
 @contextmanager
@@ -37,10 +34,26 @@ def reading_from(database_url):
         connections["default"] = usual
 
 
+@contextmanager
+def frozen(group, *names):
+    """As on a node that is cut off: the process holds on to everything and does nothing."""
+    processes = [group.running[name] for name in names]
+    for process in processes:
+        process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.send_signal(signal.SIGCONT)
+
+
 class Installation(Product):
-    def __init__(self, services, sandbox, account):
-        super().__init__(**services.environment(), ZONEWISE_LEASE="3", ZONEWISE_CLUSTER_TIMEOUT="5")
-        self.services, self.sandbox, self.account = services, sandbox, account
+    def __init__(self, compose, services, sandbox, account):
+        # A call that a test holds up must not time out, however busy the machine is.
+        super().__init__(**services.environment(), ZONEWISE_LEASE="3", ZONEWISE_CLUSTER_TIMEOUT="120")
+        self.compose, self.services, self.sandbox, self.account = compose, services, sandbox, account
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
         self.proxy = Proxy(sandbox.control_plane)
         # As a pod's token is: in a file of its own, which is replaced while the configuration stays the same.
         self.token_file = self.processes.folder / "token"
@@ -50,37 +63,50 @@ class Installation(Product):
         self.proxy.kubeconfig.write_text(json.dumps(kubeconfig))
 
     def boot(self):
+        subprocess.run(on_loopback(self.compose["migrate"]["command"], self.port), env=self.env, check=True)
+        self.up(*EVERYTHING)
         self.run("cluster", "add", "prod", "--kubeconfig", self.proxy.kubeconfig)
-        self.start("web", "serve", "--web-only", "--port", "0")
-        self._celery("beat", "beat")
-        self.start_workers()
-        self.url = self.output("web", r"Listening on (http://127\.0\.0\.1:\d+)")[1]
+        self.await_healthy(*EVERYTHING)
         self.api("PATCH", "clusters/prod/", {"poll_seconds": 1})
 
-    def _celery(self, name, *arguments):
-        self.processes.start(name, [program("celery"), "--app", "dashboard.celery", *arguments], self.env)
+    def _service(self, name):
+        return self.compose[name.partition("-")[0]]
 
-    def start_workers(self):
-        """Those that are not running."""
-        for name in set(WORKERS) - set(self.processes.running):
-            self._celery(name, "worker", "--concurrency", "8", "--hostname", name)
+    def heartbeat(self, name):
+        return self.processes.folder / f"{name}.heartbeat"
+
+    def _environment(self, name):
+        return self.env | {"ZONEWISE_HEARTBEAT_FILE": str(self.heartbeat(name))}
+
+    def up(self, *names, **settings):
+        """Starts those that are not running."""
+        for name in set(names) - set(self.processes.running):
+            self.heartbeat(name).unlink(missing_ok=True)
+            command = on_loopback(self._service(name)["command"], self.port)
+            self.processes.start(name, command, self._environment(name) | settings)
+
+    def kill(self, *names):
+        for name in names:
+            self.processes.stop(name)
+
+    def is_healthy(self, name):
+        self.processes.check()
+        return passes(self._service(name)["healthcheck"]["test"][1:], self._environment(name), self.port)
+
+    def await_healthy(self, *names):
+        for name in names:
+            wait_for(lambda name=name: self.is_healthy(name), f"{name} to pass its health check", interval=0.2)
 
     def holder(self, row):
         """The name of the worker that holds the lease on a job or a cluster."""
         row.refresh_from_db()
         return next(name for name in WORKERS if f" {self.processes.running[name].pid} " in row.lease_owner)
 
-    @contextmanager
     def frozen(self, *names):
-        """As on a node that is cut off: the process holds on to everything and does nothing."""
-        processes = [self.processes.running[name] for name in names]
-        for process in processes:
-            process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            for process in processes:
-                process.send_signal(signal.SIGCONT)
+        return frozen(self.processes, *names)
+
+    def await_logged(self, text):
+        wait_for(lambda: any(text in self.processes.log(name) for name in WORKERS), f"a worker to log {text!r}")
 
     def heal_cluster(self):
         self.proxy.before, self.proxy.after = lambda *_: None, lambda method, path, body: body

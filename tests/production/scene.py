@@ -16,6 +16,12 @@ def write_of(method, path):
     return "patch" if method == "PATCH" else "eviction" if "/eviction" in path else None
 
 
+def records():
+    """What no fault may take away or alter."""
+    settled = Change.objects.exclude(state=Change.State.INTENDED).values_list("pk", "action", "state", "summary")
+    return {*settled, *AppliedPolicy.objects.values_list("namespace", "name", "constraints")}
+
+
 class Gate:
     def __init__(self):
         self.holding = set()
@@ -44,6 +50,7 @@ class Scene:
         self.web, self.api = map(world.run, self.manifests)
         world.nodes("c", per_zone=1)
         self.api_pods = world.uids(self.api)
+        self.earlier_records = records()
         site.await_true_mirror()
 
     def preview(self):
@@ -63,36 +70,43 @@ class Scene:
         self.start_apply()
         self.start_rebalance()
 
-    @contextmanager
-    def _held(self):
-        self.start()
+    def await_writes(self):
         self.gate.await_holding("patch", "eviction")
-        yield
-        self.gate.opened.set()
 
-    def before_the_writes(self, answer=DROP):
-        """The patch and the eviction have been sent. They never arrive, and get `answer` when the block ends."""
+    @contextmanager
+    def _held(self, gate, started):
+        self.gate = gate
+        if not started:
+            self.start()
+            self.await_writes()
+        yield
+        gate.opened.set()
+
+    def before_the_writes(self, answer):
+        """The patch and the eviction have been sent. When the block ends they get `answer`, or with None go on."""
+        gate = Gate()
 
         def hold(method, path):
-            if (write := write_of(method, path)) and not self.gate.opened.is_set():
-                self.gate.hold(write)
+            if (write := write_of(method, path)) and not gate.opened.is_set():
+                gate.hold(write)
                 return answer
             return None
 
         self.proxy.before = hold
-        return self._held()
+        return self._held(gate, started=False)
 
-    def after_the_writes(self, deliver=lambda body: body):
+    def after_the_writes(self, deliver=lambda body: body, *, started=False):
         """The cluster has made the patch and the eviction, and its answers arrive when the block ends."""
+        gate = Gate()
 
         def hold(method, path, body):
             if (write := write_of(method, path)) and b'"Failure"' not in body:
-                self.gate.hold(write)
+                gate.hold(write)
                 return deliver(body)
             return body
 
         self.proxy.after = hold
-        return self._held()
+        return self._held(gate, started)
 
     def writes(self):
         """What reached the API server, but for patches that a status update made it turn down."""
@@ -108,6 +122,7 @@ class Scene:
     def assert_nothing_is_stuck(self):
         self.site.await_jobs()
         self.site.await_true_mirror()
+        assert self.earlier_records <= records()
         assert not Lock.objects.exists()
         assert not Step.objects.filter(state=Job.State.RUNNING).exists()
 

@@ -1,16 +1,19 @@
 """Each part of a production installation fails in mid-job. Nothing may be lost, repeated or left stuck."""
 
 import signal
+import subprocess
 import threading
 from contextlib import contextmanager
 
 import psycopg
 import pytest
+from celery import Celery
 from django.db import connection
 
 from placement.models import AppliedPolicy, Cluster, Job, Pod
 from placement.sandbox.processes import wait_for
-from tests.production.installation import WORKERS, Installation, reading_from
+from tests.production.containers import compose_services
+from tests.production.installation import EVERYTHING, WORKERS, Installation, frozen, reading_from
 from tests.production.scene import DROP, Scene, write_of
 from tests.support.product import http
 
@@ -18,8 +21,9 @@ pytestmark = pytest.mark.xdist_group("faults")
 
 
 @pytest.fixture(scope="module")
-def installation(services, sandbox, account):
-    running = Installation(services, sandbox, account)
+def installation(programs, tmp_path_factory, services, sandbox, account):
+    compose = compose_services(programs["docker-compose"], tmp_path_factory.mktemp("compose"))
+    running = Installation(compose, services, sandbox, account)
     try:
         running.boot()
         yield running
@@ -29,11 +33,14 @@ def installation(services, sandbox, account):
 
 @pytest.fixture
 def site(installation, django_db_blocker):
+    installation.up(*EVERYTHING)
+    logged = {name: len(installation.processes.log(name)) for name in EVERYTHING}
+    installation.await_healthy(*EVERYTHING)
     with django_db_blocker.unblock(), reading_from(installation.env["DATABASE_URL"]):
         yield installation
     # pytest shows this only for a test that failed.
-    for name in installation.processes.running:
-        print(f"--- {name}\n{installation.processes.log(name)[-3000:]}")
+    for name, start in logged.items():
+        print(f"--- {name}\n{installation.processes.log(name)[start:][-6000:]}")
 
 
 @pytest.fixture
@@ -42,19 +49,33 @@ def scene(site, world):
     yield made
     made.gate.opened.set()
     site.heal_cluster()
-    site.start_workers()
 
 
-def test_workers_are_killed_between_the_writes_and_their_records(site, scene):
-    with scene.after_the_writes():
-        for name in WORKERS:
-            site.processes.stop(name)
-    site.start_workers()
+def test_both_workers_are_sent_each_job_again_and_again(site, scene):
+    with Celery(broker=site.env["REDIS_URL"], set_as_current=False) as sender, scene.before_the_writes(answer=None):
+        for job in (scene.applying, scene.rebalancing) * 8:
+            sender.send_task("placement.tasks.run_job", (job.pk,))
+        wait_for(lambda: not site.services.redis.llen("celery"), "the messages to be taken")
+    scene.assert_each_was_done_once()
+    assert not site.home.exists()
+    assert not any("Traceback" in site.processes.log(name) for name in EVERYTHING)
+
+
+def test_workers_are_killed_before_the_writes_arrive_and_again_before_they_are_recorded(site, scene):
+    with scene.before_the_writes(DROP):
+        site.kill(*WORKERS)
+    assert scene.writes() == []
+    with scene.after_the_writes(started=True):
+        site.up("worker-1")
+        scene.await_writes()
+        site.kill("worker-1")
+    assert scene.audit() == [("apply", "intended")]
+    site.up(*WORKERS)
     scene.assert_each_was_done_once()
 
 
 def test_a_worker_that_is_told_to_stop_hands_its_job_over(site, scene, world):
-    with world.sandbox.scheduler_held():
+    with frozen(world.sandbox.control_plane.processes, "kube-scheduler"):
         scene.start()
         wait_for(lambda: scene.audit() == [("apply", "done"), ("evict", "done")], "both writes")
         # Neither job can end without a scheduler, so a worker that waited for its jobs would never exit.
@@ -62,7 +83,7 @@ def test_a_worker_that_is_told_to_stop_hands_its_job_over(site, scene, world):
             site.processes.running[name].send_signal(signal.SIGTERM)
         assert [site.processes.running.pop(name).wait(60) for name in WORKERS] == [0, 0]
         assert list(Job.objects.filter(state="running").values_list("lease_owner", flat=True)) == ["", ""]
-        site.start_workers()
+    site.up(*WORKERS)
     scene.assert_each_was_done_once()
 
 
@@ -71,28 +92,25 @@ def in_mid_sync(site, scene):
     """Yields the worker whose sync has begun its transaction, and waits to write the pods."""
     with psycopg.connect(site.env["DATABASE_URL"]) as blocker:
         blocker.execute(f"LOCK {Pod._meta.db_table} IN SHARE MODE")
-        scene.world.sandbox.scale("Deployment", scene.world.ns, "web", 3)
+        scene.world.deploy("bystander", 1)
         waiting = f"SELECT 1 FROM pg_locks WHERE NOT granted AND relation = '{Pod._meta.db_table}'::regclass"
         wait_for(lambda: blocker.execute(waiting).fetchone(), "a sync to reach the pods")
         yield site.holder(Cluster.objects.get()), blocker
 
 
 def test_a_worker_is_killed_in_a_sync(site, scene):
-    with in_mid_sync(site, scene) as (worker, _):
-        site.processes.stop(worker)
-    scene.world.settle(scene.web)
-    scene.assert_nothing_is_stuck()
+    with scene.after_the_writes(), in_mid_sync(site, scene) as (worker, _):
+        site.kill(worker)
+    scene.assert_each_was_done_once()
 
 
 def test_a_worker_falls_silent_inside_the_transaction_of_a_sync(site, scene):
     with in_mid_sync(site, scene) as (worker, blocker), site.frozen(worker):
         blocker.rollback()
-        scene.world.sandbox.scale("Deployment", scene.world.ns, "web", 1)
-        scene.world.settle(scene.web)
-        scene.assert_nothing_is_stuck()
-    scene.start_rebalance()
-    scene.assert_nothing_is_stuck()
-    assert scene.audit() == [("evict", "done")]
+        site.await_logged("held a lock and had fallen silent")
+        scene.start()
+        scene.assert_each_was_done_once()
+    scene.assert_each_was_done_once()
 
 
 def test_a_worker_that_was_taken_for_dead_wakes_and_sends_nothing(site, scene):
@@ -136,27 +154,50 @@ def test_redis_is_down_when_one_job_is_sent_and_flushed_when_another_is_queued(s
     scene.assert_each_was_done_once()
 
 
+def test_redis_is_lost_in_mid_job_and_the_health_checks_tell(site, scene):
+    try:
+        with scene.after_the_writes():
+            site.services.stop_redis()
+        site.await_jobs()
+        for name in ("beat", *WORKERS):
+            site.heartbeat(name).unlink()
+        assert [site.is_healthy(name) for name in EVERYTHING] == [True, False, False, False]
+    finally:
+        site.services.start_redis()
+    site.await_healthy(*EVERYTHING)
+    scene.world.deploy("bystander", 1)
+    scene.assert_each_was_done_once()
+
+
 def test_postgresql_crashes_between_the_writes_and_their_records(site, scene):
     try:
         with scene.after_the_writes():
             site.services.stop_postgres()
-        assert [http("GET", f"{site.url}/{probe}")[0] for probe in ("healthz", "readyz")] == [200, 503]
+        assert (http("GET", f"{site.url}/healthz")[0], site.is_healthy("web")) == (200, False)
+        assert site.api("GET", "jobs/", status=503)["error"]["code"] == "unavailable"
         for job in (scene.applying, scene.rebalancing):
-            wait_for(
-                lambda job=job: any(f"Job {job.pk} " in site.processes.log(name) for name in WORKERS),
-                "the job to find the database gone",
-            )
+            site.await_logged(f"Job {job.pk} ")
     finally:
         site.services.start_postgres()
         connection.close()
     scene.assert_each_was_done_once()
-    assert http("GET", f"{site.url}/readyz")[0] == 200
+    assert site.is_healthy("web")
 
 
-def test_the_api_server_is_down_and_then_throttles_and_has_forgotten_every_version(site, scene):
-    with scene.before_the_writes(DROP):
-        site.proxy.before = lambda *_: DROP
-    site.await_error("Cannot reach")
+def test_the_api_server_is_killed_and_comes_back(site, scene):
+    plane = site.sandbox.control_plane
+    try:
+        with scene.before_the_writes(answer=None):
+            plane.processes.stop("kube-apiserver")
+        site.await_error("Cannot reach")
+        assert site.api("GET", "clusters/prod/")["stale"]
+        assert site.api("GET", f"workloads/?namespace={scene.world.ns}")["count"] == 2
+    finally:
+        plane.start_api_server()
+    scene.assert_each_was_done_once()
+
+
+def test_the_api_server_throttles_and_has_forgotten_every_version(site, scene):
     throttled, expired = set(), []
 
     def grudging(method, path):
@@ -169,29 +210,35 @@ def test_the_api_server_is_down_and_then_throttles_and_has_forgotten_every_versi
         return None
 
     site.proxy.before = grudging
-    scene.assert_each_was_done_once()
+    scene.start()
+    site.await_jobs()
     assert len(throttled) == 3
-    scene.world.sandbox.scale("Deployment", scene.world.ns, "web", 3)
-    wait_for(lambda: expired, "a poll to watch")
-    scene.assert_nothing_is_stuck()
+    expired.clear()
+    scene.world.deploy("bystander", 1)
+    scene.assert_each_was_done_once()
+    assert any("/pods" in path for path in expired)
 
 
 def test_the_api_server_cuts_its_answers_short_and_then_hangs(site, scene):
     with scene.after_the_writes(deliver=lambda body: body[:-20]):
         site.proxy.after = lambda method, path, body: body[:-20] if "/pods" in path or "/deployments" in path else body
     site.await_error("cut short")
-    answers = threading.Event()
-    site.proxy.before = lambda *_: answers.wait() and None
+    assert Pod.objects.filter(namespace=scene.world.ns, owner_name="api").count() >= 2
+    site.kill(*WORKERS)
+    site.heal_cluster()
     try:
-        site.await_error("did not answer")
+        with frozen(site.sandbox.control_plane.processes, "kube-apiserver"):
+            site.up("worker-1", ZONEWISE_CLUSTER_TIMEOUT="2")
+            site.await_error("did not answer")
+            waiting = Job.objects.filter(state="running", message__contains="did not answer")
+            wait_for(lambda: waiting.count() == 2, "both jobs to say what they wait for")
+        scene.assert_each_was_done_once()
     finally:
-        site.heal_cluster()
-        answers.set()
-    scene.assert_each_was_done_once()
+        site.kill("worker-1")
 
 
 def test_the_token_is_rotated(site, scene):
-    with scene.before_the_writes((401, {})):
+    with scene.before_the_writes(answer=None):
         old = site.token_file.read_text()
         site.token_file.write_text(site.account.new_token())
         site.proxy.expired_tokens.add(old)
@@ -200,15 +247,51 @@ def test_the_token_is_rotated(site, scene):
     scene.assert_each_was_done_once()
 
 
-def test_the_workloads_are_created_again_before_the_answers_arrive(site, scene, world):
-    with scene.after_the_writes(deliver=lambda body: None):
-        for manifest in scene.manifests:
-            world.api.delete("Deployment", world.ns, manifest["metadata"]["name"])
-        wait_for(lambda: not world.api.items("Pod", world.ns), "their pods to go")
-        fresh = {key: world.uids(key) for key in map(world.run, scene.manifests)}
+def create_again(scene):
+    world = scene.world
+    for manifest in scene.manifests:
+        world.api.delete("Deployment", world.ns, manifest["metadata"]["name"])
+    wait_for(lambda: not world.api.items("Pod", world.ns), "their pods to go")
+    return {key: world.uids(key) for key in map(world.run, scene.manifests)}
+
+
+def assert_untouched(scene, fresh):
     scene.assert_nothing_is_stuck()
+    assert {key: scene.world.uids(key) for key in fresh} == fresh
+    assert [scene.world.get(key)["metadata"]["generation"] for key in fresh] == [1, 1]
+    assert not AppliedPolicy.objects.filter(namespace=scene.world.ns).exists()
+
+
+def test_the_workloads_are_created_again_before_the_writes_arrive(site, scene):
+    with scene.before_the_writes(answer=None):
+        fresh = create_again(scene)
+    assert_untouched(scene, fresh)
+    assert [status for method, path, status in site.proxy.answered if write_of(method, path) and status < 300] == []
+    assert scene.audit() == [("apply", "failed")]
+    assert "deleted and created again" in Job.objects.get(pk=scene.applying.pk).message
+
+
+def test_the_workloads_are_created_again_before_the_answers_arrive(site, scene):
+    with scene.after_the_writes(deliver=lambda body: None):
+        fresh = create_again(scene)
+    assert_untouched(scene, fresh)
     assert scene.writes() == ["eviction", "patch"]
-    assert {key: world.uids(key) for key in fresh} == fresh
     # Nobody can tell any more whether the calls were made, so the rows must not say that they were not.
     assert scene.audit() == [("apply", "intended"), ("evict", "intended")]
-    assert not AppliedPolicy.objects.filter(namespace=world.ns).exists()
+
+
+def test_a_backup_from_before_the_writes_is_restored_into_a_new_database(site, scene, tmp_path):
+    url, dump, programs = site.env["DATABASE_URL"], tmp_path / "zonewise.dump", site.services.programs
+    with scene.before_the_writes(answer=None):
+        subprocess.run([programs["pg_dump"], "--format=custom", "--file", dump, url], check=True)
+    scene.assert_each_was_done_once()
+    site.kill(*EVERYTHING)
+    connection.close()
+    site.services.empty(url)
+    subprocess.run([programs["pg_restore"], "--no-owner", "--single-transaction", "--dbname", url, dump], check=True)
+    assert (scene.audit(), Job.objects.filter(state="running").count()) == ([("apply", "intended")], 2)
+    site.up(*EVERYTHING)
+    scene.assert_each_was_done_once()
+    site.await_healthy("web")
+    # With the token from before the backup.
+    assert site.api("GET", f"policies/?namespace={scene.world.ns}")["count"] == 1

@@ -118,8 +118,8 @@ def test_with_the_read_only_role_each_action_names_the_permission_that_it_lacks(
 
     visitor.is_told(visitor.run_plan("plans", **web._asdict()), "create pods/eviction")
     visitor.is_told(visitor.run_plan("plans", **web._asdict(), guards={"surge": True}), "patch pods")
-    visitor.is_told(visitor.run_plan("drains", zone="a"), "get nodes, patch nodes and create pods/eviction")
-    visitor.is_told(visitor.post("restores", zone="a"), "get nodes and patch nodes")
+    visitor.is_told(visitor.run_plan("drains", zone="a"), "get nodes, patch nodes, create pods/eviction")
+    visitor.is_told(visitor.post("restores", zone="a"), "get nodes, patch nodes")
 
     assert state_of(world) == before
     assert not Change.objects.filter(action__in=("apply", "evict", "surge", "cordon")).exclude(state="failed").exists()

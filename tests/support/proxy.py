@@ -51,6 +51,8 @@ class Proxy:
                     reply = opener.open(urllib.request.Request(url, sent, headers, method=self.command), timeout=60)
                 except urllib.error.HTTPError as error:
                     reply = error
+                except OSError:
+                    return 0, None
                 with reply:
                     proxy.answered.append((self.command, self.path, reply.status))
                     return reply.status, proxy.after(self.command, self.path, reply.read())

@@ -81,6 +81,12 @@ class Services:
             "SECRET_KEY": uuid.uuid4().hex + uuid.uuid4().hex,
         }
 
+    def empty(self, url):
+        database = url.rpartition("/")[2]
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {database} WITH (FORCE)")
+            connection.execute(f"CREATE DATABASE {database}")
+
     def close(self):
         self.redis.close()
         # Its backends lead sessions of their own, so only PostgreSQL itself can end them.

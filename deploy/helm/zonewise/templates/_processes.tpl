@@ -23,12 +23,13 @@ lifecycle:
 {{- end }}
 
 {{- define "zonewise.worker" -}}
-command: [celery, --app, dashboard.celery, worker, --concurrency, {{ .Values.worker.threads | quote }}]
+command: [celery, --app, dashboard.celery, --quiet, worker, --without-gossip, --without-heartbeat,
+  --concurrency, {{ .Values.worker.threads | quote }}]
 {{ include "zonewise.heartbeat" . }}
 {{- end }}
 
 {{- define "zonewise.beat" -}}
-command: [celery, --app, dashboard.celery, beat]
+command: [celery, --app, dashboard.celery, --quiet, beat]
 {{ include "zonewise.heartbeat" . }}
 {{- end }}
 
