@@ -1,4 +1,5 @@
 from django.contrib import messages
+from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -6,7 +7,7 @@ from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import ScheduleForm
 from dashboard.views.base import page, show_page
 from placement.engine.rebalance.guards import SCHEDULED
-from placement.models import Cluster, Schedule
+from placement.models import Cluster, Job, Schedule
 from placement.services import plans, schedules
 from placement.services.access import Actor
 
@@ -18,7 +19,10 @@ def _find(actor: Actor, cluster: Cluster, pk: int) -> Schedule:
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     found = actor.visible(Schedule).filter(cluster=cluster.name)
-    rows = [(each, schedules.next_runs(each) if each.enabled else []) for each in found]
+    runs = actor.visible(Job).filter(cluster=cluster.name, action="rebalance").defer("result")
+    newest = runs.order_by().values("arguments__schedule").annotate(last=Max("pk")).values("last")
+    last = {job.arguments.get("schedule"): job for job in runs.filter(pk__in=newest)}
+    rows = [(each, schedules.next_runs(each) if each.enabled else [], last.get(each.pk)) for each in found]
     return show_page(request, actor, "schedules/index.html", cluster, rows=rows)
 
 

@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -11,7 +8,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture
-def page(request):
+def page():
     """Fails the test on a script error, a content policy violation or a request to another host."""
     faults = []
     # Not shared between tests: its event loop would keep Django's ORM from running in this thread.
@@ -25,7 +22,5 @@ def page(request):
             "request", lambda each: each.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(each.url)
         )
         yield opened
-        if folder := os.environ.get("SCREENSHOTS"):
-            opened.screenshot(path=Path(folder) / f"{request.node.name}.png", full_page=True)
         browser.close()
     assert faults == []

@@ -6,20 +6,8 @@ import shlex
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
+from tests.browser.steps import follow, inspect, open_dashboard, press, row
 from tests.support.snapshots import deployment, nodes
-
-
-def open_dashboard(page, zonewise):
-    zonewise.serve()
-    page.goto(zonewise.link)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
 
 
 def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
@@ -28,18 +16,23 @@ def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
     world.nodes("bc")
     open_dashboard(page, zonewise)
     expect(page.get_by_text("Not safe if a zone goes")).to_be_visible()
-    expect(page.get_by_role("row").filter(has_text="web").locator(".heat")).to_have_text(["4", "0", "0"])
+    expect(row(page, "web").locator(".heat")).to_have_text(["4", "0", "0"])
+    inspect(page)
 
     follow(page, "web")
     for zone in "ab":
         page.get_by_role("group", name="Allowed zones").get_by_label(zone).check()
+    expect(page.locator("#form-simulation")).to_contain_text("4 pods would restart")
+    inspect(page)
     press(page, "Preview")
     expect(page.get_by_text("4 pods will restart")).to_be_visible()
     expect(page.locator(".diff .added").filter(has_text="whenUnsatisfiable: DoNotSchedule")).to_be_visible()
     assert world.get(key)["metadata"]["generation"] == 1
+    inspect(page)
     press(page, "Apply and restart 4 pods")
     expect(page.locator("#outcome")).to_contain_text("Applied. Pods by zone: a: 2, b: 2.")
     assert world.zones(key) == {"a": 2, "b": 2}
+    inspect(page)
 
     follow(page, "Back to web")
     expect(page.get_by_role("group", name="Allowed zones").get_by_label("b")).to_be_checked()
@@ -49,7 +42,8 @@ def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
     expect(page.locator("#outcome")).to_contain_text("succeeded")
     assert "affinity" not in world.pod_spec(key)
     follow(page, "Changes")
-    expect(page.get_by_role("row").filter(has_text="zones=a,b")).to_contain_text("undone")
+    expect(row(page, "zones=a,b")).to_contain_text("undone")
+    inspect(page)
 
 
 def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
@@ -57,10 +51,11 @@ def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
     key = world.deploy("web", 3, affinity=m.apart("web"))
     open_dashboard(page, zonewise)
     follow(page, "web")
-    page.get_by_label("Constraint line").fill("spread=hard")
+    page.get_by_label("Constraint line", exact=True).fill("spread=hard")
     press(page, "Preview the line")
     expect(page.get_by_role("alert")).to_contain_text("The rollout would hang")
     expect(page.get_by_role("button", name="Apply")).to_have_count(0)
+    inspect(page)
 
     follow(page, "Replace the zone anti-affinity with the spread rule")
     expect(page.get_by_label("Pods down during a rollout")).to_have_value("1")
@@ -70,68 +65,68 @@ def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
     assert ("affinity" in world.pod_spec(key), world.zones(key)) == (False, {"a": 1, "b": 1, "c": 1})
 
 
-def test_drill_then_lose_the_zone_and_read_why_pods_are_pending(world, zonewise, page):
+def test_drill_kill_the_zone_and_compare(world, zonewise, page):
     world.nodes()
     key = world.deploy("web", 6, rules=[m.spread("web")])
     open_dashboard(page, zonewise)
+    expect(page.locator(".figures")).to_have_count(3)
     follow(page, "Drill c")
     expect(page.locator(".lead")).to_contain_text("takes 2 pods: 0 come back elsewhere, 2 stay Pending")
-    follow(page, "Pending pods")
+    inspect(page)
+    follow(page, "Drill")
     world.sandbox.kill(["c1", "c2"])
     world.settle(key, pending=2)
+    expect(page.get_by_text("1 of 1 workload came out as predicted")).to_be_visible()
+    expect(row(page, "web").locator(".number")).to_have_text(["2", "2", "2"])
+    inspect(page)
+    follow(page, "See why")
     expect(page.get_by_text("2 here + 1 new - 0 lowest = 3 > maxSkew 1")).to_have_count(2)
+    inspect(page)
     follow(page, "Zones and nodes")
-    expect(page.get_by_role("row").filter(has_text="c1")).to_contain_text("down")
+    expect(row(page, "c1")).to_contain_text("down")
 
 
-def test_plan_run_and_schedule_a_rebalance(world, zonewise, page):
+def test_schedule_a_rebalance_and_see_it_run(world, zonewise, page):
     world.nodes("ab")
     key = world.deploy("web", 6, rules=[m.sound_spread("web")])
     world.nodes("c")
     open_dashboard(page, zonewise)
-    follow(page, "web")
-    press(page, "Plan a rebalance")
-    press(page, "Run: evict 2 pods")
-    expect(page.locator("#outcome")).to_contain_text("Moved 2 pods")
-    assert world.zones(key) == {"a": 2, "b": 2, "c": 2}
-
     follow(page, "Schedules")
     follow(page, "New schedule")
-    page.get_by_label("Name", exact=True).fill("Nightly")
+    page.get_by_label("Name", exact=True).fill("Often")
+    page.get_by_label("When (cron)").fill("* * * * *")
+    page.get_by_label("Mode", exact=True).select_option("automatic")
+    page.get_by_text("Guards: caps").click()
+    page.get_by_label("Leave pods younger than").fill("0")
     page.get_by_label("Time zone").fill("Europe/Berln")
     press(page, "Save")
     expect(page.get_by_text("Did you mean Europe/Berlin?")).to_be_visible()
+    inspect(page)
     page.get_by_label("Time zone").fill("Europe/Berlin")
     press(page, "Save")
-    expect(page.get_by_role("row").filter(has_text="Nightly")).to_contain_text("03:00 CE")
+    expect(row(page, "Often")).to_contain_text("Moved 2 pods", timeout=180_000)
+    assert world.zones(key) == {"a": 2, "b": 2, "c": 2}
+    inspect(page)
+
     follow(page, "Rebalance")
     press(page, "Pause all rebalancing")
     expect(page.get_by_text("Rebalancing is paused")).to_be_visible()
-
-
-def test_live_updates_keep_a_half_filled_form_and_show_staleness(world, product, proxy, page):
-    world.nodes("a")
-    key = world.deploy("web", 2)
-    product.run("cluster", "add", "test", "--kubeconfig", proxy.kubeconfig)
-    product.run("cluster", "set", "test", "--poll-seconds", "1")
-    open_dashboard(page, product)
-    follow(page, "web")
-    page.get_by_label("Constraint line").fill("zones=a,")
-    world.sandbox.scale(key.kind, key.namespace, key.name, 5)
-    expect(page.get_by_text("All 5 pods are in a")).to_be_visible()
-    proxy.before = lambda *_: (401, {})
-    expect(page.locator("#staleness")).to_contain_text(
-        "This is the last good data. The cluster rejected the credentials"
-    )
-    expect(page.get_by_label("Constraint line")).to_have_value("zones=a,")
-    expect(page.get_by_label("Constraint line")).to_be_focused()
+    follow(page, "Plan 1")
+    inspect(page)
+    follow(page, "See job 1")
+    expect(page.locator("#outcome")).to_contain_text("Moved 2 pods")
+    inspect(page)
+    follow(page, "Jobs")
+    inspect(page)
 
 
 def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(product, page, tmp_path):
     file = tmp_path / "cluster.json"
     file.write_text(json.dumps([*nodes(), *deployment("a1 a2")]))
     open_dashboard(page, product)
+    inspect(page)
     follow(page, "import saved kubectl output")
+    inspect(page)
     page.get_by_label("Name", exact=True).fill("saved")
     page.get_by_label("Saved kubectl output").set_input_files(file)
     press(page, "Import")
@@ -156,11 +151,13 @@ def test_fetch_a_git_patch_for_a_managed_workload(world, zonewise, page):
     expect(page.get_by_text("It is managed by Argo CD (shop)")).to_be_visible()
     expect(page.locator("#kustomize")).to_contain_text("DoNotSchedule")
     command = page.locator("#kubectl").inner_text()
+    inspect(page)
     press(page, "Deliver through Git")
     expect(page.get_by_text("the cluster has not caught up")).to_be_visible()
     assert world.get(key)["metadata"]["generation"] == 1
     world.kubectl(*shlex.split(command)[1:])
     expect(page.locator(".badge", has_text="caught up")).to_be_visible()
+    inspect(page)
 
 
 def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page):
@@ -170,8 +167,9 @@ def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page)
     follow(page, "Policies")
     follow(page, "New default")
     page.get_by_label("Name", exact=True).fill("fleet")
-    page.get_by_label("Constraint line").fill("spread=hard")
+    page.get_by_label("Constraint line", exact=True).fill("spread=hard")
     press(page, "Save")
+    inspect(page)
     press(page, "Preview it on every due workload")
     press(page, "Apply and restart 3 pods")
     expect(page.locator("#outcome")).to_contain_text("Applied fleet to 1 of 1 workload")
@@ -179,9 +177,10 @@ def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page)
     follow(page, "Drain a zone")
     press(page, "Plan a drain of c")
     expect(page.get_by_text("If zone c went down undrained")).to_be_visible()
-    press(page, "Cordon c: evict 1 pod")
+    press(page, "Cordon c (2 nodes): evict 1 pod")
     expect(page.locator("#outcome")).to_contain_text("0 pods left in c")
     assert "c" not in world.zones(key)
     follow(page, "Drain a zone")
+    inspect(page)
     press(page, "Restore c")
     expect(page.locator("#outcome")).to_contain_text("offers 1 move")

@@ -33,6 +33,26 @@ function showTimes() {
   }
 }
 
+// The browser holds the top of the view still, but a region that grows below that would push a field from under the hand.
+function keepingFocusInPlace(change) {
+  const focused = document.activeElement;
+  const before = focused.getBoundingClientRect().top;
+  const isInView = focused.matches("input, select, textarea") && before >= 0 && before < innerHeight;
+  change();
+  if (isInView && focused.isConnected) scrollBy(0, focused.getBoundingClientRect().top - before);
+}
+
+function show(page, asked) {
+  for (const region of regions()) {
+    const fresh = page.getElementById(region.id);
+    if (fresh && meaning(fresh) !== served.get(region.id) && (asked || !isInUse(region))) {
+      served.set(region.id, meaning(fresh));
+      morph(region, fresh);
+    }
+  }
+  showTimes();
+}
+
 // `asked` means that the reader changed the address. Their request replaces any that is under way.
 export async function refresh(asked = false) {
   if (latest && !asked) return;
@@ -48,14 +68,7 @@ export async function refresh(asked = false) {
     notice.hidden = Boolean(page.getElementById("main"));
     if (!notice.hidden) return;
     document.body.dataset.refresh = page.body.dataset.refresh;
-    for (const region of regions()) {
-      const fresh = page.getElementById(region.id);
-      if (fresh && meaning(fresh) !== served.get(region.id) && (asked || !isInUse(region))) {
-        served.set(region.id, meaning(fresh));
-        morph(region, fresh);
-      }
-    }
-    showTimes();
+    keepingFocusInPlace(() => show(page, asked));
     document.dispatchEvent(new Event("refreshed"));
   } catch {
     notice.hidden = own.signal.aborted;

@@ -1,0 +1,46 @@
+"""What a person does on a page, and what every page owes them."""
+
+import os
+import re
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+
+WIDE, NARROW = 1360, 390
+# Each theme and each width once. A picture is still taken of all four.
+AUDITED = [("light", WIDE), ("dark", NARROW)]
+
+
+def open_dashboard(page, product, **options):
+    product.serve(**options)
+    page.goto(product.link)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def row(page, text):
+    return page.get_by_role("row").filter(has_text=text).first
+
+
+def inspect(page):
+    """Fails if the page scrolls sideways or has a serious axe finding. SCREENSHOTS=DIR keeps pictures of it."""
+    page.wait_for_load_state()
+    folder = os.environ.get("SCREENSHOTS")
+    test = re.search(r"::test_(\w{1,24})", os.environ["PYTEST_CURRENT_TEST"])[1]
+    name = f"{test}-{len(list(Path(folder).glob(f'{test}-*'))) // 4:02}" if folder else ""
+    for theme, width in [("light", NARROW), ("dark", NARROW), ("dark", WIDE), ("light", WIDE)]:
+        page.emulate_media(color_scheme=theme)
+        page.set_viewport_size({"width": width, "height": 900})
+        if folder:
+            page.screenshot(path=Path(folder) / f"{name}-{theme}-{width}.png", full_page=True, caret="initial")
+        if (theme, width) in AUDITED:
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+            found = Axe().run(page, options={"resultTypes": ["violations"], "preload": 0}).response["violations"]
+            serious = [each for each in found if each["impact"] in ("serious", "critical")]
+            assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], (page.url, theme, width)

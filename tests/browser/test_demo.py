@@ -1,0 +1,43 @@
+"""The story that the demo tells a newcomer, with its own controls."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.steps import follow, inspect, open_dashboard, press, row
+
+
+def test_the_skew_appears_the_drill_comes_true_and_a_rebalance_repairs_it(product, page):
+    open_dashboard(page, product, command="demo")
+    expect(page.get_by_text("If it goes")).to_have_count(3)
+    expect(page.locator(".figures")).to_have_count(3)
+    inspect(page)
+    press(page, "Kill zone c")
+    expect(page.get_by_text(re.compile(r"^(\d\d) of \1 workloads came out as predicted"))).to_be_visible()
+    inspect(page)
+
+    press(page, "Restore zone c")
+    follow(page, "Workloads")
+    expect(row(page, "storefront").locator(".heat")).to_have_text(["3", "3", "0"])
+    expect(row(page, "storefront")).to_contain_text("skew-exceeded")
+    inspect(page)
+    follow(page, "storefront")
+    press(page, "Plan a rebalance")
+    press(page, "Run: evict 2 pods")
+    expect(page.locator("#outcome")).to_contain_text("Moved 2 pods")
+
+    follow(page, "Back to storefront")
+    press(page, "Scale down to half")
+    expect(row(page.locator("#history"), "Scaled from 6 to 3 pods")).to_be_visible()
+    press(page, "Roll")
+    expect(page.locator("#history .chart")).to_contain_text(re.compile("Rollouts.*Scalings.*Moves.*Outages", re.S))
+    inspect(page)
+
+
+def test_the_controls_exist_only_in_the_demo(world, zonewise, page):
+    world.nodes("a")
+    open_dashboard(page, zonewise)
+    expect(page.get_by_role("heading", name="Zone a")).to_be_visible()
+    expect(page.get_by_text("Demo controls")).to_have_count(0)
+    form = {"kill": "a", "csrfmiddlewaretoken": page.locator("[name=csrfmiddlewaretoken]").first.input_value()}
+    assert page.request.post(f"{zonewise.url}/clusters/test/demo/", form=form).status == 404
