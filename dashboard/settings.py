@@ -166,6 +166,8 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "dashboard.api.paging.Pages",
+    # The schema describes the routes. DRF's answer to OPTIONS fails on a view that has no one serializer.
+    "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "dashboard.api.schema.Schema",
     "EXCEPTION_HANDLER": "dashboard.api.errors.handle",
 }

@@ -38,6 +38,9 @@ def _forms(cluster: Cluster, workload: Workload, sent: QueryDict, suggested: str
 def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
     """`?constraints=` fills the editor in, for fixes and presets."""
     workload = _find(actor, cluster, key)
+    if request.method == "POST":
+        # A viewer's page has no editor in which to show the refusal.
+        actor.require(Role.OPERATOR, cluster.name, workload.namespace)
     suggested = request.GET.get("constraints", "")
     policy_form, line_form = _forms(cluster, workload, request.POST, suggested)
     form = line_form if line_form.is_bound else policy_form

@@ -69,6 +69,9 @@ class Actor:
             owner = _OWNER_FIELDS[model]
             own = rows.filter(**{owner: self.user_id}) if owner and self.user_id else rows.none()
             return rows if self.can(Role.ADMIN) else own
+        if model is models.Change and not self.can(Role.ADMIN):
+            # Audit rows of no cluster tell of users, grants and tokens.
+            rows = rows.exclude(cluster="")
         if self.can(Role.VIEWER):
             return rows
         prefix = "workload__" if model is models.Finding else ""

@@ -96,7 +96,8 @@ def _import_entry(actor: Actor, cluster: Cluster, state: ClusterState, entry: _D
             line.format_line(previews.parse(entry.constraints)),
         )
         return policies.expect(actor, cluster, state, key, constraints, through_git=entry.delivery == "git")
-    row = DefaultPolicy.objects.filter(
+    # A refusal to change another namespace's default would name that namespace.
+    row = actor.visible(DefaultPolicy).filter(
         cluster=cluster.name, name=entry.name.replace("\0", "")
     ).first() or DefaultPolicy(cluster=cluster.name)
     before, halted = defaults.settings_of(row), row.halted

@@ -21,7 +21,8 @@ _SHORTEST_SECRET = 12
 
 def redacted(text: str) -> str:
     password = str(settings.DATABASES["default"].get("PASSWORD", ""))
-    for secret in (*settings.NOTIFY_URLS.split(), settings.SECRET_KEY, settings.OIDC_CLIENT_SECRET, password):
+    destinations = re.findall(r"\w+://[^\s,]+", settings.NOTIFY_URLS)
+    for secret in (*destinations, settings.SECRET_KEY, settings.OIDC_CLIENT_SECRET, password):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, _HIDDEN)
     for shape in _SHAPES:

@@ -3,10 +3,14 @@ import json
 import pytest
 from django.contrib.auth.models import User
 
+from placement import models
+from placement.engine import labels
 from placement.models import Grant, Role
 from placement.sandbox import manifests as m
-from placement.services import clusters
+from placement.services import clusters, forecasts, sync
+from tests.support.inboxes import Webhook
 from tests.support.snapshots import deployment, nodes
+from tests.support.tenants import Tenant
 
 
 @pytest.fixture
@@ -39,3 +43,28 @@ def sign_in(client, db):
         return client
 
     return as_role
+
+
+@pytest.fixture
+def webhook(settings):
+    receiver = Webhook()
+    settings.NOTIFY_URLS, settings.PUBLIC_URL = f"{receiver.url}/hook/{receiver.secret}", "https://zonewise.example.com"
+    yield receiver
+    receiver.close()
+
+
+@pytest.fixture
+def tenants(db, world, account, admin, webhook):
+    """The namespaces shop and covert of a live cluster. Nothing is committed, and no job is run."""
+    world.nodes("ab", 1, extra_labels={labels.REGION: "north"})
+    both = [Tenant(world, word) for word in ("shop", "covert")]
+    for each in both:
+        each.settle(world)
+    cluster = clusters.add(admin, "test", str(account.kubeconfig))
+    sync.fresh(cluster)
+    forecasts.refresh(cluster.name)
+    models.Outage.objects.create(cluster=cluster.name, zone="a")
+    for each in both:
+        each.add_records(admin, cluster)
+    models.Tally.objects.create(cluster="test", namespace=both[1].ns, subject="job", action="covert", count=1)
+    return both

@@ -28,7 +28,7 @@ def record(message, **more):
     ],
 )
 def test_credentials_are_taken_out_of_messages_details_and_tracebacks(settings, formatter, text):
-    settings.NOTIFY_URLS = f"https://example.com/hook/{SECRET}"
+    settings.NOTIFY_URLS = f"https://example.com/hook/{SECRET}, https://example.com/other"
     line = formatter.format(record(text, details={"path": text}, exc_info=(ValueError, ValueError(text), None)))
     assert (SECRET in line, line.count("[hidden]") >= 2) == (False, True)
 

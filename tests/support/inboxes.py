@@ -10,6 +10,8 @@ from tests.support.local_http import LocalServer
 
 
 class Webhook(LocalServer):
+    secret = "a-secret-in-the-path"
+
     def __init__(self):
         super().__init__()
         self.status = 200

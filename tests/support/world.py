@@ -18,8 +18,8 @@ class World:
         self.namespaces = []
         self.ns = self.namespace()
 
-    def namespace(self, **labels):
-        name = f"t-{uuid.uuid4().hex[:8]}"
+    def namespace(self, prefix="t", /, **labels):
+        name = f"{prefix}-{uuid.uuid4().hex[:8]}"
         self.api.create({"kind": "Namespace", "metadata": {"name": name, "labels": labels}})
         self.namespaces.append(name)
         return name

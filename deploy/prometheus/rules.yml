@@ -1,0 +1,76 @@
+# Example alerts. Every web process reports the same numbers, so each rule takes the maximum over instances.
+groups:
+  - name: zonewise-placement
+    rules:
+      - alert: ZonewiseCriticalFinding
+        expr: max by (cluster, workload_namespace, kind, workload, code) (zonewise_workload_finding{severity="critical"})
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} in {{ $labels.cluster }} has {{ $labels.code }}."
+
+      # The finding and not the raw skew, because it knows the workload's own maxSkew and whether it is muted.
+      - alert: ZonewiseSkewExceeded
+        expr: |
+          max by (cluster, workload_namespace, kind, workload) (zonewise_workload_finding{code="skew-exceeded"})
+          unless max by (cluster, workload_namespace, kind, workload) (zonewise_workload_rolling)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} in {{ $labels.cluster }} is over its maxSkew."
+
+      - alert: ZonewiseZoneLossWouldStrandPods
+        expr: max by (cluster, zone) (zonewise_zone_loss_pending_pods) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Losing {{ $labels.zone }} in {{ $labels.cluster }} would leave {{ $value }} pods with no node."
+
+      - alert: ZonewiseZoneFailing
+        expr: max by (cluster, zone) (3 * (zonewise_zone_nodes - zonewise_zone_ready_nodes) >= zonewise_zone_nodes > 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A third or more of the nodes in {{ $labels.zone }} of {{ $labels.cluster }} are not ready."
+
+  - name: zonewise-itself
+    rules:
+      - alert: ZonewiseDown
+        expr: absent(up{job="zonewise"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Zonewise cannot be scraped. It is down, or the token has expired.
+
+      - alert: ZonewiseMirrorStale
+        expr: max by (cluster) (zonewise_mirror_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Zonewise has no fresh data on {{ $labels.cluster }}, so its findings there are out of date."
+
+      - alert: ZonewiseJobFailed
+        expr: max by (cluster, action) (increase(zonewise_jobs_total{state="failed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A job ({{ $labels.action }}) failed in {{ $labels.cluster }}."
+
+      - alert: ZonewiseJobNotStarted
+        expr: max by (cluster) (zonewise_oldest_open_job_age_seconds{state="queued"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A job for {{ $labels.cluster }} has waited over 10 minutes for a worker."
+
+      - alert: ZonewisePredictionsMiss
+        expr: |
+          sum by (cluster) (max by (cluster, action) (increase(zonewise_predictions_total{outcome="miss"}[6h]))) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: "Three or more predictions missed in {{ $labels.cluster }}. Its scheduler may differ from the model."
+
+      - alert: ZonewiseNotificationsStuck
+        expr: max by (destination) (zonewise_notifications_queued) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications to {{ $labels.destination }} are not being delivered."
