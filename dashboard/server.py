@@ -12,6 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from waitress import create_server
 
 from dashboard.celery import app
+from placement.services import background
 from placement.services.errors import ServiceError
 
 DEFAULT_PORT = 8470
@@ -34,6 +35,7 @@ def listen(host: str, port: int) -> Any:
 
 
 def start_worker_and_beat() -> None:
+    background.beside_pages.set()
     ready = threading.Event()
     app.loader.import_default_modules()
     worker: Any = app.WorkController(

@@ -38,6 +38,7 @@ REDIS_URL = env.url("REDIS_URL", ("redis", "rediss"), "redis://redis.example.com
 
 CLUSTER_TIMEOUT_SECONDS = env.positive("ZONEWISE_CLUSTER_TIMEOUT", 30)
 HISTORY_DAYS = env.positive("ZONEWISE_HISTORY_DAYS", 30)
+LARGE_CLUSTER_PODS = env.whole("ZONEWISE_LARGE_CLUSTER", 2000, "pods")
 LEASE_SECONDS = env.positive("ZONEWISE_LEASE", 30)
 ROLLBACK_SECONDS = env.positive("ZONEWISE_ROLLBACK_DEADLINE", 90)
 # Long enough for a node autoscaler to bring a node up.

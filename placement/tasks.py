@@ -7,7 +7,18 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from placement.models import Job
-from placement.services import alerts, batches, forecasts, notifications, retention, runner, schedules, sync, tallies
+from placement.services import (
+    alerts,
+    background,
+    batches,
+    forecasts,
+    notifications,
+    retention,
+    runner,
+    schedules,
+    sync,
+    tallies,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -23,16 +34,17 @@ def tick() -> None:
     forecasts.note_outages()
     for name in forecasts.claim_due():
         forecast.delay(name)
+    background.end_unused_pollers()
 
 
 @shared_task
 def forecast(cluster: str) -> None:
-    forecasts.refresh(cluster)
+    background.forecast(cluster)
 
 
 @shared_task
 def poll(cluster: str) -> None:
-    sync.poll(cluster)
+    background.poll(cluster)
     if job := batches.enforce_due(cluster):
         run_job.delay(job.pk)
 

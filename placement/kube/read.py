@@ -14,7 +14,7 @@ from placement.engine.objects import Key, Object, Workload
 from placement.engine.snapshot import Name
 from placement.kube import errors, wire
 from placement.kube.connection import Connection, error_from_status
-from placement.kube.resources import BY_KIND, RESOURCES, Resource
+from placement.kube.resources import BY_KIND, PODS, RESOURCES, Resource
 
 PAGE_SIZE = 1000
 # A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.
@@ -144,6 +144,15 @@ def _list_pages(connection: Connection, resource: Resource) -> Changes:
             if following is None:
                 return changes
             page = following.result()
+
+
+def count_pods(connection: Connection) -> int:
+    """An estimate, without listing them. 0 if they may not be listed, which a sync will put into words."""
+    try:
+        page = _any_page.decode(connection.get(PODS.path(), {"limit": 1}))
+    except errors.Forbidden:
+        return 0
+    return len(page.items or ()) + page.metadata.remaining_item_count
 
 
 def _present_version(connection: Connection, resource: Resource) -> int:

@@ -271,6 +271,7 @@ class Autoscaler(Object, frozen=True):
 class ListMetadata(Wire, frozen=True):
     resource_version: str = ""
     next_page: str = field(default="", name="continue")
+    remaining_item_count: int = 0
 
 
 class Page(Wire, Generic[T], frozen=True):

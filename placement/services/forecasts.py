@@ -25,14 +25,18 @@ _CLAIM = timedelta(minutes=5)
 
 
 def claim_due() -> list[str]:
-    """Clusters whose mirror has changed since their forecast. Of two beats, only one gets each."""
+    """Clusters whose mirror has changed since their forecast, oldest first. Of two beats, only one gets each."""
     now = timezone.now()
     due = Cluster.objects.filter(next_forecast_at__lte=now).exclude(revision=F("forecast_revision"))
     return [
         name
-        for name in due.values_list("name", flat=True)
+        for name in due.order_by(F("forecast_at").asc(nulls_first=True)).values_list("name", flat=True)
         if due.filter(name=name).update(next_forecast_at=now + _CLAIM)
     ]
+
+
+def put_back(name: str) -> None:
+    Cluster.objects.filter(name=name).update(next_forecast_at=timezone.now())
 
 
 def note_outages() -> None:

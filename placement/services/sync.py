@@ -38,15 +38,32 @@ def claim_due() -> list[Cluster]:
     ]
 
 
-def poll(name: str) -> None:
-    """Never waits for another sync, so a cluster that hangs holds one worker thread at most."""
+def poll(name: str, most_pods: int | None = None) -> bool:
+    """False if the cluster was left alone for having more pods than that.
+
+    Never waits for another sync, so a cluster that hangs holds one worker thread at most.
+    """
     cluster = Cluster.objects.filter(name=name).first()
     if cluster and (lease := Lease.take(cluster)):
         try:
             with lease:
+                if most_pods is not None and _pods_in(cluster, lease) > most_pods:
+                    return False
                 _sync(cluster, lease, exact=False, maintain=True)
         except (ClusterError, LeaseLost) as error:
             logger.warning("Could not sync %s: %s", name, error)
+    return True
+
+
+def _pods_in(cluster: Cluster, lease: Lease) -> int:
+    if cluster.sizes or cluster.imported:
+        return int(cluster.sizes.get("pods", 0))
+    try:
+        with connected(cluster) as connection:
+            return read.count_pods(connection)
+    except ClusterError as error:
+        lease.update(error=str(error))
+        raise
 
 
 def sync(actor: Actor, cluster: Cluster) -> Snapshot:

@@ -104,7 +104,7 @@ class _Run:
 
         print(
             f"The floor is {duration(yardstick)} ({duration(min(self.floors))} to {duration(max(self.floors))}) for "
-            f"{sum(self.sizes.values()) / 1e6:.0f} MB, at {self.sizes['pods'] / self.options.pods / 1e3:.1f} KB a pod.\n"
+            f"{sum(self.sizes.values()) / 1e6:.0f} MB, {self.sizes['pods'] / self.options.pods / 1e3:.1f} KB a pod.\n"
         )
         rows = [
             [row, f"{most} x", *(against_floor(each, most) for each in medians(row))] for row, most in TARGETS.items()

@@ -7,7 +7,7 @@ import json
 import random
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -30,6 +30,7 @@ class Recorded:
         self._pages = {resource.path(): [] for resource in RESOURCES if not resource.optional}
         # The lists are of version 1, and each event makes the next.
         self._events, self._changing = [], []
+        self._counts = Counter()
         self._record(fleet)
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.recorded = self
@@ -46,6 +47,7 @@ class Recorded:
         chance, items = random.Random(0), defaultdict(list)
         for manifest in fleet.objects():
             path = BY_KIND[manifest["kind"]].path()
+            self._counts[path] += 1
             if len(items[path]) == PAGE_SIZE:
                 self._write_page(path, items.pop(path), last=False)
             items[path].append(msgspec.Raw(msgspec.json.encode(manifest)))
@@ -77,7 +79,8 @@ class Recorded:
             return b"".join(self._events[int(query["resourceVersion"]) - 1 :]) if path == PODS.path() else b""
         if query["limit"] == "1":
             # One past the last event, as if something else had been written since.
-            return msgspec.json.encode({"metadata": {"resourceVersion": str(len(self._events) + 2)}})
+            metadata = {"resourceVersion": str(len(self._events) + 2), "remainingItemCount": self._counts[path]}
+            return msgspec.json.encode({"metadata": metadata})
         return self._pages[path][int(query.get("continue", 0))].read_bytes()
 
     def close(self):

@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import threading
 from contextlib import contextmanager
 
 import psycopg

@@ -1,0 +1,86 @@
+"""A child process that runs one service function when asked, and ends with its parent however that ends."""
+
+import gc
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+
+from django.db import close_old_connections
+from django.utils.module_loading import import_string
+
+logger = logging.getLogger(__name__)
+
+_PROGRAM = f"import sys, django; django.setup(); from {__name__} import serve; serve(*sys.argv[1:])"
+
+
+class SideProcess:
+    def __init__(self, function: Callable[[str], object], niceness: int = 0) -> None:
+        self._function = f"{function.__module__}.{function.__name__}"
+        self._niceness = niceness
+        self._process: subprocess.Popen[bytes] | None = None
+        self._busy = threading.Lock()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, self._function],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            # Out of reach of the terminal's Ctrl-C, to which it would add a traceback.
+            process_group=0,
+        )
+        if self._niceness:
+            with suppress(OSError):
+                niceness = os.getpriority(os.PRIO_PROCESS, 0) + self._niceness
+                os.setpriority(os.PRIO_PROCESS, process.pid, niceness)
+        return process
+
+    def call_unless_busy(self, argument: str) -> None:
+        """Waits for the function to return. A process that has died is replaced at the next call."""
+        if not self._busy.acquire(blocking=False):
+            return
+        try:
+            process = self._process = self._process or self._start()
+            assert process.stdin and process.stdout
+            with suppress(BrokenPipeError):
+                process.stdin.write(f"{argument}\n".encode())
+            if not process.stdout.readline():
+                with process:
+                    self._process = None
+                logger.warning("The process for %s(%s) ended with status %s.", self._function, argument, process.wait())
+        finally:
+            self._busy.release()
+
+    def close(self) -> None:
+        """Waits for a call that is under way, and takes no other."""
+        self._busy.acquire()
+        if self._process:
+            self._process.communicate()
+
+
+def serve(function: str) -> None:
+    """The child's side."""
+    arguments: SimpleQueue[str] = SimpleQueue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            arguments.put(line.removesuffix("\n"))
+        # Work that is cut short is safe: its transaction is rolled back, and its lease passes on.
+        os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    run = import_string(function)
+    gc.set_threshold(50_000)
+    while argument := arguments.get():
+        close_old_connections()
+        try:
+            run(argument)
+        except Exception:
+            logger.exception("%s(%s) failed.", function, argument)
+        print(flush=True)
