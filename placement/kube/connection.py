@@ -129,6 +129,17 @@ class Connection:
         timeouts = (min(CONNECT_SECONDS, self.timeout), self.timeout)
         return self._client.call_api(method, url, headers, body, _request_timeout=timeouts).response
 
+    def _status_of(self, path: str) -> int:
+        response = self._send("GET", path, {}, None, "application/json")
+        response.drain_conn()
+        return int(response.status)
+
+    def _require_started(self) -> None:
+        """An API server that is starting denies everything for a moment, even /version, which anyone may read."""
+        ready = self._status_of("/readyz")
+        if ready >= 500 or (ready == 403 and self._status_of("/version") == 403):
+            raise errors.Unreachable(f"{self.host} denied a call (403), but is not ready itself. It may be starting.")
+
     @contextmanager
     def _open(
         self,
@@ -143,6 +154,10 @@ class Connection:
             # The token may have been rotated. A 401 comes before any work, so even a write can be sent again.
             if response.status == 401 and self._reload_credentials():
                 response.drain_conn()
+                response = self._send(method, path, query, body, content_type)
+            # So does a denial by the authorizer, which may have come just before the server had loaded its roles.
+            if response.status == 403 and error_from_status(403, _status_object(response.data)).lacks_permission:
+                self._require_started()
                 response = self._send(method, path, query, body, content_type)
             for _ in range(_READ_ATTEMPTS - 1 if method == "GET" else 0):
                 if response.status != 429:

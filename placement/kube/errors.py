@@ -7,6 +7,11 @@ class KubeError(Exception):
         self.status = status
         self.causes = causes
 
+    @property
+    def lacks_permission(self) -> bool:
+        """Admission control answers 403 too."""
+        return self.status == 403 and " cannot " in str(self) and "admission" not in str(self).lower()
+
 
 class BadConfig(KubeError):
     """The kubeconfig or the in-cluster configuration cannot be used."""

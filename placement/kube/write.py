@@ -56,10 +56,6 @@ def _prepare(connection: Connection, dry_run: bool) -> dict[str, str]:
     return {"timeout": f"{connection.timeout * 900:.0f}ms"}
 
 
-def _is_missing_permission(error: errors.KubeError) -> bool:
-    return isinstance(error, errors.Forbidden) and " cannot " in str(error) and "admission" not in str(error)
-
-
 def patch(
     connection: Connection,
     resource: Resource,
@@ -81,7 +77,7 @@ def patch(
             f"application/{'strategic-' * strategic}merge-patch+json",
         )
     except errors.Forbidden as error:
-        if _is_missing_permission(error):
+        if error.lacks_permission:
             raise errors.Forbidden(f"Missing permission to patch {resource.plural}. {error}", error.status) from error
         raise
 
@@ -142,7 +138,7 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
     except (errors.Unreachable, errors.Unauthorized, errors.BadConfig):
         raise
     except errors.KubeError as error:
-        if _is_missing_permission(error):
+        if error.lacks_permission:
             raise errors.Forbidden(f"Missing permission to create pods/eviction. {error}", error.status) from error
         outcome = _refusal(error)
         # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.

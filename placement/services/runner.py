@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, transaction
@@ -33,7 +33,6 @@ _HANDLERS: dict[str, Callable[[Run], Outcome]] = {
 # Two rebalances of one cluster would each count on the same free room, so they take turns at this lock.
 _REBALANCE_TURN = Key("", "rebalance", "")
 _MOST_CLAIMS = 20
-_REDISPATCH_AFTER = timedelta(seconds=5)
 # InternalError is a session that PostgreSQL ended, or a write to what a failover has left a standby.
 _DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 
@@ -44,6 +43,11 @@ def run_at_most(jobs_at_once: int) -> None:
     """Jobs wait for minutes, and must not take every thread of a worker from the polls. The rest stay queued."""
     global _room
     _room = threading.Semaphore(jobs_at_once)
+
+
+def _overdue() -> datetime:
+    """A message that was sent before this moment, and that no worker has acted on, is taken for lost."""
+    return timezone.now() - timedelta(seconds=min(5, settings.LEASE_SECONDS / 3))
 
 
 def _quietly(message: str) -> None:
@@ -102,8 +106,8 @@ def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
             return _through_outages(handle)
     except jobs.Stopping:
         # No death, so it is not counted as one, and the next tick may send the job on.
-        due = timezone.now() - _REDISPATCH_AFTER
-        lease.update(claims=job.claims, dispatched_at=due, message="Its worker was stopped. Waiting for another.")
+        message = "Its worker was stopped. Waiting for another."
+        lease.update(claims=job.claims, dispatched_at=_overdue(), message=message)
         return None
     except ServiceError as error:
         return Outcome(Job.State.FAILED, str(error), {"code": error.code})
@@ -150,7 +154,7 @@ def claim_overdue() -> list[int]:
     now = timezone.now()
     return [
         job.pk
-        for job in Job.objects.filter(state__in=Job.OPEN, dispatched_at__lt=now - _REDISPATCH_AFTER).order_by("pk")
+        for job in Job.objects.filter(state__in=Job.OPEN, dispatched_at__lt=_overdue()).order_by("pk")
         if leases.is_free(job)
         and Job.objects.filter(pk=job.pk, dispatched_at=job.dispatched_at).update(dispatched_at=now)
     ]
@@ -158,7 +162,7 @@ def claim_overdue() -> list[int]:
 
 def interrupted(cluster: str) -> list[Job]:
     """Jobs that were begun, or were due to be, and that nobody is running."""
-    overdue = timezone.now() - _REDISPATCH_AFTER
+    overdue = _overdue()
     found = Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk")
     return [
         job for job in found if leases.is_free(job) and (job.state == Job.State.RUNNING or job.created_at < overdue)

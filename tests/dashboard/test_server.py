@@ -14,10 +14,10 @@ def polled(zonewise, name, zones, cluster="test"):
     return wait_for(found, f"a poll to show {name} at {zones}", interval=0.2)
 
 
-def test_a_stateful_set_is_brought_to_2_2_and_back_through_the_api(world, product):
+def test_a_stateful_set_is_brought_to_2_2_and_back_through_the_api(world, account, product):
     world.nodes()
     key = world.stateful("db", 4, affinity=m.in_zones("c"))
-    product.serve("--kubeconfig", world.sandbox.kubeconfig)
+    product.serve("--kubeconfig", account.kubeconfig)
     workload = polled(product, "db", {"c": 4}, "sandbox")
     preview = product.api("POST", workload["url"] + "preview/", {"constraints": "zones=a,b"}, 201)
     assert (preview["restarts"], preview["rollout"]["after"], preview["refusals"]) == (True, {"a": 2, "b": 2}, [])

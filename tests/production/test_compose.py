@@ -1,8 +1,10 @@
 """docker-compose.yml, as Compose itself reads it. test_faults.py runs its commands and health checks."""
 
+import tomllib
+
 import pytest
 
-from tests.production.containers import compose_config, compose_services
+from tests.production.containers import ROOT, compose_config, compose_services
 
 OURS = ("migrate", "web", "worker", "beat")
 
@@ -33,3 +35,11 @@ def test_a_missing_setting_is_named(programs, tmp_path, missing):
 def test_production_refuses_to_start_without_a_secret_key(product):
     product.env["DATABASE_URL"] = "postgres://zonewise@127.0.0.1:1/zonewise"
     assert "SECRET_KEY must be set" in product.run("serve", status=1).stderr
+
+
+def test_the_image_is_given_every_file_that_the_wheel_is_built_from():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = {*wheel["packages"], *wheel["force-include"], project["project"]["readme"], "pyproject.toml"}
+    admitted = {line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")}
+    assert needed | {"requirements.txt"} <= admitted

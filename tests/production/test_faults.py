@@ -1,7 +1,9 @@
 """Each part of a production installation fails in mid-job. Nothing may be lost, repeated or left stuck."""
 
+import os
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 
 import psycopg
@@ -138,14 +140,10 @@ def test_a_worker_that_was_taken_for_dead_wakes_and_sends_nothing(site, scene):
     assert (scene.writes(), scene.audit()) == (["eviction"], [("evict", "done")])
 
 
-def test_redis_is_down_when_one_job_is_sent_and_flushed_when_another_is_queued(site, scene):
-    site.services.stop_redis()
-    try:
-        scene.start_apply()
-    finally:
-        site.services.start_redis()
-    site.await_jobs()
+def test_redis_hangs_when_one_job_is_sent_and_is_flushed_when_another_is_queued(site, scene):
     with site.frozen(*WORKERS):
+        with frozen(site.services.processes, "redis"):
+            scene.start_apply()
         # Each worker has asked for one message already, which Redis hands over though the worker is frozen.
         wait_for(lambda: site.services.redis.llen("celery"), "messages to queue up")
         scene.start_rebalance()
@@ -153,17 +151,22 @@ def test_redis_is_down_when_one_job_is_sent_and_flushed_when_another_is_queued(s
     scene.assert_each_was_done_once()
 
 
-def test_redis_is_lost_in_mid_job_and_the_health_checks_tell(site, scene):
+def test_redis_is_killed_in_mid_job_and_the_health_checks_tell(site, scene):
     try:
         with scene.after_the_writes():
             site.services.stop_redis()
         site.await_jobs()
+        unsent = site.api("POST", "restores/", {"zone": "a"}, 202)
+        for name in WORKERS:
+            wait_for(lambda name=name: "Cannot connect to redis" in site.processes.log(name), "it to miss Redis")
+        # Spares the minute that it takes the files to grow too old.
         for name in ("beat", *WORKERS):
-            site.heartbeat(name).unlink()
+            os.utime(site.heartbeat(name), (time.time() - 61,) * 2)
         assert [site.is_healthy(name) for name in EVERYTHING] == [True, False, False, False]
     finally:
         site.services.start_redis()
     site.await_healthy(*EVERYTHING)
+    assert site.finished(unsent)["state"] == "succeeded"
     scene.world.deploy("bystander", 1)
     scene.assert_each_was_done_once()
 

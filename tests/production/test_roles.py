@@ -10,6 +10,7 @@ from placement.kube.resources import RESOURCES
 from placement.models import Change, DefaultPolicy, Grant, Job, Lock, Role, Workload
 from placement.sandbox import manifests as m
 from placement.services import clusters, defaults, runner, sync
+from placement.services.errors import ClusterDown, ClusterError
 from tests.support.accounts import Account, rules_of
 
 
@@ -136,3 +137,22 @@ def test_work_that_a_narrower_role_could_not_finish_is_not_begun(world, admin, v
     for constraints in ("expose-zone=on", "scale-down=even"):
         visitor.is_told(visitor.post(f"{workload}/apply", constraints=constraints), f"patch pods in {world.ns}")
     assert state_of(world) == before
+
+
+@pytest.mark.parametrize("readyz", [403, 500])
+def test_an_api_server_that_has_not_loaded_its_roles_is_down_rather_than_refusing(world, proxy, proxied, readyz):
+    denial = {"kind": "Status", "code": 403, "message": 'forbidden: User "zonewise" cannot get resource'}
+    proxy.before = lambda method, path: (readyz if path == "/readyz" else 403, denial)
+    with pytest.raises(ClusterDown, match="may be starting"):
+        sync.fresh(proxied)
+    last_denial = [(403, denial)]
+    proxy.before = lambda *_: last_denial.pop() if last_denial else None
+    assert ("", world.ns) in sync.fresh(proxied).namespaces
+
+
+def test_a_gateway_that_hides_readyz_does_not_turn_a_denial_into_an_outage(proxy, proxied):
+    denial = {"kind": "Status", "code": 403, "message": 'forbidden: User "zonewise" cannot list resource'}
+    proxy.before = lambda method, path: (403, denial) if path.startswith(("/readyz", "/api/v1/pods")) else None
+    with pytest.raises(ClusterError, match="Missing permission to list and watch pods") as raised:
+        sync.fresh(proxied)
+    assert not isinstance(raised.value, ClusterDown)

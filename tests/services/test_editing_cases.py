@@ -10,6 +10,7 @@ from placement.sandbox import manifests as m
 from placement.sandbox.cluster import Sandbox
 from placement.services import applying, clusters, previews
 from placement.services.errors import Conflict, Refused
+from tests.support.accounts import Account, rules_of
 from tests.support.actions import apply, findings, finish, mirrored, undo
 from tests.support.world import World
 
@@ -128,7 +129,7 @@ def test_e7_a_change_to_anything_else_is_no_conflict(world, proxied, proxy, admi
 
 def test_e8_an_old_server_drops_fields_and_the_preview_shows_what_it_keeps(transactional_db, admin):
     with Sandbox("1.25.3") as old:
-        world, cluster = World(old), clusters.add(admin, "old", str(old.kubeconfig))
+        world, cluster = World(old), clusters.add(admin, "old", str(Account(old, rules_of("read-write")).kubeconfig))
         world.nodes()
         key = world.deploy("web", 2)
         preview = previews.preview_edit(admin, cluster, key, "zones=a,b min-domains=2")
