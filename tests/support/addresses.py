@@ -1,8 +1,12 @@
 """Every address of the site, from the URL configuration, so that a new page is covered without being listed."""
 
+from django.apps import apps
 from django.urls import URLResolver, get_resolver, reverse
 
-from placement.models import Workload
+from placement.models import Cluster, Workload
+
+# Pages whose route is not named after their model.
+_MODEL_NAMES = {"default": "defaultpolicy", "person": "user"}
 
 
 def _routes(patterns, inherited=()):
@@ -15,17 +19,36 @@ def _routes(patterns, inherited=()):
             yield each.name, parameters, each.callback
 
 
+def _newest(name, view, cluster):
+    models = {each._meta.model_name: each for each in apps.get_models()}
+    named = (models.get(_MODEL_NAMES.get(word, word)) for word in name.split("-"))
+    model = getattr(getattr(view, "cls", None), "model", None) or next(filter(None, named), None)
+    if model is Cluster:
+        return cluster
+    if model is Workload:
+        return largest_workload(cluster).pk
+    return model and model._default_manager.order_by("pk").values_list("pk", flat=True).last()
+
+
+def largest_workload(cluster):
+    return Workload.objects.filter(cluster=cluster).order_by("-replicas", "pk").first()
+
+
 def addresses(cluster):
-    """Paths by route name, for the cluster's largest workload and the first row of each table.
+    """Paths by route name, for the cluster's largest workload and the newest row of each table.
 
     None for a route with a parameter that nothing here can fill in.
     """
-    workload = Workload.objects.filter(cluster=cluster).order_by("-replicas", "pk").first()
-    found = {}
+    workload, found = largest_workload(cluster), {}
     for name, parameters, view in _routes(get_resolver().url_patterns):
-        model = getattr(getattr(view, "cls", None), "model", None)
-        first = model and model._default_manager.order_by("pk").values_list("pk", flat=True).first()
-        known = {"cluster": cluster, **workload.key._asdict(), "pk": first or 1}
-        fillable = known.keys() >= set(parameters)
-        found[name] = reverse(name, kwargs={each: known[each] for each in parameters}) if fillable else None
+        known = {"cluster": cluster, **workload.key._asdict(), "topic": "rebalancing"}
+        values = {each: _newest(name, view, cluster) if each == "pk" else known.get(each) for each in parameters}
+        found[name] = reverse(name, kwargs=values) if all(values.values()) else None
+    for name, query in (
+        ("map", f"workload={workload.name}"),
+        ("workloads", "q=e&sort=replicas"),
+        ("workloads", "finding=no-spread"),
+        ("api-pod-list", f"cluster={cluster}&page=last"),
+    ):
+        found[f"{name}?{query}"] = f"{found[name]}?{query}"
     return found
