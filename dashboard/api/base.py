@@ -57,6 +57,12 @@ class View(viewsets.GenericViewSet[Any]):
 
 
 class Collection(View, viewsets.ReadOnlyModelViewSet[Any]):
+    # For records with fields too large or slow to give a page of.
+    list_serializer_class: type[serializers.BaseSerializer[Any]] | None = None
+
+    def get_serializer_class(self) -> type[serializers.BaseSerializer[Any]]:
+        return (self.action == "list" and self.list_serializer_class) or super().get_serializer_class()
+
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         with consistent_read():
             return super().list(request, *args, **kwargs)

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, View, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
-from dashboard.api.previews import PreviewSerializer
+from dashboard.api.previews import PreviewSummarySerializer
 from dashboard.api.schema import schema_of, value_field
 from placement.engine.objects import Key
 from placement.engine.rebalance.plan import Skip
@@ -47,13 +47,18 @@ class DefaultSettings(Input):
     include_recreate = serializers.BooleanField(required=False)
 
 
-class BatchSerializer(serializers.ModelSerializer[Batch]):
-    previews = PreviewSerializer(many=True)
-    skipped = value_field(list[Skip])
-
+class BatchSummarySerializer(serializers.ModelSerializer[Batch]):
     class Meta:
         model = Batch
-        fields = ["id", "cluster", "namespace", "default", "actor", "at", "previews", "skipped", "job"]
+        fields = ["id", "cluster", "namespace", "default", "actor", "at", "job"]
+
+
+class BatchSerializer(BatchSummarySerializer):
+    previews = PreviewSummarySerializer(many=True)
+    skipped = value_field(list[Skip])
+
+    class Meta(BatchSummarySerializer.Meta):
+        fields = [*BatchSummarySerializer.Meta.fields, "previews", "skipped"]
 
 
 class Defaults(Collection):
@@ -111,10 +116,11 @@ class Selection(Input):
 class Batches(Collection):
     model = Batch
     serializer_class = BatchSerializer
+    list_serializer_class = BatchSummarySerializer
     filterset_class = filters("cluster", "namespace", "default")
 
     def get_queryset(self) -> QuerySet[Batch]:
-        return super().get_queryset().prefetch_related("previews")
+        return super().get_queryset().defer("skipped")
 
     @extend_schema(request=Selection, responses={201: BatchSerializer})
     def create(self, request: Request) -> Response:

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -17,10 +18,9 @@ from placement.models.base import KEY_FIELDS
 from placement.services import clusters, plans
 
 
-class PlanSerializer(serializers.ModelSerializer[Plan]):
+class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
     guards = value_field(Guards)
     moves = value_field(list[Move])
-    skipped = value_field(list[Skip])
     workloads = value_field(list[Shift])
 
     class Meta:
@@ -33,12 +33,18 @@ class PlanSerializer(serializers.ModelSerializer[Plan]):
             "state",
             "guards",
             "moves",
-            "skipped",
             "workloads",
             "drained_zone",
             "schedule",
             "job",
         ]
+
+
+class PlanSerializer(PlanSummarySerializer):
+    skipped = value_field(list[Skip])
+
+    class Meta(PlanSummarySerializer.Meta):
+        fields = [*PlanSummarySerializer.Meta.fields, "skipped"]
 
 
 class GuardedInput(Input):
@@ -65,7 +71,11 @@ class NewPlan(GuardedInput):
 class Plans(Collection):
     model = Plan
     serializer_class = PlanSerializer
+    list_serializer_class = PlanSummarySerializer
     filterset_class = filters(*KEY_FIELDS, "state")
+
+    def get_queryset(self) -> QuerySet[Plan]:
+        return super().get_queryset().defer("skipped")
 
     @extend_schema(request=NewPlan, responses={201: PlanSerializer})
     def create(self, request: Request) -> Response:

@@ -16,9 +16,8 @@ from placement.services import applying, clusters, exports, policies
 from placement.services.exports import Exports
 
 
-class PreviewSerializer(serializers.ModelSerializer[Preview]):
+class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
     changed = serializers.BooleanField(read_only=True)
-    exports = serializers.SerializerMethodField()
     rollout = value_field(Rollout)
     refusals = value_field(list[Problem])
     warnings = value_field(list[Problem])
@@ -41,8 +40,14 @@ class PreviewSerializer(serializers.ModelSerializer[Preview]):
             "refusals",
             "warnings",
             "ways_out",
-            "exports",
         ]
+
+
+class PreviewSerializer(PreviewSummarySerializer):
+    exports = serializers.SerializerMethodField()
+
+    class Meta(PreviewSummarySerializer.Meta):
+        fields = [*PreviewSummarySerializer.Meta.fields, "exports"]
 
     def get_exports(self, preview: Preview) -> Exports:
         return exports.of(preview)
@@ -61,6 +66,7 @@ class Previews(Collection):
 
     model = Preview
     serializer_class = PreviewSerializer
+    list_serializer_class = PreviewSummarySerializer
     filterset_class = filters(*KEY_FIELDS)
 
     @extend_schema(request=ApplyOptions, responses={202: JobSerializer})

@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from html import escape
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +12,7 @@ from django.template.context import Context
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from placement.engine.objects import Key
 from placement.services.zone_map import Box, Tile
 
 register = template.Library()
@@ -59,21 +62,24 @@ def bars(context: Context, distribution: Mapping[str, int], beside: Mapping[str,
 @register.simple_tag
 def pod_tiles(tiles: Iterable[Tile]) -> SafeString:
     """Out of the tab order, since there may be thousands: the search box and a node's list do the same by keyboard."""
-    return format_html_join(
-        "",
-        '<a class="tile {} hue-{}{}" href="?workload={}" title="{} ({})" tabindex="-1" data-swap></a>',
-        (
-            (
-                tile.status.lower(),
-                zlib.crc32(tile.owner.name.encode()) % _HUES,
-                " picked" * tile.picked,
-                quote("/".join(tile.owner)),
-                tile.name,
-                tile.status,
-            )
+    # Not with format_html, which is several times slower.
+    return SafeString(
+        "".join(
+            f'<a class="tile {escape(tile.status.lower())} {_hue(tile.owner)}{" picked" * tile.picked}" '
+            f'href="?workload={_address(tile.owner)}" title="{escape(f"{tile.name} ({tile.status})")}" '
+            'tabindex="-1" data-swap></a>'
             for tile in tiles
-        ),
+        )
     )
+
+
+def _hue(owner: Key) -> str:
+    return f"hue-{zlib.crc32(owner.name.encode()) % _HUES}"
+
+
+@lru_cache(maxsize=4096)
+def _address(owner: Key) -> str:
+    return quote("/".join(owner))
 
 
 @register.simple_tag
@@ -83,8 +89,11 @@ def node_tiles(boxes: Iterable[Box], workload: str) -> SafeString:
         return "notready" if not box.ready else "cordoned" if box.cordoned else f"load heat-{load}"
 
     picked = quote(workload)
-    return format_html_join(
-        "",
-        '<a class="tile {}{}" href="?workload={}&amp;node={}" title="{}" tabindex="-1" data-swap></a>',
-        ((look(box), " picked" * bool(box.picked), picked, quote(box.name), box.name) for box in boxes),
+    return SafeString(
+        "".join(
+            f'<a class="tile {look(box)}{" picked" * bool(box.picked)}" '
+            f'href="?workload={picked}&amp;node={quote(box.name)}" title="{escape(box.name)}" '
+            'tabindex="-1" data-swap></a>'
+            for box in boxes
+        )
     )

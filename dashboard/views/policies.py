@@ -1,6 +1,7 @@
 from collections import Counter
 
 from django.contrib import messages
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -39,11 +40,13 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         actor.visible(Workload)
         .filter(cluster=cluster, standing__isnull=False)
         .order_by()
-        .values_list("standing", flat=True)
+        .values_list("standing")
+        .annotate(Count("pk"))
     )
     counts: dict[str, Counter[str]] = {}
-    for standing in filter(None, standings):
-        counts.setdefault(standing["default"], Counter())[standing["code"]] += 1
+    for standing, alike in standings:
+        if standing:
+            counts.setdefault(standing["default"], Counter())[standing["code"]] += alike
     return show_page(
         request,
         actor,
@@ -121,15 +124,15 @@ def batch(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         job = batches.start(actor, found)
         tasks.dispatch(job)
         return redirect("job", job.pk)
-    previews = list(found.previews.order_by("pk"))
+    previews = found.previews.order_by("pk")
     return show_page(
         request,
         actor,
         "policies/batch.html",
         found.cluster,
         batch=found,
-        previews=previews,
-        restarted=sum(each.rollout["restarted"] for each in previews),
+        previews=paged(request, previews, 25),
+        restarted=sum(previews.values_list("rollout__restarted", flat=True)),
         at_once=batches.AT_ONCE,
         may_edit=actor.can(Role.OPERATOR, found.cluster, found.namespace),
     )

@@ -1,7 +1,6 @@
 """The heat table of every workload, its exports, and an edit of several at once."""
 
-import json
-
+import msgspec
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -77,4 +76,5 @@ def as_csv(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse
 @page("GET")
 def as_json(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     report = workloads.report(_listed(request, actor, cluster))
-    return download(f"{cluster.name}-report.json", json.dumps(report, indent=2), "application/json")
+    text = msgspec.json.format(msgspec.json.encode(report)).decode()
+    return download(f"{cluster.name}-report.json", text, "application/json")

@@ -44,7 +44,10 @@ class Pod(Mirrored):
     status = models.CharField(max_length=20)
 
     class Meta(Mirrored.Meta):
-        indexes = [models.Index(fields=["cluster", "namespace", "owner_name"], name="pod_owner")]
+        indexes = [
+            models.Index(fields=["cluster", "namespace", "owner_name"], name="pod_owner"),
+            models.Index(fields=["cluster", "node"], name="pod_node"),
+        ]
 
 
 class ReplicaSet(Mirrored):
@@ -115,6 +118,11 @@ class Workload(Mirrored):
         ordering = ["health", "-pending", "cluster_id", "namespace", "name", "kind"]
         constraints = [
             models.UniqueConstraint(fields=["cluster", "namespace", "name", "kind"], name="workload_identity")
+        ]
+        indexes = [
+            models.Index(
+                fields=["cluster", "health", "-pending", "namespace", "name", "kind"], name="workload_worst_first"
+            )
         ]
 
     @property

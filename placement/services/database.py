@@ -1,15 +1,16 @@
-"""What Django's ORM does not offer: a consistent read, fast bulk writes and migration under a lock."""
+"""What Django's ORM does not offer: a consistent read, fast bulk reads and writes and migration under a lock."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
-from django.db.models import JSONField, Model
+from django.db.models import JSONField, Model, QuerySet, TextField
+from django.db.models.functions import Cast
 from filelock import FileLock
 
 _MIGRATION_LOCK = 0x5A6F6E65
@@ -36,35 +37,50 @@ def consistent_read() -> Iterator[None]:
             yield
 
 
+def _json_columns(model: type[Model]) -> set[str]:
+    return {field.column for field in model._meta.fields if isinstance(field, JSONField)}
+
+
+def values(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
+    """As `QuerySet.values`, which spends most of its time on decoding JSON columns."""
+    as_json = _json_columns(rows.model)
+    decoded = [column for column in columns if column in as_json]
+    selected = (Cast(column, TextField()) if column in as_json else column for column in columns)
+    found = [dict(zip(columns, row, strict=True)) for row in rows.values_list(*selected)]
+    for column in decoded:
+        together = ",".join([row[column] or "null" for row in found])
+        for row, value in zip(found, msgspec.json.decode(f"[{together}]"), strict=True):
+            row[column] = value
+    return found
+
+
 def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     """Rows are keyed by column. `bulk_create` spends five times as long building its instances and SQL."""
     if not rows:
         return
     quote = connection.ops.quote_name
     columns = list(rows[0])
-    as_json = {field.column for field in model._meta.fields if isinstance(field, JSONField)}
+    as_json = _json_columns(model)
     names, placeholders = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
     sql = f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES ({placeholders})"
     if unique:
         updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
         sql += f" ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
-    values = [
-        [
-            json.dumps(row[column]) if column in as_json and row[column] is not None else row[column]
-            for column in columns
-        ]
-        for row in rows
-    ]
+    parameters = ([_stored(row[column]) if column in as_json else row[column] for column in columns] for row in rows)
     with connection.cursor() as cursor:
-        cursor.executemany(sql, values)
+        cursor.executemany(sql, parameters)
 
 
-def update(model: type[Model], column: str, values: Sequence[tuple[Any, int]]) -> None:
+def _stored(value: object) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()
+
+
+def update(model: type[Model], column: str, changed: Sequence[tuple[Any, int]]) -> None:
     """Each value comes with its row's id."""
-    if values:
+    if changed:
         quote = connection.ops.quote_name
         with connection.cursor() as cursor:
-            cursor.executemany(f"UPDATE {quote(model._meta.db_table)} SET {quote(column)} = %s WHERE id = %s", values)
+            cursor.executemany(f"UPDATE {quote(model._meta.db_table)} SET {quote(column)} = %s WHERE id = %s", changed)
 
 
 def delete(model: type[Model], columns: Sequence[str], keys: Sequence[Sequence[Any]]) -> None:

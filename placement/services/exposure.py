@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet, Sum
 
 from placement.engine.objects import BATCH_KINDS, UNREPLACED_KINDS
 from placement.engine.snapshot import is_real_zone
@@ -23,22 +23,27 @@ class Exposure:
 
 def of(workloads: QuerySet[Workload]) -> Exposure:
     found = Exposure()
-    applications: dict[object, tuple[str, Counter[str]]] = {}
-    for pk, kind, zones, pending, group in workloads.order_by().values_list("pk", "kind", "zones", "pending", "group"):
+    groups: dict[tuple[str, str], tuple[str, Counter[str], int]] = {}
+    applications = []
+    # Thousands of workloads share a few hundred distributions.
+    rows = workloads.order_by().values_list("kind", "zones", "group").annotate(Count("pk"), Sum("pending"))
+    for kind, zones, group, alike, pending in rows:
         found.pending += pending
-        applications.setdefault((group["namespace"], group["name"]) if group else pk, (kind, Counter()))[1].update(
-            zones
-        )
-    for kind, zones in applications.values():
+        if group:
+            together = groups.setdefault((group["namespace"], group["name"]), (kind, Counter(), 1))[1]
+            together.update({zone: pods * alike for zone, pods in zones.items()})
+        else:
+            applications.append((kind, zones, alike))
+    for kind, zones, alike in (*applications, *groups.values()):
         real = [zone for zone in zones if is_real_zone(zone)]
         if kind in (*BATCH_KINDS, *UNREPLACED_KINDS) or not zones or len(real) > 1:
             continue
         if len(real) < len(zones):
-            found.unknown += 1
+            found.unknown += alike
             continue
-        found.dark[real[0]] += 1
+        found.dark[real[0]] += alike
         if zones[real[0]] > 1:
-            found.replicated += 1
+            found.replicated += alike
         else:
-            found.lone += 1
+            found.lone += alike
     return found

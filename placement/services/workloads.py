@@ -1,5 +1,6 @@
 """Finds workloads and reports on them, from the mirror."""
 
+from collections import defaultdict
 from typing import Any
 
 from django.db.models import QuerySet
@@ -9,9 +10,14 @@ from placement.engine.objects import Key
 from placement.engine.objects import Workload as WorkloadValue
 from placement.engine.snapshot import Snapshot
 from placement.models import Cluster, Finding, Namespace, Role, Workload, Zone
+from placement.services import database
 from placement.services.access import Actor
-from placement.services.database import consistent_read
 from placement.services.errors import NotFound
+
+_REPORTED = (
+    *("id", "cluster_id", "kind", "namespace", "name", "replicas", "zones", "pending", "health", "constraints"),
+    *("managers", "group", "standing", "verdicts", "pending_pods"),
+)
 
 
 def in_snapshot(snapshot: Snapshot, key: Key) -> WorkloadValue:
@@ -43,44 +49,35 @@ def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
 
 def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
     """Every zone of the cluster is in `zones`, also with 0 pods; nodes without a zone count under ""."""
-    with consistent_read():
+    with database.consistent_read():
         zones: dict[str, dict[str, int]] = {}
         for cluster, zone in Zone.objects.exclude(name="").values_list("cluster_id", "name"):
             zones.setdefault(cluster, {})[zone] = 0
-        findings: dict[int, list[Finding]] = {}
-        for finding in Finding.objects.filter(workload__in=workloads.order_by().values("pk")):
-            findings.setdefault(finding.workload_id, []).append(finding)
+        findings: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        muted: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        found = Finding.objects.filter(workload__in=workloads.order_by().values("pk"))
+        for each in database.values(found, "workload_id", "muted_reason", "code", "severity", "message", "fixes"):
+            pk, reason = each.pop("workload_id"), each.pop("muted_reason")
+            (muted if reason else findings)[pk].append(each | {"reason": reason} if reason else each)
+        healths = dict(Workload.Health.choices)
         return [
             {
-                "cluster": row.cluster_id,
-                "kind": row.kind,
-                "namespace": row.namespace,
-                "name": row.name,
-                "replicas": row.replicas,
-                "zones": zones.get(row.cluster_id, {}) | row.zones,
-                "pending": row.pending,
-                "health": row.get_health_display(),
-                "constraints": row.constraints,
-                "managers": row.managers,
-                "group": row.group,
-                "default": row.standing,
-                "verdicts": row.verdicts,
-                "findings": [_described(each) for each in findings.get(row.pk, []) if not each.muted_reason],
-                "muted": [
-                    _described(each) | {"reason": each.muted_reason}
-                    for each in findings.get(row.pk, [])
-                    if each.muted_reason
-                ],
-                "pending_pods": row.pending_pods,
+                "cluster": row["cluster_id"],
+                "kind": row["kind"],
+                "namespace": row["namespace"],
+                "name": row["name"],
+                "replicas": row["replicas"],
+                "zones": zones.get(row["cluster_id"], {}) | row["zones"],
+                "pending": row["pending"],
+                "health": healths[row["health"]],
+                "constraints": row["constraints"],
+                "managers": row["managers"],
+                "group": row["group"],
+                "default": row["standing"],
+                "verdicts": row["verdicts"],
+                "findings": findings[row["id"]],
+                "muted": muted[row["id"]],
+                "pending_pods": row["pending_pods"],
             }
-            for row in workloads.defer("value")
+            for row in database.values(workloads, *_REPORTED)
         ]
-
-
-def _described(finding: Finding) -> dict[str, Any]:
-    return {
-        "code": finding.code,
-        "severity": finding.severity,
-        "message": finding.message,
-        "fixes": finding.fixes,
-    }
