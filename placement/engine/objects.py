@@ -143,7 +143,6 @@ class Strategy(Value, frozen=True):
 class Status(Value, frozen=True):
     observed: bool = True
     total: int = 0
-    updated: int = 0
     available: int = 0
     revision: str = ""
 

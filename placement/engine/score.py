@@ -13,8 +13,6 @@ from placement.engine.objects import Pod
 from placement.engine.rules import Spread
 from placement.engine.state import SCORED_CPU, SCORED_MEMORY, ClusterState, Tally
 
-# Above this many nodes the scheduler scores only a sample of the feasible ones.
-FULLY_SCORED_NODES = 100
 # From this release, a pod that requests nothing is not scored for balance.
 _BEST_EFFORT_UNBALANCED_FROM = 33
 _BUILT_IN_RULES = (Spread(labels.HOSTNAME, 3, hard=False), Spread(labels.ZONE, 5, hard=False))

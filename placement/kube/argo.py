@@ -28,7 +28,6 @@ class Spec(wire.Wire, frozen=True):
 class Status(wire.Wire, frozen=True):
     observed_generation: str = ""
     replicas: int = 0
-    updated_replicas: int = 0
     available_replicas: int = 0
 
 
@@ -58,7 +57,7 @@ def rollout(source: Rollout) -> objects.Workload:
                 paused=spec.paused,
                 min_ready_seconds=spec.min_ready_seconds,
             ),
-            wire.WorkloadStatus(observed, status.replicas, status.updated_replicas, status.available_replicas),
+            wire.WorkloadStatus(observed, status.replicas, status.available_replicas),
         ),
     )
     if spec.workload_ref is not None or spec.template is None:

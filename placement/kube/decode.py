@@ -103,7 +103,6 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
         status=objects.Status(
             observed=status.observed_generation >= metadata.generation,
             total=status.replicas,
-            updated=status.updated_replicas,
             available=status.available_replicas,
             revision=status.update_revision,
         ),

@@ -179,7 +179,6 @@ class WorkloadSpec(Wire, frozen=True):
 class WorkloadStatus(Wire, frozen=True):
     observed_generation: int = 0
     replicas: int = 0
-    updated_replicas: int = 0
     available_replicas: int = 0
     update_revision: str = ""
 

@@ -52,7 +52,7 @@ def app(distribution, name="web", *, namespace="shop", rules=None, spec=None, po
         replace(running, name=f"{name}-{n}", uid=f"{name}-{n}", node=where, created=n, **(pod or {}))
         for n, where in enumerate(on)
     ]
-    status = Status(total=len(on), updated=len(on), available=len(on))
+    status = Status(total=len(on), available=len(on))
     workload = Workload(namespace, name, replicas=len(on), template=template, status=status, labels={"app": name})
     return [replace(workload, **fields), *pods]
 
