@@ -1,6 +1,6 @@
 """The job that sends a preview's patch, follows the rollout, and takes the patch back if pods are stranded."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 
 from django.conf import settings
@@ -83,11 +83,13 @@ def run(handle: Run) -> Outcome:
     begun = handle.step("patch")
     patching = begun or _intend(handle, preview)
     change = Change.objects.get(pk=patching.data["change"])
+    if patching.state == Job.State.RUNNING and handle.cancelled:
+        _withdraw_if_unsent(handle, patching, change)
     if patching.state == Job.State.RUNNING:
         _patch(handle, patching, change, preview, resumed=begun is not None)
     patience = Patience(patching.data["tolerated"], handle.job.arguments["deadline"], settings.STALLED_ROLLOUT_SECONDS)
-    if patching.state == Job.State.FAILED:
-        return Outcome(Job.State.FAILED, patching.message, {})
+    if patching.state != Job.State.SUCCEEDED:
+        return Outcome(patching.state, patching.message, {})
     if not preview.restarts:
         return _outcome(handle, Job.State.SUCCEEDED, "Applied; no pod restarts.", preview)
     if preview.kind == ROLLOUT:
@@ -150,6 +152,16 @@ def _intend(handle: Run, preview: Preview) -> Step:
         )
         tolerated = sum(not pod.node for pod in snapshot.pods_of(preview.key))
         return handle.begin("patch", preview.key, "Patching.", change=change.pk, tolerated=tolerated)
+
+
+def _withdraw_if_unsent(handle: Run, step: Step, change: Change) -> None:
+    """A job that was cancelled while it had no worker must not go on to patch."""
+    with suppress(NotFound):
+        live = previews.read_live(handle.cluster, change.key).workload
+        if (live.uid, live.placement) == (change.workload_uid, change.before):
+            with transaction.atomic():
+                Change.objects.filter(pk=change.pk).update(state=Change.State.FAILED)
+                handle.end(step, Job.State.CANCELLED, "Cancelled before it changed anything.")
 
 
 def _send_once(handle: Run, change: Change, before: Document, sent: Document, after: Document) -> Workload:
