@@ -40,7 +40,7 @@ def test_no_request_gets_a_server_error(tenants, application, admin):
         real = resolve(addresses[resolve(re.sub(r"{\w+}", "1", case.path)).url_name]).kwargs
         # A random id is nearly always unknown, and a request with a body would end before that is read.
         if real and case.operation.body:
-            case.path_parameters = {name: real["pk"] for name in re.findall(r"{(\w+)}", case.path)}
+            case.path_parameters = dict.fromkeys(re.findall(r"{(\w+)}", case.path), real["pk"])
         with taken_back():
             reply = case.call(headers=headers)
         assert reply.status_code < 500, case.as_curl_command()

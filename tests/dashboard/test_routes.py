@@ -59,6 +59,7 @@ def writes(hidden, saved):
             "api-workload-preview": line,
             "api-mute-list": {"workload": hidden.rows["workload"].pk, "code": "single-zone", "reason": "known"},
             "api-plan-list": {"namespace": ns},
+            "api-batch-list": line | {"workloads": [hidden.web._asdict()]},
             "api-schedule-list": schedule,
             "api-default-list": default,
             "api-group-list": group,

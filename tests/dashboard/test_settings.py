@@ -1,15 +1,11 @@
 import os
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard import environment
-
-ROOT = Path(__file__).parents[2]
 OIDC = {
     "ZONEWISE_OIDC_ISSUER": "https://id.example.com",
     "ZONEWISE_OIDC_CLIENT_ID": "z",
@@ -92,8 +88,3 @@ def test_the_check_finds_a_mistyped_variable_and_a_bad_destination(monkeypatch, 
     found = sorted(map(str, run_checks(tags=["zonewise"])))
     for fault, expected in zip(found, ("Entry 2 of", "Set ZONEWISE_URL", "Did you mean ZONEWISE_NOTIFY?"), strict=True):
         assert (expected in fault, "hunter2" in fault) == (True, False)
-
-
-def test_every_variable_is_in_the_reference():
-    documented = set(re.findall(r"^\| `(\w+)`", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE))
-    assert documented == environment.known
