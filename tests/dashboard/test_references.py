@@ -25,9 +25,7 @@ def test_every_variable_is_in_the_reference():
 
 def test_every_route_of_the_api_is_in_the_reference():
     rows = {
-        name: row
-        for row in page("api").splitlines()
-        for name in re.findall(r"`([\w-]+)/", row[:60].partition(" | ")[0])
+        name: row for row in page("api").splitlines() for name in re.findall(r"`([\w-]+)/", row.partition(" | ")[0])
     }
     assert rows.keys() >= {prefix for prefix, _, _ in router.registry}
     actions = [(prefix, each.url_path) for prefix, view, _ in router.registry for each in view.get_extra_actions()]
