@@ -32,7 +32,7 @@ _LOOKS = {
     ),
     "good": (
         "\N{CHECK MARK}",
-        "ok, yes, succeeded, done, Ready, ready, healthy, fresh, compliant, caught up, safe, as predicted",
+        "ok, yes, succeeded, done, sent, Ready, ready, healthy, fresh, compliant, caught up, safe, as predicted",
     ),
     "busy": (
         "\N{CLOCKWISE OPEN CIRCLE ARROW}",
