@@ -28,6 +28,9 @@ def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
         @require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])
         @wraps(view)
         def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            # PostgreSQL cannot even look for such text, and not every field passes through a form.
+            if any("\0" in value for _, values in request.POST.lists() for value in values):
+                return error_response(request, 400, "invalid", "The form holds a NUL character.")
             actor = actor_for(request.user)
             try:
                 with nullcontext() if request.method == "POST" else consistent_read():

@@ -55,5 +55,4 @@ def test_no_request_gets_a_server_error(tenants, application, admin):
                 max_examples=RANDOM_CASES, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
             )
             search(given(st.one_of(*map(operation.as_strategy, MODES)))(ask))()
-    print(statuses)
     assert statuses.keys() >= {200, 201, 202, 400, 404, 405}

@@ -28,6 +28,11 @@ def test_a_large_body_is_refused_before_anyone_is_asked_who_they_are(client, pat
     assert (reply.status_code, "1 MiB" in reply.text) == (413, True)
 
 
+def test_a_nul_character_in_a_form_never_reaches_the_database(sign_in, imported):
+    reply = sign_in().post("/clusters/prod/workloads/shop/Deployment/web/mute/", {"code": "a\0"})
+    assert (reply.status_code, "NUL character" in reply.text) == (400, True)
+
+
 @pytest.mark.parametrize("path", ["/sign-in/", "/people/", "/api/v1/docs/", "/nothing/"])
 def test_the_content_policy_allows_nothing_inline_or_foreign(sign_in, path):
     policy = sign_in().get(path)["Content-Security-Policy"]

@@ -1,6 +1,7 @@
 import os
 import re
 import runpy
+from importlib.util import find_spec
 
 import pytest
 from django.core.checks import run_checks
@@ -23,7 +24,7 @@ PRODUCTION = {
 def load(monkeypatch):
     def with_variables(**variables):
         monkeypatch.setattr(os, "environ", os.environ.copy() | variables)
-        return runpy.run_module("dashboard.settings")
+        return runpy.run_path(find_spec("dashboard.settings").origin)
 
     return with_variables
 
