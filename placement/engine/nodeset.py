@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,13 @@ def union(sets: Iterable[NodeSet]) -> NodeSet:
     return total
 
 
+class _Admission(NamedTuple):
+    allowed: NodeSet
+    untolerated: dict[Taint, NodeSet]
+    barred_by_taints: NodeSet
+    barred_by_cordon: NodeSet
+
+
 class NodeIndex:
     """Everything about the nodes that placing a pod does not change."""
 
@@ -59,8 +67,10 @@ class NodeIndex:
         self._carrying = {key: union(values.values()) for key, values in self._labelled.items()}
         self._meeting: dict[Requirement, NodeSet] = {}
         self._untolerated: dict[tuple[Toleration, ...], dict[Taint, NodeSet]] = {}
+        self._admission: dict[PodSpec, _Admission] = {}
+        self._domain_names: dict[tuple[str, NodeSet], list[str | None]] = {}
         self._domains_within: dict[tuple[str, NodeSet], tuple[str, ...]] = {}
-        self._domain_numbers: dict[str, tuple[dict[str, int], Numbers]] = {}
+        self._domain_numbers: dict[tuple[str, NodeSet], Numbers] = {}
 
     @property
     def label_keys(self) -> list[str]:
@@ -73,18 +83,25 @@ class NodeIndex:
         return self._labelled.get(key, {})
 
     def domains_within(self, key: str, nodes: NodeSet) -> tuple[str, ...]:
-        if (key, nodes) not in self._domains_within:
-            found = sorted(value for value, domain in self.domains(key).items() if domain & nodes)
-            self._domains_within[key, nodes] = tuple(found)
-        return self._domains_within[key, nodes]
+        if (found := self._domains_within.get((key, nodes))) is None:
+            within = (value for value, domain in self.domains(key).items() if domain & nodes)
+            found = self._domains_within[key, nodes] = tuple(sorted(within))
+        return found
 
-    def domain_numbers(self, key: str) -> tuple[dict[str, int], Numbers]:
-        """A number for each of the key's values, and each node's number; 0 stands for no such label."""
-        if key not in self._domain_numbers:
-            numbers = {value: number for number, value in enumerate(self.domains(key), start=1)}
-            of_nodes = [numbers[node.labels[key]] if key in node.labels else 0 for node in self.nodes]
-            self._domain_numbers[key] = numbers, np.array(of_nodes, dtype=np.int64)
-        return self._domain_numbers[key]
+    def domain_names(self, key: str, among: NodeSet) -> list[str | None]:
+        """Each node's value for the key; None stands for no such label, or a node not among these."""
+        if (found := self._domain_names.get((key, among))) is None:
+            inside = zip(self.nodes, self.flags(among).tolist(), strict=True)
+            found = self._domain_names[key, among] = [node.labels.get(key) if flag else None for node, flag in inside]
+        return found
+
+    def domain_numbers(self, key: str, among: NodeSet) -> Numbers:
+        """The same as numbers from 1 up, with 0 for None."""
+        if (found := self._domain_numbers.get((key, among))) is None:
+            numbers = {None: 0} | {value: number for number, value in enumerate(self.domains(key), start=1)}
+            of_nodes = [numbers[value] for value in self.domain_names(key, among)]
+            found = self._domain_numbers[key, among] = np.array(of_nodes, dtype=np.int64)
+        return found
 
     def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
         """Nodes in the same domain as any of these."""
@@ -113,22 +130,35 @@ class NodeIndex:
         """Terms are alternatives, and an empty one matches no node."""
         return self.all if terms is None else union(self.selected(term) for term in terms if term)
 
-    def allowed(self, spec: PodSpec) -> NodeSet:
-        """Nodes that pass the pod's node selector and required node affinity."""
-        return self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms)
-
-    def untolerated(self, spec: PodSpec) -> dict[Taint, NodeSet]:
+    def _admission_of(self, spec: PodSpec) -> _Admission:
+        """Worked out once for a spec, since every placement asks several times."""
+        if known := self._admission.get(spec):
+            return known
         if spec.tolerations not in self._untolerated:
             self._untolerated[spec.tolerations] = {
                 taint: nodes for taint, nodes in self.tainted.items() if not tolerates(spec, taint)
             }
-        return self._untolerated[spec.tolerations]
+        untolerated = self._untolerated[spec.tolerations]
+        known = self._admission[spec] = _Admission(
+            self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms),
+            untolerated,
+            union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule"),
+            0 if not self.cordoned or tolerates(spec, CORDON) else self.cordoned,
+        )
+        return known
+
+    def allowed(self, spec: PodSpec) -> NodeSet:
+        """Nodes that pass the pod's node selector and required node affinity."""
+        return self._admission_of(spec).allowed
+
+    def untolerated(self, spec: PodSpec) -> dict[Taint, NodeSet]:
+        return self._admission_of(spec).untolerated
 
     def barred_by_taints(self, spec: PodSpec) -> NodeSet:
-        return union(nodes for taint, nodes in self.untolerated(spec).items() if taint.effect != "PreferNoSchedule")
+        return self._admission_of(spec).barred_by_taints
 
     def barred_by_cordon(self, spec: PodSpec) -> NodeSet:
-        return 0 if not self.cordoned or tolerates(spec, CORDON) else self.cordoned
+        return self._admission_of(spec).barred_by_cordon
 
     def open_to(self, spec: PodSpec) -> NodeSet:
         """Nodes that would take the pod if they were empty."""

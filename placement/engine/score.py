@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,8 +22,16 @@ _BUILT_IN_RULES = (Spread(labels.HOSTNAME, 3, hard=False), Spread(labels.ZONE, 5
 def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
     """The feasible nodes' positions and their total scores, up to a constant."""
     at = state.index.flags(feasible).nonzero()[0]
-    total = _resources(state, pod, at) + 2 * _spread(state, pod, feasible, at)
-    total += 3 * _taints(state, pod, at) + 2 * _node_affinity(state, pod, at) + 2 * _pod_affinity(state, pod, at)
+    question = pod.spec.requests, pod.spec.scored_requests
+    total = state.by_load(question, partial(_resources, state, pod))[at]
+    for weight, points in (
+        (2, _spread(state, pod, feasible, at)),
+        (3, _taints(state, pod, at)),
+        (2, _node_affinity(state, pod, at)),
+        (2, _pod_affinity(state, pod, at)),
+    ):
+        if not isinstance(points, int) or points:
+            total += weight * points
     return at, total
 
 
@@ -38,31 +47,32 @@ def top_nodes(state: ClusterState, pod: Pod, feasible: NodeSet, margin: int = 0)
 
 def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Pod | None:
     """Binds the pod to a best node, as the scheduler might. None when it would stay Pending."""
-    best = top_nodes(state, pod, fit(state, pod).feasible)
-    if not best:
+    feasible = fit(state, pod).feasible
+    if not feasible:
         return None
-    position = (best if last_of_ties else best & -best).bit_length() - 1
+    position = feasible.bit_length() - 1
+    if feasible.bit_count() > 1:
+        at, total = scores(state, pod, feasible)
+        position = int(at[-1 - total[::-1].argmax() if last_of_ties else total.argmax()])
     bound = replace(pod, node=state.index.nodes[position].name, phase="Running", ready=True)
     state.add(bound)
     return bound
 
 
-def _resources(state: ClusterState, pod: Pod, at: Numbers) -> Numbers:
+def _resources(state: ClusterState, pod: Pod, at: Numbers | slice) -> Numbers:
     """LeastAllocated plus BalancedAllocation."""
     requests = dict(pod.spec.requests)
-    # Over all nodes, because picking out the feasible ones costs as much as the arithmetic on them.
-    free_share = np.zeros(len(state.index.nodes), dtype=np.int64)
-    fractions = []
+    shares, fractions = [], []
     scored = zip(("cpu", "memory"), (SCORED_CPU, SCORED_MEMORY), pod.spec.scored_requests, strict=True)
     for resource, scored_resource, amount in scored:
-        capacity = np.maximum(state.allocatable(resource), 1)
-        free_share += np.maximum(capacity - state.used(scored_resource) - amount, 0) * 100 // capacity
-        fractions.append(np.minimum((state.used(resource) + requests.get(resource, 0)) / capacity, 1))
+        capacity = np.maximum(state.allocatable(resource)[at], 1)
+        shares.append(np.maximum(capacity - state.used(scored_resource)[at] - amount, 0) * 100 // capacity)
+        fractions.append(np.minimum((state.used(resource)[at] + requests.get(resource, 0)) / capacity, 1))
+    points: Numbers = (shares[0] + shares[1]) // 2
     best_effort = "cpu" not in requests and "memory" not in requests
-    if best_effort and (state.snapshot.minor_version or 99) >= _BEST_EFFORT_UNBALANCED_FROM:
-        return (free_share // 2)[at]
-    balance: Numbers = ((1 - np.abs(fractions[0] - fractions[1]) * 0.5) * 100).astype(np.int64)
-    return (free_share // 2 + balance)[at]
+    if not best_effort or (state.snapshot.minor_version or 99) < _BEST_EFFORT_UNBALANCED_FROM:
+        points += ((1 - np.abs(fractions[0] - fractions[1]) * 0.5) * 100).astype(np.int64)
+    return points
 
 
 def _share_of_highest(state: ClusterState, at: Numbers, weighted: list[tuple[int, NodeSet]]) -> Numbers | int:
@@ -87,13 +97,16 @@ def _node_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
 
 def _per_node(state: ClusterState, key: str, tallies: Iterable[Tally], at: Numbers, among: NodeSet) -> Numbers:
     """For each node at `at`, how many of the tallied pods on the nodes `among` are in its domain."""
-    numbers, of_nodes = state.index.domain_numbers(key)
-    positions = [position for tally in tallies for position, pods in tally.items() for _ in range(pods)]
-    if among != state.index.all:
-        positions = [position for position in positions if among >> position & 1]
-    per_domain = np.bincount(of_nodes.take(positions), minlength=len(numbers) + 1)
+    index = state.index
+    positions: list[int] = []
+    pods: list[int] = []
+    for tally in tallies:
+        positions += tally
+        pods += tally.values()
+    per_domain = np.zeros(len(index.domains(key)) + 1, dtype=np.int64)
+    np.add.at(per_domain, index.domain_numbers(key, among).take(positions), np.array(pods, dtype=np.int64))
     per_domain[0] = 0
-    return per_domain[of_nodes[at]]
+    return per_domain.take(index.domain_numbers(key, index.all).take(at))
 
 
 def _pod_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:

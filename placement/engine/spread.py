@@ -55,6 +55,13 @@ def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tu
         "ReplicationController",
     ):
         return ()
+    question = pod.namespace, pod.controller, tuple(pod.labels.items()), rules
+    if (known := state.sibling_rules.get(question)) is None:
+        known = state.sibling_rules[question] = _with_own_selector(state, pod, rules)
+    return known
+
+
+def _with_own_selector(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
     workload = state.snapshot.workloads.get(state.snapshot.top_owner(pod))
     own = (
         selectors.from_manifest(workload.selector) if workload and workload.selector else selectors.equal_to(pod.labels)
@@ -84,13 +91,12 @@ def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
 def count(state: ClusterState, pod: Pod, rule: Spread) -> Count:
     eligible = eligible_nodes(state, pod, rule)
     selector = rule.selector_for(pod.labels)
-    nodes = state.index.nodes
+    domain_of = state.index.domain_names(rule.key, eligible)
     occupied: dict[str, int] = {}
     # An empty selector matches the pod itself, yet the scheduler counts nothing with it.
     for group in state.groups(pod.namespace, selector or None):
         for position, pods in group.counted.items():
-            if eligible >> position & 1:
-                domain = nodes[position].labels[rule.key]
+            if (domain := domain_of[position]) is not None:
                 occupied[domain] = occupied.get(domain, 0) + pods
     domains = state.index.domains_within(rule.key, eligible)
     return Count(rule, eligible, domains, occupied, matches(selector, pod.labels))

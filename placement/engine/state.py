@@ -1,7 +1,7 @@
 """The scheduler's view of a snapshot, as a working copy on which pods can be placed and taken away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,7 @@ import numpy as np
 
 from placement.engine.nodeset import NodeIndex, NodeSet, Numbers, from_flags, union
 from placement.engine.objects import Budget, HostPort, Pod
-from placement.engine.rules import PodTerm
+from placement.engine.rules import PodTerm, Spread
 from placement.engine.selecting import LabelledItems, SelectingItems
 from placement.engine.selectors import Selector, matches
 from placement.engine.snapshot import Snapshot
@@ -27,6 +27,7 @@ SCORED_MEMORY = "@scored-memory"
 # selector would accept a namespace with no labels. The terms of running pods keep their meaning.
 NEGATIVE_SELECTOR_COVERS_ALL_IN = 34
 
+_MOST_QUESTIONS = 256
 _ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
 
 
@@ -72,6 +73,10 @@ class ClusterState:
         self._journal: list[tuple[Pod, int]] = []
         # No closure over self: in a cycle, the state and its snapshot would outlive their poll.
         self._used: dict[str, Numbers] = defaultdict(np.zeros(len(self.index.nodes), dtype=np.int64).copy)
+        self._changed_nodes: list[int] = []
+        self._by_load: dict[Hashable, tuple[int, Numbers]] = {}
+        # Answers of spread.for_siblings, which hold for as long as the snapshot does.
+        self.sibling_rules: dict[Hashable, tuple[Spread, ...]] = {}
         self.lowest_priority = 0
         self._load([pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished])
 
@@ -113,6 +118,7 @@ class ClusterState:
         position = self.index.position.get(pod.node)
         if position is not None:
             self._register(pod, [position], change)
+            self._changed_nodes.append(position)
             for resource, amount in _demands(pod):
                 self._used[resource][position] += change * amount
 
@@ -152,6 +158,19 @@ class ClusterState:
 
     def free(self, resource: str) -> Numbers:
         return self.allocatable(resource) - self._used[resource]
+
+    def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], Numbers]) -> Numbers:
+        """A number for each node that hangs on that node's load alone, worked out again only where that has changed."""
+        seen, numbers = self._by_load.pop(question, (0, None))
+        if numbers is None or len(self._changed_nodes) - seen > len(numbers) // 8:
+            numbers = answer(slice(None))
+        elif seen < len(self._changed_nodes):
+            changed = np.array(self._changed_nodes[seen:])
+            numbers[changed] = answer(changed)
+        self._by_load[question] = len(self._changed_nodes), numbers
+        if len(self._by_load) > _MOST_QUESTIONS:
+            del self._by_load[next(iter(self._by_load))]
+        return numbers
 
     def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
         """Each resource that some nodes have too little of, with the pod's request and those nodes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 
 
 def plural(count: int, noun: str) -> str:
@@ -22,6 +23,7 @@ def counts(per_domain: Mapping[str, int]) -> str:
     return listed((f"{zone_name(domain)}: {pods}" for domain, pods in per_domain.items()), most=8) or "no pods"
 
 
+@lru_cache(maxsize=1024)
 def amount(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value / 1000:g}" if value % 1000 == 0 or value > 10_000 else f"{value}m"

@@ -5,7 +5,7 @@ reads something new from the snapshot itself must be allowed for in `Review`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from zlib import crc32
@@ -89,6 +89,10 @@ class RecordingState(ClusterState):
     def free(self, resource: str) -> Numbers:
         self._notes.everything = True
         return super().free(resource)
+
+    def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], Numbers]) -> Numbers:
+        self._notes.everything = True
+        return super().by_load(question, answer)
 
     def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
         self._notes.open_fits += 1
