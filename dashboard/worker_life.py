@@ -1,5 +1,6 @@
 """What a worker's start and stop mean for the jobs that it runs."""
 
+import gc
 from typing import Any
 
 from celery import signals
@@ -18,6 +19,11 @@ def _watch_for_silent_sessions(**_: Any) -> None:
     silent_sessions.watch(until=jobs.stopping)
 
 
+def _collect_garbage_less_often(**_: Any) -> None:
+    # As a command does: a snapshot is many objects and next to no cycles.
+    gc.set_threshold(50_000)
+
+
 def _hand_jobs_over(**_: Any) -> None:
     from placement.services import jobs
 
@@ -25,6 +31,7 @@ def _hand_jobs_over(**_: Any) -> None:
 
 
 def install() -> None:
+    signals.worker_init.connect(_collect_garbage_less_often)
     signals.worker_init.connect(_keep_threads_for_polls)
     signals.worker_init.connect(_watch_for_silent_sessions)
     # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.

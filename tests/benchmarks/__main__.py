@@ -1,12 +1,14 @@
 """Prints the tables of docs/benchmarks.md. Exits with 1 if a target is missed."""
 
 import argparse
+import compileall
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 
 from tests.benchmarks import growth, large, many
 from tests.benchmarks.figures import Report, progress
-from tests.benchmarks.installation import DATABASES
+from tests.benchmarks.installation import CHECKOUT, DATABASES
 from tests.support.services import Services
 
 PARTS = {"large": large, "growth": growth, "many": many}
@@ -17,14 +19,15 @@ def _options():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; without one, all")
     parser.add_argument("--database", choices=DATABASES, help="without it, both")
     for flag, default, meaning in (
-        ("--nodes", 1000, "of the large cluster, and of the many together"),
+        ("--nodes", 1000, "of the large cluster, and of the many clusters together"),
         ("--deployments", 3000, "of the large cluster"),
         ("--pods", 30000, "of the large cluster"),
         ("--repeats", 3, "the median is reported"),
         ("--requests", 20, "the fewest to each route, idle and during a sync"),
         ("--routes", 5, "how many of the slowest to print"),
         ("--small-nodes", 500, "where growth starts"),
-        ("--watch-seconds", 45, "how long the many clusters are watched"),
+        ("--clusters", 20, "how many clusters share the two workers"),
+        ("--watch-seconds", 35, "how long the many clusters are watched"),
     ):
         parser.add_argument(flag, type=int, default=default, metavar="N", help=f"{meaning} ({default})")
     options = parser.parse_args()
@@ -34,13 +37,19 @@ def _options():
         parser.error("it takes at least 20 nodes, 30 Deployments and a pod for each")
     if min(options.repeats, options.requests, options.watch_seconds) < 1:
         parser.error("--repeats, --requests and --watch-seconds must be at least 1")
+    if options.clusters < 2:
+        parser.error("--clusters must be at least 2")
     options.databases = [options.database] if options.database else DATABASES
     return options
 
 
 def main():
     options, report = _options(), Report()
-    with closing(Services()) as services:
+    # As pip does when it installs, so that no command is timed compiling its own source.
+    for package in ("dashboard", "placement"):
+        compileall.compile_dir(CHECKOUT / package, quiet=2)
+    with ExitStack() as stack:
+        services = cache(lambda: stack.enter_context(closing(Services())))
         for name in options.parts or PARTS:
             PARTS[name].run(options, services, report)
     progress(f"Targets missed: {report.misses}")

@@ -30,7 +30,7 @@ def _measure(nodes, options, services):
             for each in installations:
                 samples[f"Poll, as a command, {each.database}", duration].append(each.cost_of("sync").seconds)
         progress(f"Findings and a drill on {nodes} nodes")
-        probe = installations[0].probe()
+        probe = installations[0].ask
         assert probe("pods_mirrored") == 30 * nodes
         samples["All findings", duration].append(probe("all_findings"))
         samples["Zone drill", duration].append(probe("drill"))

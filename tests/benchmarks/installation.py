@@ -11,7 +11,7 @@ from placement.sandbox.processes import wait_for
 from tests.support.product import Product
 
 DATABASES = ("SQLite", "PostgreSQL")
-_CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[2]
 # A child's peak memory starts from its parent's, so a parent that is next to nothing stands in between.
 _METER = """
 import os, sys, time
@@ -34,7 +34,7 @@ class Probe:
     def __init__(self, env):
         command = [sys.executable, "-m", "tests.benchmarks.operations"]
         self.process = subprocess.Popen(
-            command, env=env, cwd=_CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command, env=env, cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
 
     def __call__(self, *call):
@@ -50,21 +50,23 @@ class Probe:
 
 class Installation(Product):
     def __init__(self, database, services, *, redis=False):
-        """SQLite is embedded, unless `redis` asks for workers of their own."""
-        settings = services.environment()
+        """SQLite is embedded, unless `redis` asks for workers of their own. `services` starts them when called."""
+        settings = services().environment() if redis or database == "PostgreSQL" else {"REDIS_URL": ""}
         if database == "SQLite":
-            settings |= {"DATABASE_URL": "", "REDIS_URL": settings["REDIS_URL"] if redis else ""}
+            settings["DATABASE_URL"] = ""
         super().__init__(**settings, ZONEWISE_API_RATE="100000")
         self.database = database
         self._probes = ExitStack()
+        self.ask = self.probe()
+        self.token = self.ask("prepare")
 
     def probe(self):
         return self._probes.enter_context(closing(Probe(self.env)))
 
     def add(self, name, kubeconfig):
-        self.run("cluster", "add", name, "--kubeconfig", kubeconfig)
+        self.ask("add", name, str(kubeconfig))
         # A preview must not find the mirror stale, and time a sync instead.
-        self.run("cluster", "set", name, "--poll-seconds", "3600")
+        self.ask("poll_every", name, 3600)
 
     def cost_of(self, *arguments):
         command = [sys.executable, "-S", "-c", _METER, *self.command, *arguments]

@@ -17,6 +17,7 @@ MOST_MEGABYTES = 500
 TARGETS = {
     "First sync, as a command": 2,
     "Poll, in a running worker": 0.25,
+    "Poll, in a worker that is drilling": 0.25,
     "Poll, as a command": 0.5,
     "All findings": 0.4,
     "Zone drill": 1,
@@ -25,6 +26,8 @@ TARGETS = {
     "Preview, in a new process": 0.1,
     "Slowest page or list, p95, idle": 0.03,
     "Slowest page or list, p95, during a sync": 0.03,
+    "Slowest whole-cluster export, p95, idle": 0.03,
+    "Slowest whole-cluster export, p95, during a sync": 0.03,
 }
 _CLUSTER = "benchmark"
 
@@ -62,36 +65,40 @@ class _Run:
         return installations
 
     def computations(self, installation):
-        with closing(installation.probe()) as warm:
-            assert warm("pods_mirrored") == self.options.pods
-            key = warm("workload_to_edit")
-            warm("preview", key)
-            for _ in range(self.options.repeats):
-                self.note("All findings", installation, warm("all_findings"))
-                self.note("Zone drill", installation, warm("drill"))
-                self.note("Preview, mirror in memory", installation, warm("preview", key))
-                with closing(installation.probe()) as cold:
-                    self.note("Preview, in a new process", installation, cold("preview", key))
+        warm = installation.ask
+        assert warm("pods_mirrored") == self.options.pods
+        key = warm("workload_to_edit")
+        warm("preview", key)
+        for _ in range(self.options.repeats):
+            self.note("All findings", installation, warm("all_findings"))
+            self.note("Zone drill", installation, warm("drill"))
+            self.note("Preview, mirror in memory", installation, warm("preview", key))
+            with closing(installation.probe()) as cold:
+                self.note("Preview, in a new process", installation, cold("preview", key))
 
     def polls(self, installations):
         """Commands and workers take turns, so a worker's copy of the mirror is always out of date."""
-        churn, workers = Churn(self.sandbox.api, self.fleet), [each.probe() for each in installations]
+        churn = Churn(self.sandbox.api, self.fleet)
         for _ in range(self.options.repeats):
             churn()
             for each in installations:
                 self.note("Poll, as a command", each, each.cost_of("sync").seconds)
             churn()
-            for each, worker in zip(installations, workers, strict=True):
-                seconds, rows = worker("poll")
+            for each in installations:
+                seconds, rows = each.ask("poll")
                 self.note("Poll, in a running worker", each, seconds)
                 self.note("rows", each, rows)
+        churn()
+        for each in installations:
+            self.note("Poll, in a worker that is drilling", each, each.ask("poll_beside_forecast"))
 
     def pages(self, installation):
         found = pages.measure(installation, _CLUSTER, self.sandbox.kubeconfig, self.options.requests)
         self.latencies[installation.database] = found
         self.note("Zone drill, as a page", installation, found.drill)
-        self.note("Slowest page or list, p95, idle", installation, max(found.idle.values()))
-        self.note("Slowest page or list, p95, during a sync", installation, max(found.busy.values()))
+        for when, latencies in (("idle", found.idle), ("during a sync", found.busy)):
+            self.note(f"Slowest page or list, p95, {when}", installation, found.slowest(latencies))
+            self.note(f"Slowest whole-cluster export, p95, {when}", installation, found.slowest(latencies, export=True))
 
     def print(self, report):
         yardstick, databases = median(self.floors), self.options.databases
@@ -112,7 +119,7 @@ class _Run:
         peaks = [max(self.samples["memory"][each]) for each in databases]
         memory = (report.judged(f"{each:.0f} MB", each, MOST_MEGABYTES) for each in peaks)
         rows.insert(1, ["First sync, peak memory", f"{MOST_MEGABYTES} MB", *memory])
-        rows.insert(4, ["Poll, rows written", "", *(f"{each:.0f}" for each in medians("rows"))])
+        rows.insert(5, ["Poll, rows written", "", *(f"{each:.0f}" for each in medians("rows"))])
         report.table(["Operation", "At most", *databases], rows)
 
         found = list(self.latencies.values())
@@ -123,9 +130,10 @@ class _Run:
             for name in routes[: self.options.routes]
         ]
         report.table(["Route", *databases], rows)
-        rows = [[f"`{name}`", *(against_floor(each.downloads[name]) for each in found)] for name in found[0].downloads]
-        report.table(["Download", *databases], rows)
-        print(f"Not measured, for want of a record or an input: {', '.join(f'`{x}`' for x in found[0].unanswered)}.\n")
+        rows = [[f"`{name}`", *(against_floor(each.others[name]) for each in found)] for name in found[0].others]
+        report.table(["With no target, idle", *databases], rows)
+        unanswered = ", ".join(f"`{name}`" for name in found[0].unanswered)
+        print(f"Not measured, for want of a record or an input: {unanswered}.\n")
 
 
 def run(options, services, report):

@@ -1,4 +1,4 @@
-"""Twenty clusters on two workers, with one that never answers: how old the other mirrors get."""
+"""Many clusters on two workers, with one that never answers: how old the other mirrors get."""
 
 import threading
 import time
@@ -13,21 +13,20 @@ from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.installation import Installation
 from tests.support.proxy import Proxy
 
-CLUSTERS = 20
 WORKERS = 2
 # A mirror is fresh if no poll of it is missed.
 MOST_INTERVALS = 2
 
 
-def _observe(installation, sandbox, churn, seconds):
+def _observe(installation, sandbox, churn, options):
     """The oldest that a healthy mirror was seen to be, the fewest syncs that one had, and the hanging cluster."""
-    probe, hanging, released = installation.probe(), threading.Event(), threading.Event()
+    probe, hanging, released = installation.ask, threading.Event(), threading.Event()
 
     def clusters():
         return {each["name"]: each for each in installation.api("GET", "clusters/")["results"]}
 
     with closing(Proxy(sandbox.control_plane)) as proxy:
-        healthy = [f"cluster-{number}" for number in range(1, CLUSTERS)]
+        healthy = [f"cluster-{number}" for number in range(1, options.clusters)]
         for name, source in {"a-hanging": proxy, **dict.fromkeys(healthy, sandbox)}.items():
             probe("add", name, str(source.kubeconfig))
         proxy.before = lambda *_: hanging.set() or (released.wait() and (0, None))
@@ -38,7 +37,7 @@ def _observe(installation, sandbox, churn, seconds):
                     "the first syncs",
                 )
                 assert hanging.is_set()
-                oldest, syncs, end = 0, {name: set() for name in healthy}, time.monotonic() + seconds
+                oldest, syncs, end = 0, {name: set() for name in healthy}, time.monotonic() + options.watch_seconds
                 while time.monotonic() < end:
                     churn()
                     now, seen = datetime.now(UTC), clusters()
@@ -52,24 +51,24 @@ def _observe(installation, sandbox, churn, seconds):
 
 
 def run(options, services, report):
-    nodes, found = max(options.nodes // CLUSTERS, 6), []
+    nodes, found = max(options.nodes // options.clusters, 6), []
     fleet = Fleet(nodes, 3 * nodes, 30 * nodes)
     with Sandbox(schedule=False) as sandbox:
         filling.fill(sandbox, fleet.objects())
         churn = Churn(sandbox.api, fleet)
         for database in options.databases:
-            progress(f"{database}: {CLUSTERS} clusters of {nodes} nodes, for {options.watch_seconds} s")
+            progress(f"{database}: {options.clusters} clusters of {nodes} nodes, for {options.watch_seconds} s")
             with closing(Installation(database, services, redis=True)) as installation:
-                found.append(_observe(installation, sandbox, churn, options.watch_seconds))
+                found.append(_observe(installation, sandbox, churn, options))
     most = MOST_INTERVALS * found[0][2]["poll_seconds"]
     marks = (report.judged("stale" if each["stale"] else "fresh", not each["stale"], 0) for _, _, each in found)
     rows = [
         [
-            f"Oldest of the other {CLUSTERS - 1} mirrors",
+            f"Oldest of the other {options.clusters - 1} mirrors",
             f"at most {most} s",
             *(report.judged(duration(age), age, most) for age, _, _ in found),
         ],
         [f"Fewest polls of one in {options.watch_seconds} s", "", *(polls for _, polls, _ in found)],
         ["The hanging cluster is shown as", "stale", *marks],
     ]
-    report.table([f"{CLUSTERS} clusters of {nodes} nodes", "Target", *options.databases], rows)
+    report.table([f"{options.clusters} clusters of {nodes} nodes", "Target", *options.databases], rows)

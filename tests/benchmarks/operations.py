@@ -2,9 +2,11 @@
 
 # ruff: noqa: E402
 import dataclasses
+import gc
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import django
 
@@ -21,10 +23,11 @@ from placement import tasks
 from placement.engine.findings.assess import assess
 from placement.engine.objects import Key
 from placement.engine.state import ClusterState
-from placement.models import Cluster
-from placement.services import access, clusters, database, drills, mirror, previews
+from placement.models import Cluster, Role
+from placement.services import access, background, clusters, database, drills, mirror, previews, tokens
 from tests.benchmarks.fleet import ZONES
 from tests.support import addresses as site
+from tests.support import records
 
 _ACTOR = access.trusted("benchmark")
 
@@ -88,12 +91,25 @@ def poll():
     return seconds, sum(written)
 
 
+def poll_beside_forecast():
+    with ThreadPoolExecutor(1) as pool:
+        forecast = pool.submit(background.forecast, Cluster.objects.get().name)
+        seconds, _ = poll()
+        forecast.result()
+    return seconds
+
+
 def pods_mirrored():
     return len(_snapshot().pods)
 
 
-def add(name, kubeconfig):
+def prepare():
+    """Returns an admin's API token."""
     database.migrate()
+    return tokens.create(_ACTOR, "tester", Role.ADMIN)
+
+
+def add(name, kubeconfig):
     clusters.add(_ACTOR, name, kubeconfig)
 
 
@@ -105,12 +121,18 @@ def poll_every(name, seconds):
     Cluster.objects.filter(name=name).update(poll_seconds=seconds, next_poll_at=timezone.now())
 
 
-def has_forecast(name):
-    return Cluster.objects.filter(name=name).exclude(forecast_revision="").exists()
+def is_synced(name):
+    return Cluster.objects.filter(name=name, synced_at__isnull=False).exists()
 
 
-def is_idle(name):
-    return Cluster.objects.filter(name=name, forecast_revision=F("revision"), lease_owner="").exists()
+def forecast_is_current(name):
+    return Cluster.objects.filter(name=name, forecast_revision=F("revision")).exists()
+
+
+def make_records(name):
+    records.make(Cluster.objects.get(name=name))
+    # Now, and not once the last one's rest is over.
+    Cluster.objects.filter(name=name).update(next_forecast_at=timezone.now())
 
 
 def addresses(cluster):
@@ -124,6 +146,8 @@ def cookie(username):
 
 
 if __name__ == "__main__":
+    # As in every process of the product.
+    gc.set_threshold(50_000)
     for request in sys.stdin:
         function, *arguments = json.loads(request)
         print(json.dumps(globals()[function](*arguments)), flush=True)

@@ -11,19 +11,23 @@ from urllib.parse import urlsplit
 from tests.benchmarks.figures import p95, progress
 from tests.benchmarks.fleet import ZONES
 
-# Like a file to download, this is worked out whole on request, and is neither a page nor a list.
-_COMPUTED = ("api-schema",)
+# Neither pages nor lists, so they have no target.
+_FOR_PROGRAMS = ("api-schema", "metrics")
 
 
 @dataclass
 class Latencies:
-    """Seconds by route: the 95th percentile for pages and lists, one request for the rest."""
+    """Seconds by route: the 95th percentile for pages, lists and exports, one request for the rest."""
 
     idle: dict
     busy: dict
-    downloads: dict
+    exports: set
+    others: dict
     drill: float
     unanswered: list
+
+    def slowest(self, latencies, *, export=False):
+        return max(seconds for name, seconds in latencies.items() if (name in self.exports) == export)
 
 
 class _Browser:
@@ -55,46 +59,32 @@ class _Browser:
         self.server.close()
 
 
-def _make_records(installation, key):
-    """One of each, so that their pages have something to show. None changes the cluster."""
-    api, (namespace, _, name) = installation.api, key
-    (workload,) = api("GET", f"workloads/?namespace={namespace}&name={name}")["results"]
-    api("POST", workload["url"] + "preview/", {"constraints": "spread=soft"}, 201)
-    api("POST", "plans/", {"namespace": namespace}, 201)
-    api("POST", "schedules/", {"name": "rarely", "cron": "0 0 29 2 *"}, 201)
-    default = api("POST", "defaults/", {"name": "soft", "namespace": namespace, "constraints": "spread=soft"}, 201)
-    api("POST", f"defaults/{default['id']}/preview/", {}, 201)
-    api("POST", "defaults/", {"name": "everywhere", "constraints": "spread=soft"}, 201)
-
-
-def _keep_syncing(installation, probe, kubeconfig, one_done, enough):
-    """The heaviest work that a worker has: a first sync of a second cluster as large, and then its forecasts."""
+def _keep_syncing(installation, kubeconfig, one_done, enough):
+    """The heaviest sync that there is, again and again: the first one of a second cluster as large."""
+    ask = installation.ask
     try:
         while not enough.is_set():
-            probe("add", "second", str(kubeconfig))
-            installation.wait_for(lambda: enough.is_set() or probe("has_forecast", "second"), "a sync and a forecast")
+            ask("add", "second", str(kubeconfig))
+            installation.wait_for(lambda: enough.is_set() or ask("is_synced", "second"), "a first sync")
             one_done.set()
-            probe("remove", "second")
+            ask("remove", "second")
     finally:
         one_done.set()
 
 
 def measure(installation, cluster, kubeconfig, requests):
-    probe = installation.probe()
-    key = probe("workload_to_edit")
+    probe = installation.ask
+    probe("make_records", cluster)
     with installation.running():
-        _make_records(installation, key)
-        installation.wait_for(lambda: probe("has_forecast", cluster), "the first forecast")
+        installation.wait_for(lambda: probe("forecast_is_current", cluster), "a forecast")
         addresses = probe("addresses", cluster)
         with closing(_Browser(installation, probe("cookie", "tester"))) as browser:
             # This first round also warms the server up.
             replies = {name: browser.get(path)[0] for name, path in addresses.items() if path}
             answered = {name: reply for name, reply in replies.items() if reply.status == 200}
-            files = [
-                name for name, reply in answered.items() if "attachment" in reply.getheader("Content-Disposition", "")
-            ]
-            downloads = {name: browser.seconds(addresses[name]) for name in (*files, *_COMPUTED)}
-            paths = {name: addresses[name] for name in answered if name not in downloads}
+            others = {name: browser.seconds(addresses[name]) for name in _FOR_PROGRAMS}
+            paths = {name: addresses[name] for name in answered if name not in others}
+            exports = {name for name in paths if "attachment" in answered[name].getheader("Content-Disposition", "")}
             drill = browser.seconds(f"{addresses['drill']}?zone={ZONES[0]}")
             progress(f"{installation.database}: {len(paths)} routes, idle")
             idle = browser.percentiles(paths, requests)
@@ -102,7 +92,7 @@ def measure(installation, cluster, kubeconfig, requests):
             probe("poll_every", cluster, 5)
             one_done, enough = threading.Event(), threading.Event()
             with ThreadPoolExecutor(1) as pool:
-                syncing = pool.submit(_keep_syncing, installation, probe, kubeconfig, one_done, enough)
+                syncing = pool.submit(_keep_syncing, installation, kubeconfig, one_done, enough)
                 try:
                     busy = browser.percentiles(paths, requests, one_done.is_set)
                 finally:
@@ -110,4 +100,4 @@ def measure(installation, cluster, kubeconfig, requests):
                 syncing.result()
     # Routes that take only a POST, or that send the browser elsewhere, have no latency to miss.
     unanswered = [name for name in addresses if name not in replies or replies[name].status not in (200, 302, 405)]
-    return Latencies(idle, busy, downloads, drill, unanswered)
+    return Latencies(idle, busy, exports, others, drill, unanswered)

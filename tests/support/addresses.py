@@ -45,10 +45,10 @@ def addresses(cluster):
         values = {each: _newest(name, view, cluster) if each == "pk" else known.get(each) for each in parameters}
         found[name] = reverse(name, kwargs=values) if all(values.values()) else None
     for name, query in (
-        ("map", f"workload={workload.name}"),
+        ("map", "workload={name}"),
         ("workloads", "q=e&sort=replicas"),
         ("workloads", "finding=no-spread"),
-        ("api-pod-list", f"cluster={cluster}&page=last"),
+        ("api-pod-list", "cluster={cluster}&page=last"),
     ):
-        found[f"{name}?{query}"] = f"{found[name]}?{query}"
+        found[f"{name}?{query}"] = f"{found[name]}?{query.format(name=workload.name, cluster=cluster)}"
     return found
