@@ -1057,7 +1057,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="pod",
-            index=models.Index(fields=["cluster", "node"], name="pod_node"),
+            index=models.Index(fields=["node", "cluster"], name="pod_node"),
         ),
         migrations.AddConstraint(
             model_name="pod",

@@ -46,7 +46,8 @@ class Pod(Mirrored):
     class Meta(Mirrored.Meta):
         indexes = [
             models.Index(fields=["cluster", "namespace", "owner_name"], name="pod_owner"),
-            models.Index(fields=["cluster", "node"], name="pod_node"),
+            # Node first, or SQLite would read a whole cluster through it, in an order that is slow to work on.
+            models.Index(fields=["node", "cluster"], name="pod_node"),
         ]
 
 

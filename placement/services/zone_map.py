@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from django.db.models import Q
-
 from placement.engine import wording
 from placement.engine.objects import Key
 from placement.models import Cluster, Node, Pod, Workload
@@ -94,7 +92,7 @@ def draw(actor: Actor, cluster: Cluster, picked: Key | None, node: str = "", pag
         column.shown = in_order[(page - 1) * size : page * size]
     boxes = {box.name: box for column in columns.values() for box in column.shown}
     tiles: dict[str, list[Tile]] = defaultdict(list, {name: box.tiles for name, box in boxes.items()})
-    wanted = pods.filter(Q(node__in=boxes) | Q(node=""))
+    wanted = pods.filter(node__in=[*boxes, ""])
     for name, where, status, *owner in wanted.values_list(
         "name", "node", "status", "namespace", "owner_kind", "owner_name"
     ):
