@@ -15,7 +15,7 @@ _MOST_ROWS = 15
 def _worst_with_fix(workload: Workload) -> dict[str, Any]:
     """The worst finding, and the first of its fixes that Zonewise can carry out."""
     worst, *others = (each for each in workload.findings.all() if not each.muted_reason and each.severity != "info")
-    doable = (fix for fix in worst.fixes if fix["constraints"] or fix["description"].startswith("Rebalance"))
+    doable = (fix for fix in worst.fixes if fix["constraints"] or fix["rebalance"])
     return {"finding": worst, "fix": next(doable, None), "others": others}
 
 

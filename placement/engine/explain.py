@@ -14,11 +14,12 @@ from placement.engine.state import ClusterState
 
 
 class Fix(Value, frozen=True, omit_defaults=False):
-    """A way out. With a constraint line it is an edit; without, something to do by hand."""
+    """A way out. With a constraint line it is an edit. With neither that nor `rebalance`, it is done by hand."""
 
     description: str
     constraints: str = ""
     manifest: str = ""
+    rebalance: bool = False
 
 
 class ZoneAccount(Value, frozen=True, omit_defaults=False):

@@ -74,3 +74,9 @@ def test_the_fleet_page_stands_above_several_clusters_worst_first(mirror, sign_i
     forecasts.refresh(mirror(*nodes(), *deployment("a1 a2"), name="omega").name)
     shown = client.get("/", follow=True).context
     assert ([row[0].name for row in shown["rows"]], shown["safe"]) == (["omega", "alpha"], 1)
+
+
+def test_each_workload_that_needs_attention_has_its_fix_as_a_button(mirror, sign_in):
+    mirror(*nodes(), *deployment("a1 a2"), *deployment("a1 a2 b1 b2", name="api", rules=[m.sound_spread("api")]))
+    text = sign_in().get("/clusters/prod/").text
+    assert (text.count(">Spread evenly across zones</button>"), text.count(">Plan a rebalance</button>")) == (1, 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from placement.engine import labels, present, selectors, wording
 from placement.engine.explain import Fix
-from placement.engine.findings.subject import Finding, Severity, Subject
+from placement.engine.findings.subject import REBALANCE, Finding, Severity, Subject
 from placement.engine.objects import DEPLOYMENT
 from placement.engine.spread import Count
 
@@ -94,7 +94,7 @@ def exceeded_skew(subject: Subject) -> Iterator[Finding]:
             "skew-exceeded",
             severity,
             f"{_named(tally)} allows a skew of {rule.max_skew}, and it is {skew} ({pods}).{excuse}",
-            (Fix("Rebalance: Kubernetes never moves a running pod"),),
+            (REBALANCE,),
         )
 
 
@@ -143,7 +143,7 @@ def rollout_skew(subject: Subject) -> Iterator[Finding]:
             f"{workload.replicas} pods can end over maxSkew {rule.max_skew}."
         )
         if _older_than(subject, _MATCH_LABEL_KEYS_FROM):
-            yield Finding("rollout-skew", "warning", cause, (Fix("Rebalance after each rollout"),))
+            yield Finding("rollout-skew", "warning", cause, (Fix("Rebalance after each rollout", rebalance=True),))
             message = f"Kubernetes 1.{subject.state.snapshot.minor_version} drops matchLabelKeys, which needs 1.27."
             yield Finding("unsupported-field", "info", message, (Fix("Upgrade Kubernetes"),))
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from placement.engine import budgets, labels, present, spread, volumes, wording
 from placement.engine.explain import Fix
-from placement.engine.findings.subject import Finding, Subject
+from placement.engine.findings.subject import REBALANCE, Finding, Subject
 from placement.engine.objects import StorageClass
 from placement.engine.snapshot import is_real_zone
 
@@ -43,7 +43,7 @@ def single_zone(subject: Subject) -> Iterator[Finding]:
         limited = present.policy_of(subject.state, subject.workload, subject.pod).zones
         fixes = (Fix("Allow every zone", "zones=all") if limited else Fix("Open nodes in a second zone to these pods"),)
     elif any(tally.rule is subject.zone_rule for tally in subject.counts):
-        fixes = (Fix("Rebalance: Kubernetes never moves a running pod"),)
+        fixes = (REBALANCE,)
     yield Finding("single-zone", "critical" if len(cluster_zones) > 1 else "warning", message, fixes)
 
 

@@ -13,6 +13,7 @@ from placement.engine.state import ClusterState
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+REBALANCE = Fix("Rebalance: Kubernetes never moves a running pod", rebalance=True)
 CODES = (
     "single-zone", "no-spread", "no-host-spread", "skew-exceeded", "selector-mismatch", "selector-shared",
     "topology-key-missing", "dead-domain", "min-domains-unreachable", "restart-pending", "rollout-skew",
