@@ -237,9 +237,10 @@ class Flight:
         return False
 
     def _scale_back(self, shed: Pod | None) -> None:
-        if shed and shed.active:
+        first_to_go = ranking.cost_annotations(ranking.SHED_FIRST)
+        if shed and shed.active and not first_to_go.items() <= shed.annotations.items():
             with connected(self.run.cluster) as connection:
-                write.annotate_pod(connection, shed, ranking.cost_annotations(ranking.SHED_FIRST))
+                write.annotate_pod(connection, shed, first_to_go)
         surge.restore(self.run.cluster, self.step.key)
 
     def _abandon(self, successor: Pod | None, state: str, obstacle: Obstacle) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from placement.engine.rebalance.guards import Guards
 from placement.kube.connection import Connection
-from placement.models import AppliedPolicy, Change, DefaultPolicy, Lock
+from placement.models import AppliedPolicy, Change, DefaultPolicy, Job, Lock
 from placement.sandbox import manifests as m
 from placement.services import applying, batches, defaults, draining, jobs, plans, previews, runner, sync
 from tests.production.scene import write_of
@@ -85,6 +85,7 @@ def test_a_surge_adds_one_replica_and_takes_it_back(world, cluster, admin, death
     sync.fresh(cluster)
     job = deaths.finish(plans.start(admin, plans.make(admin, cluster, key, Guards(surge=True))))
     assert (job.state, deaths.count("/deployments/"), deaths.count("/eviction")) == ("succeeded", 2, 0), job.message
+    assert deaths.count("/pods/") == 1
     assert (world.get(key)["spec"]["replicas"], world.zones(key)) == (3, {"a": 1, "b": 1, "c": 1})
     assert audited(job) == {("rebalance", "done"): 1, ("surge", "done"): 1}
 
@@ -137,3 +138,14 @@ def test_a_job_that_kills_every_worker_is_given_up(world, cluster, admin, deaths
     job = applying.start(admin, previews.preview_edit(admin, cluster, world.deploy("web", 1), "spread=soft"))
     monkeypatch.setattr(sync, "fresh", die)
     assert (deaths.finish(job).state, job.message) == ("failed", "Its worker died 20 times.")
+
+
+def test_a_job_beyond_a_workers_share_of_threads_stays_queued(world, cluster, admin, monkeypatch):
+    world.nodes("a", per_zone=1)
+    keys = [world.deploy(name, 1) for name in ("web", "api")]
+    first, second = (applying.start(admin, previews.preview_edit(admin, cluster, key, "spread=soft")) for key in keys)
+    monkeypatch.setattr(runner, "_room", None)
+    runner.run_at_most(1)
+    runner.run(first.pk, report=lambda _: runner.run(second.pk))
+    assert list(Job.objects.order_by("pk").values_list("state", flat=True)) == ["succeeded", "queued"]
+    assert finish(second).state == "succeeded"

@@ -119,7 +119,7 @@ def test_it_pauses_while_the_mirror_is_stale_and_no_longer(rebalance, save, web,
     schedule = save()
     rebalance.plan()
     with monkeypatch.context() as patched:
-        patched.setattr(read, "read_all", unreachable)
+        patched.setattr(read, "Reading", unreachable)
         assert rebalance.finish(fire(schedule)).message == "Paused while the mirror is stale. No route."
     assert Cluster.objects.get().stale
     assert rebalance.finish(fire(schedule)).result["moved"] == 2
