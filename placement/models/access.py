@@ -68,7 +68,7 @@ class Identity(models.Model):
         constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="identity_identity")]
 
     def __str__(self) -> str:
-        return f"{self.subject} at {self.issuer}"
+        return f"subject {self.subject} at {self.issuer}"
 
 
 class SignInAttempt(models.Model):

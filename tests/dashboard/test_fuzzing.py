@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 
 import pytest
 import schemathesis
@@ -34,7 +33,7 @@ def application():
 def test_no_request_gets_a_server_error(tenants, application, admin):
     headers = {"Authorization": f"Bearer {tokens.create(admin, 'fuzzer')}"}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/", application, headers=headers)
-    addresses, statuses = tenants[0].addresses(), Counter()
+    addresses, statuses = tenants[0].addresses(), set()
 
     def ask(case):
         real = resolve(addresses[resolve(re.sub(r"{\w+}", "1", case.path)).url_name]).kwargs
@@ -44,15 +43,17 @@ def test_no_request_gets_a_server_error(tenants, application, admin):
         with taken_back():
             reply = case.call(headers=headers)
         assert reply.status_code < 500, case.as_curl_command()
-        statuses[reply.status_code] += 1
+        statuses.add(reply.status_code)
 
     for operation in (each.ok() for each in schema.get_all_operations()):
         generation = schema.config.generation_for(operation=operation)
         for case in schema.iter_coverage_cases(operation, generation_modes=MODES, generation_config=generation):
-            ask(case)
+            # One class pages every collection, so one collection is enough.
+            if case.meta.phase.data.parameter not in ("page", "page_size") or case.path == "/api/v1/workloads/":
+                ask(case)
         if RANDOM_CASES:
             search = settings(
                 max_examples=RANDOM_CASES, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
             )
             search(given(st.one_of(*map(operation.as_strategy, MODES)))(ask))()
-    assert statuses.keys() >= {200, 201, 202, 400, 404, 405}
+    assert statuses >= {200, 201, 202, 400, 404, 405}

@@ -28,10 +28,7 @@ LADDER = [
     "admin",
 ]
 OUTSIDERS = LADDER[:4]
-PAGES_FOR = {
-    **dict.fromkeys(("drain", "settings"), "cluster admin"),
-    **dict.fromkeys(("import", "people", "person", "notifications"), "admin"),
-}
+ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
 FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list"}
 
@@ -172,7 +169,8 @@ def leaked(reply, *sent):
 
 def test_every_route_shows_each_caller_what_their_grants_cover_and_no_more(tenants, admin):
     own, hidden = tenants
-    clients, queries, faults, revealing = callers(own, hidden), searches(own, hidden), [], set()
+    clients, queries, faults = callers(own, hidden), searches(own, hidden), []
+    revealing, useful = set(), set()
     scrapers = {
         who: tokens.issue(admin, each.user, Role.ADMIN)[1] for who, each in clients.items() if who != "stranger"
     }
@@ -190,23 +188,21 @@ def test_every_route_shows_each_caller_what_their_grants_cover_and_no_more(tenan
                     right = reply.status_code in ((404,) if name.startswith("oidc") else (200, 302, 405))
                     revealing |= {name} if leaked(reply, url) else set()
                 else:
-                    right = reply.status_code in (403, 404) if name in PAGES_FOR else reply.status_code < 500
+                    right = reply.status_code in (403, 404) if name in ADMINS_PAGES else reply.status_code < 500
                 if not right or (who in OUTSIDERS and leaked(reply, url)):
                     faults.append((who, url, reply.status_code, leaked(reply, url)))
+                # These two are parts of a page, which need not name the workload.
+                part = {"simulation": "simulation", "draft": "plan"}.get(name)
+                if who == "neighbour" and (reply.context.get(part) if part else own.web.name in reply.text):
+                    useful.add(name)
                 if who == "viewer" and re.search(r"covert-(keeper|token|news)", reply.text):
                     faults.append((who, url, "sees what is for admins"))
     assert not faults, "\n".join(map(str, faults))
-    # The walk would prove nothing if the hidden namespace were on no page to begin with.
-    assert revealing >= {"overview", "workloads", "report-csv", "report-json", "map", "pending", "drill", "rebalance"}
-    assert revealing >= {
-        "export-policies",
-        "schedules",
-        "changes",
-        "jobs",
-        "metrics",
-        "api-sample-list",
-        "api-plan-list",
-    }
+    # The walk would prove nothing if the hidden namespace were on no page, or if the neighbour saw none.
+    lists = {"overview", "workloads", "report-csv", "report-json", "map", "drill", "changes", "metrics"}
+    lists |= {"api-sample-list", "api-plan-list", "api-cluster-safety-detail"}
+    assert revealing >= lists | {"pending", "rebalance", "export-policies", "schedules", "jobs"}
+    assert useful >= lists | {"workload", "preview", "batch", "plan", "simulation", "draft"}
 
 
 def test_every_write_needs_its_role_and_a_refused_one_stores_nothing(tenants, saved_file):
