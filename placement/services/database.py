@@ -13,6 +13,7 @@ from django.db.models import JSONField, Model, QuerySet, TextField
 from django.db.models.functions import Cast
 from filelock import FileLock
 
+_ROWS_A_STATEMENT = 1000
 _MIGRATION_LOCK = 0x5A6F6E65
 
 
@@ -38,7 +39,7 @@ def consistent_read() -> Iterator[None]:
 
 
 def _json_columns(model: type[Model]) -> set[str]:
-    return {field.column for field in model._meta.fields if isinstance(field, JSONField)}
+    return {str(field.column) for field in model._meta.fields if isinstance(field, JSONField)}
 
 
 def values(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
@@ -60,15 +61,21 @@ def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str
         return
     quote = connection.ops.quote_name
     columns = list(rows[0])
-    as_json = _json_columns(model)
-    names, placeholders = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
-    sql = f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES ({placeholders})"
+    table, names, on_conflict = quote(model._meta.db_table), ", ".join(map(quote, columns)), ""
     if unique:
         updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
-        sql += f" ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
-    parameters = ([_stored(row[column]) if column in as_json else row[column] for column in columns] for row in rows)
+        on_conflict = f"ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
     with connection.cursor() as cursor:
-        cursor.executemany(sql, parameters)
+        if connection.vendor == "postgresql":
+            # A statement a row costs the driver and the server several times as much.
+            source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, %s)"
+            for start in range(0, len(rows), _ROWS_A_STATEMENT):
+                chunk = _stored(rows[start : start + _ROWS_A_STATEMENT])
+                cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [chunk])
+        else:
+            as_json, placeholders = _json_columns(model), ", ".join(["%s"] * len(columns))
+            each_row: Any = ([_stored(row[each]) if each in as_json else row[each] for each in columns] for row in rows)
+            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", each_row)
 
 
 def _stored(value: object) -> str | None:

@@ -82,7 +82,7 @@ def _read(cluster: Cluster) -> Snapshot:
 
     decode_pod = msgspec.json.Decoder(objects.Pod).decode
     decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
-    rows = models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec")
+    rows = models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec").iterator()
     pods = (msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec)) for value, spec in rows)
     kinds: dict[str, Any] = {field: values(model, kind) for field, (model, kind) in _PLAIN.items()}
     return Snapshot(
