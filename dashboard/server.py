@@ -1,5 +1,6 @@
 """The web server, and the worker and beat that run beside it in an embedded installation."""
 
+import gc
 import signal
 import sys
 import threading
@@ -60,5 +61,8 @@ def end_on_termination() -> None:
 
 def serve(server: Any, announce: Callable[[str], None]) -> None:
     host = "127.0.0.1" if server.effective_host == "0.0.0.0" else server.effective_host
+    # Requests leave cycles behind, and the one that meets a collection waits for it. These keep that wait short.
+    gc.freeze()
+    gc.set_threshold(10_000)
     announce(f"http://{host}:{server.effective_port}")
     server.run()
