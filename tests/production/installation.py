@@ -124,15 +124,21 @@ class Installation(Product):
     def await_true_mirror(self):
         """By the installation's own polls."""
 
+        compared = []
+
         def equal():
             self.processes.check()
-            mirror._remembered.clear()
             cluster = Cluster.objects.get()
+            # Listing every kind is dear, and there is nothing new to compare until a sync has ended.
+            if compared == [(cluster.synced_at, cluster.analysis_due, cluster.error)]:
+                return False
+            compared[:] = [(cluster.synced_at, cluster.analysis_due, cluster.error)]
+            mirror._remembered.clear()
             stored, listed = mirror.load(cluster), read.read_all(self.sandbox.api.connection, {})
             same = all(getattr(stored, field) == listed[field].objects for field in KINDS)
             return same and not cluster.stale and not cluster.analysis_due
 
-        wait_for(equal, "the mirror to equal a fresh list", interval=0.2)
+        wait_for(equal, "the mirror to equal a fresh list", interval=0.1)
 
     def close(self):
         super().close()

@@ -3,6 +3,7 @@
 import threading
 from contextlib import contextmanager
 
+from placement.engine.objects import Key
 from placement.models import AppliedPolicy, Change, Job, Lock, Step
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
@@ -47,11 +48,18 @@ class Scene:
             m.deployment(world.ns, "web", 2, affinity=m.in_zones("a"), spec={"strategy": {"type": "Recreate"}}),
             m.deployment(world.ns, "api", 3, rules=[m.sound_spread("api")]),
         ]
-        self.web, self.api = map(world.run, self.manifests)
+        self.web, self.api = self.create()
         world.nodes("c", per_zone=1)
         self.api_pods = world.uids(self.api)
         self.earlier_records = records()
         site.await_true_mirror()
+
+    def create(self):
+        self.world.sandbox.create(*self.manifests)
+        keys = [Key(self.world.ns, "Deployment", each["metadata"]["name"]) for each in self.manifests]
+        for key in keys:
+            self.world.settle(key)
+        return keys
 
     def preview(self):
         (workload,) = self.site.api("GET", f"workloads/?namespace={self.world.ns}&name=web")["results"]

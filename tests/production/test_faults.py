@@ -254,7 +254,7 @@ def create_again(scene):
     for manifest in scene.manifests:
         world.api.delete("Deployment", world.ns, manifest["metadata"]["name"])
     wait_for(lambda: not world.api.items("Pod", world.ns), "their pods to go")
-    return {key: world.uids(key) for key in map(world.run, scene.manifests)}
+    return {key: world.uids(key) for key in scene.create()}
 
 
 def assert_untouched(scene, fresh):

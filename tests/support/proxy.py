@@ -1,12 +1,11 @@
 """Stands between the product and the real API server, to record requests and to inject faults."""
 
 import json
-import ssl
 import threading
-import urllib.error
-import urllib.request
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import urllib3
 
 
 class Proxy:
@@ -20,9 +19,14 @@ class Proxy:
         self.before = lambda method, path: None
         # Given (method, path, body), returns the body to deliver, or None to drop the connection.
         self.after = lambda method, path, body: body
-        trust = ssl.create_default_context(cafile=control_plane.folder / "certs" / "apiserver.crt")
-        opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        # Pooled, because a TLS handshake costs several times what a request does.
+        upstream = self.upstream = urllib3.HTTPSConnectionPool(
+            "127.0.0.1",
+            control_plane.port,
+            ca_certs=control_plane.folder / "certs" / "apiserver.crt",
+            maxsize=64,
+            retries=False,
+            timeout=60,
         )
         proxy = self
 
@@ -46,16 +50,12 @@ class Proxy:
                     return 401, {"kind": "Status", "code": 401, "message": "Unauthorized"}
                 if token and given == control_plane.token:
                     headers["Authorization"] = f"Bearer {token}"
-                url = f"https://127.0.0.1:{control_plane.port}{self.path}"
                 try:
-                    reply = opener.open(urllib.request.Request(url, sent, headers, method=self.command), timeout=60)
-                except urllib.error.HTTPError as error:
-                    reply = error
-                except OSError:
+                    reply = upstream.urlopen(self.command, self.path, sent, headers)
+                except urllib3.exceptions.HTTPError:
                     return 0, None
-                with reply:
-                    proxy.answered.append((self.command, self.path, reply.status))
-                    return reply.status, proxy.after(self.command, self.path, reply.read())
+                proxy.answered.append((self.command, self.path, reply.status))
+                return reply.status, proxy.after(self.command, self.path, reply.data)
 
             do_GET = do_PATCH = do_POST = relay
 
@@ -77,3 +77,4 @@ class Proxy:
     def close(self):
         self.server.shutdown()
         self.server.server_close()
+        self.upstream.close()
