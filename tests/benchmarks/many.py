@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import count, takewhile
 
 from placement.sandbox.cluster import Sandbox
 from tests.benchmarks import filling
@@ -16,6 +17,8 @@ from tests.support.proxy import Proxy
 WORKERS = 2
 # A mirror is fresh if no poll of it is missed.
 MOST_INTERVALS = 2
+# Looks are half a second apart, so about 3% of the pods change between two polls.
+_LOOKS_A_CHURN = 10
 
 
 def _observe(installation, sandbox, churn, options):
@@ -38,8 +41,9 @@ def _observe(installation, sandbox, churn, options):
                 )
                 assert hanging.is_set()
                 oldest, syncs, end = 0, {name: set() for name in healthy}, time.monotonic() + options.watch_seconds
-                while time.monotonic() < end:
-                    churn()
+                for look in takewhile(lambda _: time.monotonic() < end, count()):
+                    if look % _LOOKS_A_CHURN == 0:
+                        churn()
                     now, seen = datetime.now(UTC), clusters()
                     for name in healthy:
                         syncs[name].add(synced := datetime.fromisoformat(seen[name]["synced_at"]))
