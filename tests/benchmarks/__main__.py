@@ -33,8 +33,8 @@ def _options():
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part {min(unknown)}")
-    if min(options.nodes, options.small_nodes) < 20 or not 30 <= options.deployments <= options.pods:
-        parser.error("it takes at least 20 nodes, 30 Deployments and a pod for each")
+    if min(options.nodes, options.small_nodes) < 6 or not 6 <= options.deployments <= options.pods:
+        parser.error("it takes at least 6 nodes, 6 Deployments and a pod for each")
     if min(options.repeats, options.requests, options.watch_seconds) < 1:
         parser.error("--repeats, --requests and --watch-seconds must be at least 1")
     if options.clusters < 2:

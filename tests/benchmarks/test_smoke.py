@@ -7,11 +7,11 @@ import sys
 from tests.benchmarks import large
 from tests.benchmarks.installation import CHECKOUT
 
-TINY = "--nodes 20 --deployments 30 --pods 100 --small-nodes 20 --clusters 3 --repeats 1 --requests 1 --watch-seconds 1"
+TINY = "--nodes 9 --deployments 12 --pods 60 --small-nodes 6 --clusters 2 --repeats 1 --requests 1 --watch-seconds 1"
 ROWS = {
     ("large", "SQLite"): [*large.TARGETS, "First sync, peak memory", "Poll, rows written"],
     ("growth", "SQLite"): ["First sync, SQLite", "Poll, as a command, SQLite", "All findings", "Zone drill"],
-    ("many", "PostgreSQL"): ["Oldest of the other 2 mirrors"],
+    ("many", "PostgreSQL"): ["Oldest of the other 1 mirrors"],
 }
 
 
