@@ -114,8 +114,10 @@ def _look_at(name: str) -> None:
             alerts[key, code] = Alert(cluster=cluster, **key._asdict(), code=code, since=look.at)
     for (key, _), alert in alerts.items():
         (look.follow_announced if alert.announced else look.follow_new)(alert, key)
-    Watch.objects.get_or_create(cluster=cluster)
     with transaction.atomic():
+        if not Cluster.objects.select_for_update().filter(name=name).first():
+            return
+        Watch.objects.get_or_create(cluster=cluster)
         if Watch.objects.filter(cluster=name, synced_at=last).update(synced_at=look.at):
             replaced = [(each.pk,) for each in (*look.dropped, *look.changed) if each.pk]
             database.delete(Alert, ["id"], replaced)

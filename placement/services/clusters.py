@@ -177,7 +177,7 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
             )
         if after.keys() != {"paused"}:
             sync.reanalyse(cluster)
-    cluster.refresh_from_db()
+    mirror.reread(cluster)
     return cluster
 
 
@@ -185,6 +185,8 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
 def remove(actor: Actor, cluster: Cluster) -> None:
     """Drops the mirror and the schedules. Audit rows, policies and history stay."""
     actor.require(Role.ADMIN)
+    # Whoever adds rows to a cluster locks it first. The cascade would miss those of a sync that has yet to commit.
+    Cluster.objects.select_for_update().filter(name=cluster.name).first()
     if job := Job.objects.filter(cluster=cluster.name, state__in=Job.OPEN).first():
         raise Conflict(f"Job {job.pk} is still working on {cluster.name}. Wait for it, or cancel it.")
     audit.record(actor.name, "remove-cluster", cluster.name, audit.WHOLE_CLUSTER, f"Removed cluster {cluster.name}.")

@@ -51,11 +51,11 @@ def note_outages() -> None:
 
 def refresh(name: str) -> None:
     """A failing zone keeps its last forecast, which is what the outage is compared with."""
-    cluster = Cluster.objects.filter(name=name).first()
-    if cluster is None:
-        return
     began = time.monotonic()
     with database.consistent_read():
+        cluster = Cluster.objects.filter(name=name).first()
+        if cluster is None:
+            return
         state = ClusterState(mirror.load(cluster))
         failing = [zone.name for zone in cluster.zones.all() if zone.failing]
     zones = [zone for zone in state.index.zones if is_real_zone(zone) and zone not in failing]

@@ -16,6 +16,7 @@ from placement.engine.snapshot import Name, Snapshot
 from placement.models import Cluster
 from placement.models.mirror import Mirrored
 from placement.services import database
+from placement.services.errors import NotFound
 
 # Kinds whose rows hold nothing but the value. Nodes and workloads are written with their analysis.
 _PLAIN: dict[str, tuple[type[Mirrored], type[objects.Object]]] = {
@@ -63,10 +64,17 @@ def remember(cluster: Cluster, snapshot: Snapshot) -> None:
     _remembered[cluster.name] = cluster.revision, snapshot
 
 
+def reread(cluster: Cluster) -> None:
+    try:
+        cluster.refresh_from_db()
+    except Cluster.DoesNotExist:
+        raise NotFound(f"Cluster {cluster.name} has been removed.") from None
+
+
 def load(cluster: Cluster) -> Snapshot:
     """The mirror as it stands. Brings `cluster` up to the same moment."""
     with database.consistent_read():
-        cluster.refresh_from_db()
+        reread(cluster)
         revision, snapshot = _remembered.get(cluster.name, ("", None))
         if snapshot is None or not revision or revision != cluster.revision:
             snapshot = _read(cluster)

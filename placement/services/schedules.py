@@ -20,6 +20,7 @@ from placement.services.errors import ClusterError, Invalid
 from placement.services.jobs import Outcome, Run
 
 FIELDS = ("name", "cluster", "namespace", "cron", "time_zone", "windows", "mode", "guards", "enabled")
+_GONE = "The schedule was disabled or deleted."
 
 
 def next_runs(schedule: Schedule, after: datetime | None = None, count: int = 3) -> list[datetime]:
@@ -84,6 +85,8 @@ def delete(actor: Actor, schedule: Schedule) -> None:
         f"Deleted schedule {schedule.name}.",
         before=_settings(schedule),
     )
+    # The cascade would miss a plan that a run of this schedule has yet to commit.
+    Schedule.objects.select_for_update().filter(pk=schedule.pk).first()
     schedule.delete()
 
 
@@ -117,7 +120,7 @@ def reason_to_stop(handle: Run) -> str:
         return ""
     schedule = Schedule.objects.filter(pk=handle.job.arguments["schedule"], enabled=True).first()
     if schedule is None:
-        return "The schedule was disabled or deleted."
+        return _GONE
     if schedule.mode != Schedule.Mode.AUTOMATIC and Plan.objects.filter(job=handle.job).exists():
         return "The schedule is no longer automatic."
     if not timetable.is_open(schedule.windows, schedule.time_zone, timezone.now()):
@@ -133,7 +136,9 @@ def plan_run(handle: Run) -> Plan | Outcome:
     cluster.refresh_from_db()
     if reason := plans.PAUSED if cluster.paused else reason_to_stop(handle):
         return Outcome(Job.State.CANCELLED, reason, {})
-    schedule = Schedule.objects.get(pk=handle.job.arguments["schedule"])
+    schedule = Schedule.objects.filter(pk=handle.job.arguments["schedule"]).first()
+    if schedule is None:
+        return Outcome(Job.State.CANCELLED, _GONE, {})
     plan = plans.make(
         access.trusted(handle.job.actor),
         cluster,
@@ -148,6 +153,8 @@ def plan_run(handle: Run) -> Plan | Outcome:
         plan.state = Plan.State.AWAITING_APPROVAL
     with transaction.atomic():
         handle.lease.update()
+        if not Schedule.objects.select_for_update().filter(pk=schedule.pk).first():
+            return Outcome(Job.State.CANCELLED, _GONE, {})
         schedule.plans.filter(state=Plan.State.AWAITING_APPROVAL).update(state=Plan.State.SUPERSEDED)
         plan.save()
     if plan.job:

@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ def poll(name: str, most_pods: int | None = None) -> bool:
                 if most_pods is not None and _pods_in(cluster, lease) > most_pods:
                     return False
                 _sync(cluster, lease, exact=False, maintain=True)
-        except (ClusterError, LeaseLost) as error:
+        except (ClusterError, LeaseLost, NotFound) as error:
             logger.warning("Could not sync %s: %s", name, error)
     return True
 
@@ -76,10 +76,7 @@ def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Sn
     """A snapshot read after this call began. It changes nothing in the cluster unless asked to `maintain`."""
     asked = timezone.now()
     while True:
-        try:
-            cluster.refresh_from_db()
-        except Cluster.DoesNotExist:
-            raise NotFound(f"Cluster {cluster.name} has been removed.") from None
+        mirror.reread(cluster)
         read_since = cluster.synced_at and cluster.synced_at >= asked and not maintain
         if (cluster.imported or read_since) and not cluster.analysis_due:
             return mirror.load(cluster)
@@ -101,9 +98,9 @@ def reanalyse(cluster: Cluster) -> None:
     """At once and without reading the cluster. If a slow sync is in the way, the next one does it."""
     request_analysis(cluster.name)
     for _ in range(30):
-        cluster.refresh_from_db()
+        mirror.reread(cluster)
         if lease := Lease.take(cluster):
-            with lease:
+            with suppress(LeaseLost), lease:
                 snapshot = mirror.load(cluster)
                 store(cluster, lease, snapshot, snapshot)
             return
@@ -111,7 +108,7 @@ def reanalyse(cluster: Cluster) -> None:
 
 
 def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Snapshot:
-    cluster.refresh_from_db()
+    mirror.reread(cluster)
     if cluster.imported:
         snapshot = mirror.load(cluster)
         return store(cluster, lease, snapshot, snapshot)
@@ -166,7 +163,7 @@ def _taking_request(cluster: Cluster, facts: Mapping[str, Any]) -> Iterator[bool
     upgraded = facts.get("version", cluster.version) != cluster.version
     requested = Cluster.objects.filter(name=cluster.name, analysis_due=True).update(analysis_due=False)
     try:
-        cluster.refresh_from_db()
+        mirror.reread(cluster)
         for name, value in facts.items():
             setattr(cluster, name, value)
         yield bool(requested or upgraded or not cluster.revision)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from placement.kube import errors, read
 from placement.models import Backoff, Cluster, Job, Plan, Schedule
-from placement.services import clusters, schedules
+from placement.services import clusters, plans, schedules
 from tests.rebalancing.admission import denying_webhook
 from tests.rebalancing.scene import Gate, Witness, app, arrange, nodes, reasons
 
@@ -123,6 +123,19 @@ def test_it_pauses_while_the_mirror_is_stale_and_no_longer(rebalance, save, web,
         assert rebalance.finish(fire(schedule)).message == "Paused while the mirror is stale. No route."
     assert Cluster.objects.get().stale
     assert rebalance.finish(fire(schedule)).result["moved"] == 2
+
+
+def test_a_schedule_that_is_deleted_while_its_run_plans_moves_nothing(world, rebalance, save, admin, web, monkeypatch):
+    job, make = fire(save()), plans.make
+
+    def delete_and_make(*arguments):
+        schedules.delete(admin, Schedule.objects.get())
+        return make(*arguments)
+
+    monkeypatch.setattr(plans, "make", delete_and_make)
+    with Witness(world) as seen:
+        job = rebalance.finish(job)
+    assert (job.state, job.message, seen.removed) == ("cancelled", "The schedule was disabled or deleted.", {})
 
 
 def closed_window():

@@ -15,7 +15,7 @@ from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
 from placement.services import analysis, clusters, mirror, retention, sync
 from placement.services.database import consistent_read
-from placement.services.errors import ClusterError
+from placement.services.errors import ClusterError, NotFound
 from tests.support.actions import apply, mirrored
 
 EXPIRED = {"kind": "Status", "code": 410, "message": "too old resource version"}
@@ -228,3 +228,20 @@ def test_history_is_stored_on_change_ages_out_and_outlives_the_cluster(world, cl
     assert (models.Pod.objects.count(), models.Sample.objects.count(), models.Change.objects.count()) == (0, 1, 2)
     retention.prune(later)
     assert (models.Sample.objects.count(), models.Change.objects.count()) == (0, 2)
+
+
+@pytest.mark.parametrize("step", ["/version", "/api/v1/pods"])
+def test_a_sync_of_a_cluster_that_is_removed_meanwhile_says_so(proxied, proxy, admin, step):
+    def remove(method, path):
+        if path.startswith(step) and (found := models.Cluster.objects.first()):
+            clusters.remove(admin, found)
+        connection.close()
+
+    proxy.before = remove
+    with pytest.raises(NotFound, match="Cluster proxied has been removed"):
+        sync.sync(admin, proxied)
+    proxy.before = lambda *_: None
+    clusters.add(admin, "proxied", str(proxy.kubeconfig))
+    proxy.before = remove
+    assert sync.poll("proxied")
+    assert not models.Namespace.objects.exists()
