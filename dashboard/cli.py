@@ -73,4 +73,6 @@ def main() -> None:
     if command in _SERVERS:
         sys.stdout.flush()
         os._exit(status)
+    # Or else Python's last search for cycles takes a fifth of a short command's time.
+    gc.freeze()
     sys.exit(status)
