@@ -8,6 +8,8 @@ demo: sandbox
 
 test: sandbox
 	$(BIN)/python scripts/browser.py
+	@# The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
+	@$(BIN)/python -m compileall -q dashboard placement
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/installed

@@ -1,3 +1,7 @@
+import gc
+import shutil
+from contextlib import closing
+
 import pytest
 from hypothesis import settings as hypothesis
 
@@ -11,6 +15,8 @@ from tests.support.world import World
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
+# As in every process of the product.
+gc.set_threshold(50_000)
 
 DELAY = 0.1
 
@@ -67,11 +73,21 @@ def production(services, product):
     return product
 
 
+@pytest.fixture(scope="session")
+def registered(account):
+    """Never served, only copied, which spares each test a migration and three commands."""
+    with closing(Product()) as original:
+        original.run("cluster", "add", "test", "--kubeconfig", account.kubeconfig)
+        original.run("cluster", "set", "test", "--poll-seconds", "1")
+        original.token = original.run("token", "create", "tester").stdout.strip()
+        yield original
+
+
 @pytest.fixture
-def zonewise(product, world, account):
+def zonewise(product, world, registered):
     """The product as separate processes, with the sandbox registered and polled every second."""
-    product.run("cluster", "add", "test", "--kubeconfig", account.kubeconfig)
-    product.run("cluster", "set", "test", "--poll-seconds", "1")
+    shutil.copytree(registered.home, product.home)
+    product.token = registered.token
     return product
 
 

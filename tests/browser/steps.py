@@ -8,7 +8,13 @@ from axe_playwright_python.sync_playwright import Axe
 
 WIDE, NARROW = 1360, 390
 # Each theme and each width once. A picture is still taken of all four.
-AUDITED = [("light", WIDE), ("dark", NARROW)]
+AUDITED = [("dark", NARROW), ("light", WIDE)]
+ONLY_PICTURED = [("light", NARROW), ("dark", WIDE)]
+_SERIOUS = """async () => {
+  const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+  const serious = violations.filter((each) => ["serious", "critical"].includes(each.impact));
+  return serious.map((each) => [each.id, each.nodes[0].html]);
+}"""
 
 
 def open_dashboard(page, product, **options):
@@ -34,13 +40,12 @@ def inspect(page):
     folder = os.environ.get("SCREENSHOTS")
     test = re.search(r"::test_(\w{1,24})", os.environ["PYTEST_CURRENT_TEST"])[1]
     name = f"{test}-{len(list(Path(folder).glob(f'{test}-*'))) // 4:02}" if folder else ""
-    for theme, width in [("light", NARROW), ("dark", NARROW), ("dark", WIDE), ("light", WIDE)]:
+    page.evaluate(Axe().axe_script)
+    for theme, width in ONLY_PICTURED * bool(folder) + AUDITED:
         page.emulate_media(color_scheme=theme)
         page.set_viewport_size({"width": width, "height": 900})
         if folder:
             page.screenshot(path=Path(folder) / f"{name}-{theme}-{width}.png", full_page=True, caret="initial")
         if (theme, width) in AUDITED:
             assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
-            found = Axe().run(page, options={"resultTypes": ["violations"], "preload": 0}).response["violations"]
-            serious = [each for each in found if each["impact"] in ("serious", "critical")]
-            assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], (page.url, theme, width)
+            assert not (serious := page.evaluate(_SERIOUS)), (serious, page.url, theme, width)
