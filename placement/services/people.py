@@ -68,7 +68,12 @@ def add(actor: Actor, username: str, role: Role, cluster: str = "", namespace: s
 def find_or_add(actor: Actor, username: str, role: Role) -> User:
     """A new user gets the role everywhere."""
     actor.require(Role.ADMIN)
-    return User.objects.filter(username__iexact=username).first() or add(actor, username, role)
+    named = User.objects.filter(username__iexact=User.normalize_username(username))
+    try:
+        return named.first() or add(actor, username, role)
+    except Conflict:
+        # Another process has just added them, as when two servers start together.
+        return named.get()
 
 
 def _check_scope(cluster: str, namespace: str) -> None:

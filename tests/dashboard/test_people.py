@@ -159,3 +159,14 @@ def test_the_commands_manage_users_grants_and_tokens(run, imported, settings):
     for action in ("remove", "disable", "revoke"):
         assert "the last admin" in run(f"user {action} root", status=1)
     assert ([each["username"] for each in json.loads(run("user list -o json"))], Token.objects.count()) == (["root"], 0)
+
+
+def test_a_user_whom_another_process_adds_at_the_same_moment_is_found(db, admin, monkeypatch):
+    add = people.add
+
+    def lose_the_race(*arguments):
+        add(*arguments)
+        return add(*arguments)
+
+    monkeypatch.setattr(people, "add", lose_the_race)
+    assert tokens.redeem_link(tokens.create_link(admin, "racer")).username == "racer"
