@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark sandbox
+.PHONY: demo test test-all lint benchmark sandbox
 
 demo: sandbox
 	$(BIN)/zonewise demo --open
 
-test: sandbox
+test: SELECTION := -m "not extended"
+test test-all: sandbox
 	$(BIN)/python scripts/browser.py
 	@# The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
 	@$(BIN)/python -m compileall -q dashboard placement
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(SELECTION) $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
