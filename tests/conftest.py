@@ -1,5 +1,6 @@
 import gc
 import shutil
+import signal
 from contextlib import closing
 
 import pytest
@@ -17,6 +18,8 @@ hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=
 hypothesis.load_profile("seeded")
 # As in every process of the product.
 gc.set_threshold(50_000)
+# A shell's background jobs ignore Ctrl-C, and so would every command that a test then interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 DELAY = 0.1
 
