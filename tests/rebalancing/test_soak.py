@@ -18,6 +18,8 @@ def test_20_random_skewed_clusters(world, admin, cluster, capsys):
         world.clear()
     assert total["hard evictions"] >= 20
     assert total["soft evictions"] >= 10
+    # Soft rules rest on the scheduler's scores, which can rarely differ from the model's.
+    assert total["soft evictions in vain"] <= 1
     with capsys.disabled():
         print(f"\n{summary(total)}")
 
