@@ -12,6 +12,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, find_commands, get_commands, load_command_class
 
+from placement import garbage
 from placement.sandbox.processes import ProcessGroup
 
 # Their worker threads may be in the middle of a job, which the next start resumes; waiting would hang Ctrl-C.
@@ -62,8 +63,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     command = next(iter(arguments), "")
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    # Imports and snapshots make many objects and next to no cycles, and by default every 700th starts a search.
-    gc.set_threshold(50_000)
+    garbage.collect_less_often()
     with ExitStack() as stack:
         if command == "demo":
             # A process group's folder is removed even if this process is killed outright.
@@ -73,6 +73,6 @@ def main() -> None:
     if command in _SERVERS:
         sys.stdout.flush()
         os._exit(status)
-    # Or else Python's last search for cycles takes a fifth of a short command's time.
+    # Or else Python's last search for cycles takes about a quarter of a short command's time.
     gc.freeze()
     sys.exit(status)

@@ -1,9 +1,10 @@
 """What a worker's start and stop mean for the jobs that it runs."""
 
-import gc
 from typing import Any
 
 from celery import signals
+
+from placement import garbage
 
 
 def _keep_threads_for_polls(sender: Any, **_: Any) -> None:
@@ -19,11 +20,6 @@ def _watch_for_silent_sessions(**_: Any) -> None:
     silent_sessions.watch(until=jobs.stopping)
 
 
-def _collect_garbage_less_often(**_: Any) -> None:
-    # As a command does: a snapshot is many objects and next to no cycles.
-    gc.set_threshold(50_000)
-
-
 def _hand_jobs_over(**_: Any) -> None:
     from placement.services import jobs
 
@@ -31,7 +27,7 @@ def _hand_jobs_over(**_: Any) -> None:
 
 
 def install() -> None:
-    signals.worker_init.connect(_collect_garbage_less_often)
+    signals.worker_init.connect(garbage.collect_less_often)
     signals.worker_init.connect(_keep_threads_for_polls)
     signals.worker_init.connect(_watch_for_silent_sessions)
     # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.

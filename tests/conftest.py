@@ -1,4 +1,3 @@
-import gc
 import shutil
 import signal
 from contextlib import closing
@@ -6,6 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings as hypothesis
 
+from placement import garbage
 from placement.sandbox.cluster import Sandbox
 from placement.services import access, clusters
 from tests.support.accounts import Account, rules_of
@@ -17,7 +17,7 @@ from tests.support.world import World
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
 # As in every process of the product.
-gc.set_threshold(50_000)
+garbage.collect_less_often()
 # A shell's background jobs ignore Ctrl-C, and so would every command that a test then interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

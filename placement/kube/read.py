@@ -146,18 +146,21 @@ def _list_pages(connection: Connection, resource: Resource) -> Changes:
             page = following.result()
 
 
+def _peek(connection: Connection, resource: Resource) -> wire.Page[msgspec.Raw]:
+    return _any_page.decode(connection.get(resource.path(), {"limit": 1}))
+
+
 def count_pods(connection: Connection) -> int:
     """An estimate, without listing them. 0 if they may not be listed, which a sync will put into words."""
     try:
-        page = _any_page.decode(connection.get(PODS.path(), {"limit": 1}))
+        page = _peek(connection, PODS)
     except errors.Forbidden:
         return 0
     return len(page.items or ()) + page.metadata.remaining_item_count
 
 
 def _present_version(connection: Connection, resource: Resource) -> int:
-    version = _any_page.decode(connection.get(resource.path(), {"limit": 1})).metadata.resource_version
-    return int(version)
+    return int(_peek(connection, resource).metadata.resource_version)
 
 
 def _watch(connection: Connection, resource: Resource, changes: _Watched) -> bool:

@@ -1,6 +1,5 @@
 """A child process that runs one service function when asked, and ends with its parent however that ends."""
 
-import gc
 import logging
 import os
 import subprocess
@@ -12,6 +11,8 @@ from queue import SimpleQueue
 
 from django.db import close_old_connections
 from django.utils.module_loading import import_string
+
+from placement import garbage
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def serve(function: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     run = import_string(function)
-    gc.set_threshold(50_000)
+    garbage.collect_less_often()
     while argument := arguments.get():
         close_old_connections()
         try:

@@ -2,7 +2,6 @@
 
 # ruff: noqa: E402
 import dataclasses
-import gc
 import json
 import sys
 import time
@@ -19,7 +18,7 @@ from django.db.models import F
 from django.test import Client
 from django.utils import timezone
 
-from placement import tasks
+from placement import garbage, tasks
 from placement.engine.findings.assess import assess
 from placement.engine.objects import Key
 from placement.engine.state import ClusterState
@@ -147,7 +146,7 @@ def cookie(username):
 
 if __name__ == "__main__":
     # As in every process of the product.
-    gc.set_threshold(50_000)
+    garbage.collect_less_often()
     for request in sys.stdin:
         function, *arguments = json.loads(request)
         print(json.dumps(globals()[function](*arguments)), flush=True)
