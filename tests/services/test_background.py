@@ -37,7 +37,7 @@ def test_a_poller_is_replaced_when_it_dies_and_ends_with_the_server(product, rec
         return product.api("GET", "clusters/r/")["synced_at"]
 
     wait_for(lambda: product.api("GET", "safety/r/")["zones"], "a forecast", interval=0.2)
-    [first] = pollers()
+    [first] = wait_for(pollers, "a poller")
     os.kill(first, signal.SIGKILL)
     [second] = wait_for(lambda: pollers() - {first}, "another poller")
     before = synced_at()
