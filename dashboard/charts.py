@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, get_args
 
-from placement.engine import wording
-from placement.services.history import Cause, Event, Timeline
+from placement.engine.cluster import wording
+from placement.services.reports.history import Cause, Event, Timeline
 
 _TICKS = 4
 

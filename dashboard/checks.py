@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core import checks
 
 from dashboard import environment
-from placement.services import destinations
+from placement.services.monitoring import destinations
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from celery.signals import setup_logging
 
-from placement.services.redaction import redacted
+from placement.services.base.redaction import redacted
 
 
 @setup_logging.connect

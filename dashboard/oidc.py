@@ -16,9 +16,9 @@ from django.urls import reverse
 from requests import RequestException
 
 from dashboard import links
-from placement.services import identities
-from placement.services.errors import Forbidden, Invalid, ServiceError
-from placement.services.redaction import redacted
+from placement.services.accounts import identities
+from placement.services.base.errors import Forbidden, Invalid, ServiceError
+from placement.services.base.redaction import redacted
 
 logger = logging.getLogger(__name__)
 

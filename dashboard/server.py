@@ -13,8 +13,8 @@ from django.core.wsgi import get_wsgi_application
 from waitress import create_server
 
 from dashboard.celery import app
-from placement.services import background
-from placement.services.errors import ServiceError
+from placement.services.base.errors import ServiceError
+from placement.services.worker import background
 
 DEFAULT_PORT = 8470
 

@@ -9,19 +9,19 @@ from placement import garbage
 
 def _keep_threads_for_polls(sender: Any, **_: Any) -> None:
     # Imported late: Celery loads this module before Django has loaded the models.
-    from placement.services import runner
+    from placement.services.worker import runner
 
     runner.run_at_most(max(1, sender.concurrency * 3 // 4))
 
 
-def _watch_for_silent_sessions(**_: Any) -> None:
-    from placement.services import jobs, silent_sessions
+def _end_silent_sessions(**_: Any) -> None:
+    from placement.services.base import jobs, silent_sessions
 
-    silent_sessions.watch(until=jobs.stopping)
+    silent_sessions.keep_ending_blockers(until=jobs.stopping)
 
 
 def _hand_jobs_over(**_: Any) -> None:
-    from placement.services import jobs
+    from placement.services.base import jobs
 
     jobs.stopping.set()
 
@@ -29,6 +29,6 @@ def _hand_jobs_over(**_: Any) -> None:
 def install() -> None:
     signals.worker_init.connect(garbage.collect_less_often)
     signals.worker_init.connect(_keep_threads_for_polls)
-    signals.worker_init.connect(_watch_for_silent_sessions)
+    signals.worker_init.connect(_end_silent_sessions)
     # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.
     signals.worker_shutting_down.connect(_hand_jobs_over)

@@ -7,18 +7,12 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from placement.models import Job
-from placement.services import (
-    alerts,
-    background,
-    batches,
-    forecasts,
-    notifications,
-    retention,
-    runner,
-    schedules,
-    sync,
-    tallies,
-)
+from placement.services.fleet import batches
+from placement.services.mirroring import sync
+from placement.services.monitoring import alerts, notifications, tallies
+from placement.services.rebalance import schedules
+from placement.services.reports import forecasts
+from placement.services.worker import background, retention, runner
 
 logger = logging.getLogger(__name__)
 

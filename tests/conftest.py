@@ -7,7 +7,8 @@ from hypothesis import settings as hypothesis
 
 from placement import garbage
 from placement.sandbox.cluster import Sandbox
-from placement.services import access, clusters
+from placement.services.base import access
+from placement.services.mirroring import clusters
 from tests.support.accounts import Account, rules_of
 from tests.support.product import Product
 from tests.support.proxy import Proxy

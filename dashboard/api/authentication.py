@@ -3,7 +3,7 @@ from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
 from placement.models import Token
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 
 class BearerAuthentication(TokenAuthentication):

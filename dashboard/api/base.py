@@ -10,10 +10,10 @@ from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.models import Token
-from placement.services import access
-from placement.services.database import consistent_read
+from placement.services.base import access
+from placement.services.base.database import consistent_read
 
 
 class Input(serializers.Serializer[Any]):

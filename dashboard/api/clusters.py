@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, View, validated
 from dashboard.api.schema import value_field
 from placement.models import Cluster
-from placement.services import clusters, sync
+from placement.services.mirroring import clusters, sync
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):

@@ -9,7 +9,8 @@ from dashboard.api.plans import PlanSerializer
 from dashboard.api.schema import value_field
 from placement.engine.rebalance.guards import Guards
 from placement.models import Cluster
-from placement.services import clusters, draining, plans
+from placement.services.mirroring import clusters
+from placement.services.rebalance import draining, plans
 
 
 class ZoneInput(Input):

@@ -6,9 +6,10 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from dashboard.api.schema import schema_of
-from placement.engine.drill import Drill
+from placement.engine.predict.drill import Drill
 from placement.models import Cluster
-from placement.services import clusters, drills
+from placement.services.mirroring import clusters
+from placement.services.reports import drills
 
 
 class Outage(Input):

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from dashboard.views.errors import error_body
-from placement.services.errors import ServiceError
+from placement.services.base.errors import ServiceError
 
 _CODES = {400: "invalid", 401: "unauthenticated", 403: "forbidden", 404: "not-found"}
 

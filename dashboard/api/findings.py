@@ -7,10 +7,10 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.schema import value_field
-from placement.engine.explain import Fix
+from placement.engine.predict.explain import Fix
 from placement.models import Finding, Mute, Workload
 from placement.models.base import KEY_FIELDS
-from placement.services import mutes
+from placement.services.mirroring import mutes
 
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):

@@ -11,11 +11,14 @@ from dashboard.api.base import Collection, Input, View, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.previews import PreviewSummarySerializer
 from dashboard.api.schema import schema_of, value_field
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.plan import Skip
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.models.base import KEY_FIELDS
-from placement.services import batches, clusters, defaults, documents, policies, policy_files, selections
+from placement.services.base import documents
+from placement.services.editing import policies
+from placement.services.fleet import batches, defaults, policy_files, selections
+from placement.services.mirroring import clusters
 
 YAML = "application/yaml"
 YAML_REPLY = {(200, YAML): OpenApiTypes.STR}

@@ -7,7 +7,8 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from placement.models import Cluster
-from placement.services import clusters, groups
+from placement.services.fleet import groups
+from placement.services.mirroring import clusters
 
 
 class GroupSerializer(Input):

@@ -11,7 +11,7 @@ from dashboard.api.base import Collection, filters
 from placement import tasks
 from placement.models import Change, Job, Step
 from placement.models.base import KEY_FIELDS
-from placement.services import audit, jobs
+from placement.services.base import audit, jobs
 
 _SHOWN_STEP_DATA = (
     "job",

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, filters
 from placement.models import Notification
-from placement.services import notifications
+from placement.services.monitoring import notifications
 
 
 class NotificationSerializer(serializers.ModelSerializer[Notification]):

@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from dashboard import links
 from dashboard.api.base import Collection, Input, filters, validated
 from placement.models import Grant, Role
-from placement.services import people, tokens
-from placement.services.access import ROLES
+from placement.services.accounts import people, tokens
+from placement.services.base.access import ROLES
 
 
 class RoleField(serializers.ChoiceField):

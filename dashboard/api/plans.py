@@ -10,12 +10,13 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.schema import value_field
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Move, Shift, Skip
 from placement.models import Backoff, Plan
 from placement.models.base import KEY_FIELDS
-from placement.services import clusters, plans
+from placement.services.mirroring import clusters
+from placement.services.rebalance import plans
 
 
 class PlanSummarySerializer(serializers.ModelSerializer[Plan]):

@@ -7,18 +7,19 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.schema import value_field
-from placement.engine.explain import Fix
-from placement.engine.harm import Problem
-from placement.engine.rollout import Rollout
+from placement.engine.predict.explain import Fix
+from placement.engine.predict.harm import Problem
+from placement.engine.predict.rollout import RolloutPrediction
 from placement.models import Preview
 from placement.models.base import KEY_FIELDS
-from placement.services import applying, clusters, exports, policies
-from placement.services.exports import Exports
+from placement.services.editing import applying, exports, policies
+from placement.services.editing.exports import Exports
+from placement.services.mirroring import clusters
 
 
 class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
     changed = serializers.BooleanField(read_only=True)
-    rollout = value_field(Rollout)
+    rollout = value_field(RolloutPrediction)
     refusals = value_field(list[Problem])
     warnings = value_field(list[Problem])
     ways_out = value_field(list[Fix])

@@ -7,8 +7,8 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, View, filters
 from placement.models import Cluster, Outage
-from placement.services import outages, safety
-from placement.services.database import consistent_read
+from placement.services.base.database import consistent_read
+from placement.services.reports import outages, safety
 
 
 class OutageSerializer(serializers.ModelSerializer[Outage]):

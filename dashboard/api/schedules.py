@@ -10,7 +10,7 @@ from dashboard.api.plans import GuardedInput
 from dashboard.api.schema import value_field
 from placement.engine.rebalance.guards import Guards
 from placement.models import Schedule
-from placement.services import schedules
+from placement.services.rebalance import schedules
 
 
 class ScheduleSerializer(serializers.ModelSerializer[Schedule]):

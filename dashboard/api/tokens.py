@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.people import RoleField
 from placement.models import Token
-from placement.services import people, tokens
+from placement.services.accounts import people, tokens
 
 
 class TokenSerializer(serializers.ModelSerializer[Token]):

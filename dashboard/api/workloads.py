@@ -15,15 +15,15 @@ from dashboard.api.fleet import YAML_REPLY, yaml_reply
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.previews import ApplyOptions, PreviewSerializer
 from dashboard.api.schema import value_field
-from placement.engine import line
-from placement.engine.defaults import Standing
-from placement.engine.explain import PendingPod
+from placement.engine.cluster.groups import Group
+from placement.engine.constraints import line
+from placement.engine.constraints.defaults import Standing
+from placement.engine.constraints.ownership import Manager
 from placement.engine.findings.assess import Verdicts
-from placement.engine.groups import Group
-from placement.engine.ownership import Manager
+from placement.engine.predict.explain import PendingPod
 from placement.models import Preview, Sample, Workload
 from placement.models.base import KEY_FIELDS
-from placement.services import applying, exports, previews
+from placement.services.editing import applying, exports, previews
 
 _HEALTH = {str(each.label): each.value for each in Workload.Health}
 

@@ -4,7 +4,7 @@ from django import forms
 
 from dashboard.forms.base import Form
 from placement.models import Cluster, Role
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 
 def _password(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:

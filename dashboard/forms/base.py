@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from placement.services.errors import ServiceError
+from placement.services.base.errors import ServiceError
 
 
 class Form(forms.Form):

@@ -6,9 +6,10 @@ from typing import Any
 from django import forms
 
 from dashboard.forms.base import Form
-from placement.engine import labels, line
-from placement.engine.objects import DEPLOYMENT
-from placement.engine.policy import PolicyError
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.constraints import line
+from placement.engine.constraints.policy import PolicyError
 from placement.models import Workload
 
 

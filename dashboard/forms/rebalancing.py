@@ -3,9 +3,9 @@ from typing import Any
 from django import forms
 
 from dashboard.forms.guards import GuardsForm
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.models import Schedule
-from placement.services import schedules
+from placement.services.rebalance import schedules
 
 
 def _namespace_field() -> forms.CharField:

@@ -13,10 +13,12 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
-from placement.services import access, clusters, database, runner, sync
-from placement.services.errors import ClusterError, Invalid, ServiceError
+from placement.services.base import access, database
+from placement.services.base.errors import ClusterError, Invalid, ServiceError
+from placement.services.mirroring import clusters, sync
+from placement.services.worker import runner
 
 _KINDS = {
     "Deployment": ("deployment", "deployments", "deploy"),

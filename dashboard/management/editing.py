@@ -5,9 +5,10 @@ from argparse import ArgumentParser
 from dashboard.api.jobs import JobSerializer
 from dashboard.api.previews import PreviewSerializer
 from dashboard.management import base
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.models import Preview
-from placement.services import applying, exports, runner
+from placement.services.editing import applying, exports
+from placement.services.worker import runner
 
 
 class EditCommand(base.Command):

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from dashboard import server
 from dashboard.management import base
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 LOCAL_USER = "admin"
 

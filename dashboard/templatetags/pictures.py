@@ -12,8 +12,8 @@ from django.template.context import Context
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from placement.engine.objects import Key
-from placement.services.zone_map import Box, Tile
+from placement.engine.cluster.objects import Key
+from placement.services.reports.zone_map import Box, Tile
 
 register = template.Library()
 _HUES = 8

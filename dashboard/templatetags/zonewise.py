@@ -13,9 +13,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from dashboard import glossary
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.models import Change
-from placement.services import audit
+from placement.services.base import audit
 
 register = template.Library()
 

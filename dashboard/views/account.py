@@ -8,8 +8,8 @@ from dashboard.forms.access import PasswordForm, TokenForm
 from dashboard.forms.base import attempt
 from dashboard.views import shown_once, sign_in
 from dashboard.views.base import page
-from placement.services import passwords, people, tokens
-from placement.services.access import Actor
+from placement.services.accounts import passwords, people, tokens
+from placement.services.base.access import Actor
 
 
 def sent(request: HttpRequest, form: str) -> QueryDict | None:

@@ -12,10 +12,11 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.views.errors import error_response
 from placement.models import Cluster, Job, Role
-from placement.services import clusters, demo
-from placement.services.access import Actor, actor_for
-from placement.services.database import consistent_read
-from placement.services.errors import ServiceError
+from placement.services import demo
+from placement.services.base.access import Actor, actor_for
+from placement.services.base.database import consistent_read
+from placement.services.base.errors import ServiceError
+from placement.services.mirroring import clusters
 
 P = ParamSpec("P")
 View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]

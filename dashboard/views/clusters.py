@@ -8,8 +8,9 @@ from dashboard.forms.clusters import ImportForm, SettingsForm
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import searched
 from placement.models import Cluster, Role, Workload
-from placement.services import clusters, safety
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.mirroring import clusters
+from placement.services.reports import safety
 
 _WORST_FIRST = ("down", "unsafe", "degraded", "unknown", "safe")
 

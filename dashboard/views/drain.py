@@ -7,8 +7,8 @@ from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.engine.rebalance.guards import Guards
 from placement.models import Cluster, Role
-from placement.services import draining, plans
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.rebalance import draining, plans
 
 
 @page("GET", "POST")

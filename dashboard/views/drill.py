@@ -5,9 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
 from placement.models import Cluster
-from placement.services import drills, outages
-from placement.services.access import Actor
-from placement.services.errors import ServiceError
+from placement.services.base.access import Actor
+from placement.services.base.errors import ServiceError
+from placement.services.reports import drills, outages
 
 
 @page("GET")

@@ -6,8 +6,8 @@ from dashboard.views.listing import filtered, ordered, paged, searched
 from placement import tasks
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Cluster, Job, Plan, Role, Workload
-from placement.services import jobs
-from placement.services.access import Actor
+from placement.services.base import jobs
+from placement.services.base.access import Actor
 
 _COLUMNS = {"started": ("-pk",), "subject": ("name", "-pk"), "state": ("state", "-pk"), "by": ("actor", "-pk")}
 

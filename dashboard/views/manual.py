@@ -10,7 +10,7 @@ from django.utils.text import slugify
 from markdown_it import MarkdownIt
 
 from dashboard.views.base import page, show_page
-from placement.services.access import Actor
+from placement.services.base.access import Actor
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the manual inside the dashboard package.

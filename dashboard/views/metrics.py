@@ -8,7 +8,9 @@ from django.views.decorators.http import require_safe
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from placement.services import access, metrics, tokens
+from placement.services.accounts import tokens
+from placement.services.base import access
+from placement.services.monitoring import metrics
 
 
 @dataclass

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement.models import Cluster, Node
-from placement.services.access import Actor
+from placement.services.base.access import Actor
 
 _COLUMNS = {
     "name": ("name",),

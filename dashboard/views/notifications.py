@@ -6,8 +6,8 @@ from django.shortcuts import redirect
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
 from placement.models import Notification, Role
-from placement.services import destinations, notifications
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.monitoring import destinations, notifications
 
 
 @page("GET")

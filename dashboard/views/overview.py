@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.workloads import NEEDING_ATTENTION
 from placement.models import Cluster, Role, Workload
-from placement.services import safety
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.reports import safety
 
 _MOST_ROWS = 15
 

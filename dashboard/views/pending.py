@@ -3,7 +3,7 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged, searched
 from placement.models import Cluster, Workload
-from placement.services.access import Actor
+from placement.services.base.access import Actor
 
 
 @page("GET")

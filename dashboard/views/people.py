@@ -15,8 +15,8 @@ from dashboard.views.account import create_token, sent
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
 from placement.models import Change, Grant, Role, Token
-from placement.services import people, tokens
-from placement.services.access import Actor
+from placement.services.accounts import people, tokens
+from placement.services.base.access import Actor
 
 
 def _find(actor: Actor, pk: int) -> User:

@@ -12,9 +12,11 @@ from placement import tasks
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Backoff, Cluster, Plan, Role
-from placement.services import clusters, drills, plans, schedules
-from placement.services.access import Actor
-from placement.services.errors import ServiceError
+from placement.services.base.access import Actor
+from placement.services.base.errors import ServiceError
+from placement.services.mirroring import clusters
+from placement.services.rebalance import plans, schedules
+from placement.services.reports import drills
 
 _MOST_PODS_TO_DRAFT_UNASKED = 3000
 

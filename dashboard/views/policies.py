@@ -11,8 +11,9 @@ from dashboard.views.base import download, page, show_page
 from dashboard.views.listing import paged
 from placement import tasks
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
-from placement.services import batches, defaults, documents, groups, policy_files
-from placement.services.access import Actor
+from placement.services.base import documents
+from placement.services.base.access import Actor
+from placement.services.fleet import batches, defaults, groups, policy_files
 
 
 def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:

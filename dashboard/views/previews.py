@@ -4,9 +4,10 @@ from django.shortcuts import get_object_or_404, redirect
 from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.models import Preview, Role, Workload
-from placement.services import applying, clusters, exports, policies
-from placement.services.access import Actor
-from placement.services.errors import ServiceError
+from placement.services.base.access import Actor
+from placement.services.base.errors import ServiceError
+from placement.services.editing import applying, exports, policies
+from placement.services.mirroring import clusters
 
 
 @page("GET", "POST")

@@ -8,8 +8,8 @@ from dashboard.forms.rebalancing import ScheduleForm
 from dashboard.views.base import page, show_page
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Schedule
-from placement.services import plans, schedules
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.rebalance import plans, schedules
 
 
 def _find(actor: Actor, cluster: Cluster, pk: int) -> Schedule:

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from dashboard.views.base import show_page
-from placement.services.access import Actor
+from placement.services.base.access import Actor
 
 _COOKIE = "zonewise_shown_once"
 _SECONDS = 60

@@ -15,8 +15,8 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from dashboard import links
 from dashboard.forms.access import SignInForm
-from placement.services import identities, passwords, tokens
-from placement.services.errors import ServiceError
+from placement.services.accounts import identities, passwords, tokens
+from placement.services.base.errors import ServiceError
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,13 @@ from dashboard.forms.base import attempt
 from dashboard.forms.policy import LineForm, PolicyForm
 from dashboard.views.base import download, page, show_page
 from dashboard.views.listing import paged
-from placement.engine import line
-from placement.engine.policy import PRESETS
+from placement.engine.constraints import line
+from placement.engine.constraints.policy import PRESETS
 from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Workload
-from placement.services import exports, history, mutes, policies, previews, simulations
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.editing import exports, policies, previews, simulations
+from placement.services.mirroring import mutes
+from placement.services.reports import history
 
 _SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7)}
 

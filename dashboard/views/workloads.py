@@ -9,12 +9,14 @@ from dashboard.forms.base import attempt
 from dashboard.forms.policy import LineForm
 from dashboard.views.base import download, page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
-from placement.engine import line
-from placement.engine.objects import Key
-from placement.engine.policy import PRESETS
+from placement.engine.cluster.objects import Key
+from placement.engine.constraints import line
+from placement.engine.constraints.policy import PRESETS
 from placement.models import Cluster, Finding, Role, Workload
-from placement.services import report_csv, selections, workloads
-from placement.services.access import Actor
+from placement.services.base.access import Actor
+from placement.services.fleet import selections
+from placement.services.mirroring import workloads
+from placement.services.reports import report_csv
 
 Health = Workload.Health
 NEEDING_ATTENTION = [Health.CRITICAL, Health.WARNING]

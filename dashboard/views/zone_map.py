@@ -1,11 +1,11 @@
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.views.base import page, show_page
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Workload
-from placement.services import zone_map
-from placement.services.access import Actor
-from placement.services.errors import Invalid
+from placement.services.base.access import Actor
+from placement.services.base.errors import Invalid
+from placement.services.reports import zone_map
 
 _MOST_SUGGESTIONS = 300
 

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from placement.engine import fields, objects
+from placement.engine.cluster import objects
+from placement.engine.constraints import fields
 from placement.kube import decode, wire
 
 

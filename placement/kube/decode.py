@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from placement.engine import fields, labels, objects, rules, selectors
-from placement.engine.selectors import Requirement, Selector
+from placement.engine.cluster import labels, objects, rules, selectors
+from placement.engine.cluster.selectors import Requirement, Selector
+from placement.engine.constraints import fields
 from placement.kube import decode_pods, wire
 
 # Tools that put a whole manifest back on each run, although they do not use server-side apply.
@@ -215,8 +216,8 @@ def budget(source: wire.Budget) -> objects.Budget:
     )
 
 
-def autoscaler(source: wire.Autoscaler) -> objects.Autoscaler:
-    return objects.Autoscaler(
+def autoscaler(source: wire.Autoscaler) -> objects.HorizontalPodAutoscaler:
+    return objects.HorizontalPodAutoscaler(
         namespace=source.metadata.namespace,
         name=source.metadata.name,
         target=decode_pods.owner(source.spec.scale_target_ref),

@@ -9,9 +9,10 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 from msgspec.structs import replace
 
-from placement.engine import fields, labels, rules
-from placement.engine.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec
-from placement.engine.rules import Document
+from placement.engine.cluster import labels, rules
+from placement.engine.cluster.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec
+from placement.engine.cluster.rules import Document
+from placement.engine.constraints import fields
 from placement.kube import wire
 
 _KEPT_ANNOTATIONS = frozenset(

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable
 
-from placement.engine import labels
-from placement.engine.rules import Document
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import Document
 from placement.kube import errors, write
 from placement.kube.connection import Connection
 from placement.kube.resources import NODES

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.kube import errors
 from placement.kube.connection import Connection
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self, cast
 
 import msgspec
 
-from placement.engine.objects import Key, Object, Workload
-from placement.engine.snapshot import Name
+from placement.engine.cluster.objects import Key, Object, Workload
+from placement.engine.cluster.snapshot import Name
 from placement.kube import errors, wire
 from placement.kube.connection import Connection, error_from_status
 from placement.kube.resources import BY_KIND, PODS, RESOURCES, Resource

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from placement.engine.objects import Object
+from placement.engine.cluster.objects import Object
 from placement.kube import argo, decode, decode_pods, wire
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from placement.engine.objects import Object
-from placement.engine.snapshot import Name
+from placement.engine.cluster.objects import Object
+from placement.engine.cluster.snapshot import Name
 from placement.kube.errors import Unreadable
 from placement.kube.resources import BY_KIND, Resource
 

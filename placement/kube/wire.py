@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Raw, Struct, field
 
-from placement.engine.objects import Toleration
+from placement.engine.cluster.objects import Toleration
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import NamedTuple
 
-from placement.engine.objects import Key, Pod
-from placement.engine.rules import Document
+from placement.engine.cluster.objects import Key, Pod
+from placement.engine.cluster.rules import Document
 from placement.kube import errors
 from placement.kube.connection import Connection
 from placement.kube.read import LiveWorkload, live_workload
@@ -19,7 +19,7 @@ FIELD_MANAGER = "zonewise"
 _fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=lambda: None)
 
 
-class Outcome(StrEnum):
+class EvictionAnswer(StrEnum):
     EVICTED = "evicted"
     GONE = "gone"
     BUDGET_BLOCKS = "budget-blocks"
@@ -29,7 +29,7 @@ class Outcome(StrEnum):
 
 
 class Eviction(NamedTuple):
-    outcome: Outcome
+    outcome: EvictionAnswer
     message: str = ""
 
 
@@ -142,25 +142,29 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
             raise errors.Forbidden(f"Missing permission to create pods/eviction. {error}", error.status) from error
         outcome = _refusal(error)
         # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.
-        if outcome is Outcome.DENIED and error.status >= 500 and not _is_from_admission(error):
+        if outcome is EvictionAnswer.DENIED and error.status >= 500 and not _is_from_admission(error):
             raise
         return Eviction(outcome, str(error))
-    return Eviction(Outcome.EVICTED)
+    return Eviction(EvictionAnswer.EVICTED)
 
 
 def _is_from_admission(error: errors.KubeError) -> bool:
     return any(sign in str(error) for sign in ("admission webhook", "calling webhook", "AdmissionPolicy"))
 
 
-def _refusal(error: errors.KubeError) -> Outcome:
+def _refusal(error: errors.KubeError) -> EvictionAnswer:
     message = str(error)
     if _is_from_admission(error):
-        return Outcome.DENIED
+        return EvictionAnswer.DENIED
     if "DisruptionBudget" in error.causes or "disruption budget" in message:
-        return Outcome.BUDGET_BLOCKS
+        return EvictionAnswer.BUDGET_BLOCKS
     if "more than one PodDisruptionBudget" in message:
-        return Outcome.BUDGET_OVERLAP
+        return EvictionAnswer.BUDGET_OVERLAP
     # A conflict is the UID precondition, or else a race to update the budget, which is worth another try.
     if isinstance(error, errors.NotFound) or (isinstance(error, errors.Conflict) and "UID" in message):
-        return Outcome.GONE
-    return Outcome.THROTTLED if isinstance(error, errors.TooManyRequests | errors.Conflict) else Outcome.DENIED
+        return EvictionAnswer.GONE
+    return (
+        EvictionAnswer.THROTTLED
+        if isinstance(error, errors.TooManyRequests | errors.Conflict)
+        else EvictionAnswer.DENIED
+    )

@@ -1,7 +1,10 @@
-"""The mirror of each cluster, which is disposable, and the records that outlive it."""
+"""The mirror of each cluster, which is disposable, and the records that outlive it.
+
+It may use the engine.
+"""
 
 from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
-from placement.models.alerts import Alert, CountedJob, Notification, Tally, Watch
+from placement.models.alerts import Alert, AlertCursor, CountedJob, Notification, Tally
 from placement.models.clusters import Cluster, Region, Zone
 from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.forecasts import Forecast, Outage
@@ -24,8 +27,44 @@ from placement.models.rebalancing import Backoff, Plan, Schedule
 from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sample
 
 __all__ = [
-    "Alert", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change", "Claim", "Cluster",
-    "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Job", "Lock", "Mute", "Namespace",
-    "Node", "Notification", "Outage", "Plan", "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule",
-    "SignInAttempt", "Step", "StorageClass", "Tally", "Token", "Volume", "Watch", "Workload", "Zone",
+    "Alert",
+    "AlertCursor",
+    "AppliedPolicy",
+    "Autoscaler",
+    "Backoff",
+    "Batch",
+    "BatchJob",
+    "Budget",
+    "Change",
+    "Claim",
+    "Cluster",
+    "CountedJob",
+    "DefaultPolicy",
+    "Finding",
+    "Forecast",
+    "Grant",
+    "Identity",
+    "Job",
+    "Lock",
+    "Mute",
+    "Namespace",
+    "Node",
+    "Notification",
+    "Outage",
+    "Plan",
+    "Pod",
+    "Preview",
+    "Region",
+    "ReplicaSet",
+    "Role",
+    "Sample",
+    "Schedule",
+    "SignInAttempt",
+    "Step",
+    "StorageClass",
+    "Tally",
+    "Token",
+    "Volume",
+    "Workload",
+    "Zone",
 ]  # fmt: skip

@@ -8,11 +8,15 @@ from placement.models.clusters import Cluster
 from placement.models.jobs import Job
 
 
-class Watch(models.Model):
+class AlertCursor(models.Model):
     """The last sync whose findings were looked at. Of several workers, the one that advances it takes the look."""
 
-    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="watch")
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="alert_cursor")
     synced_at = models.DateTimeField(null=True)
+
+    class Meta:
+        # Workers of an earlier release still use the table during a rolling upgrade.
+        db_table = "placement_watch"
 
     def __str__(self) -> str:
         return self.cluster_id

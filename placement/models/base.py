@@ -1,6 +1,6 @@
 from django.db import models
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 
 
 class Leased(models.Model):

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import models
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.models.clusters import Cluster, Room
 
 

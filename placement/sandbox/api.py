@@ -3,7 +3,7 @@
 import json
 from typing import Any, cast
 
-from placement.engine.rules import Document
+from placement.engine.cluster.rules import Document
 from placement.kube.connection import Connection
 from placement.kube.errors import NotFound
 from placement.kube.resources import RESOURCES

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from placement.engine import labels
-from placement.engine.rules import Document
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import Document
 from placement.kube.connection import Connection, Credentials
 from placement.sandbox.api import Api
 from placement.sandbox.control_plane import ControlPlane

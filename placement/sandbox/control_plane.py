@@ -4,7 +4,7 @@ import json
 import secrets
 from pathlib import Path
 
-from placement.engine.rules import Document
+from placement.engine.cluster.rules import Document
 from placement.kube.connection import Connection, Credentials
 from placement.kube.errors import KubeError
 from placement.sandbox import tools

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from placement.engine import labels
-from placement.engine.rules import Document
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import Document
 from placement.sandbox import manifests
 from placement.sandbox.cluster import Sandbox, is_ready, is_unschedulable
 from placement.sandbox.manifests import budget, deployment, spread, stateful_set

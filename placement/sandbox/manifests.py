@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from placement.engine import labels
-from placement.engine.rules import REQUIRED, Document
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import REQUIRED, Document
 
 PROVISIONER = "sandbox.zonewise.io/disk"
 _CLAIM_SPEC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}

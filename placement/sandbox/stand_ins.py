@@ -10,8 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 
-from placement.engine import labels
-from placement.engine.rules import Document
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import Document
 from placement.kube.errors import Conflict, KubeError, NotFound
 from placement.sandbox import manifests
 from placement.sandbox.api import Api, path

@@ -1,1 +1,5 @@
-"""One module a use case. Each takes an actor, checks its permission and writes the audit row."""
+"""The use cases. A service takes an actor, checks its permission, does the work and writes the audit row.
+
+From the top: `worker`; `fleet`; `editing`, `rebalance`, `reports`, `monitoring`, `accounts` and `demo`; `mirroring`;
+`base`. Each may use those below it, and the models, `kube` and the engine.
+"""

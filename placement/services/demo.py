@@ -4,16 +4,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from placement.engine import wording
-from placement.engine.objects import DEPLOYMENT
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import DEPLOYMENT
 from placement.models import Cluster, Role, Workload
 from placement.sandbox import demo
 from placement.sandbox.cluster import Sandbox
 from placement.sandbox.tools import SandboxError
-from placement.services import clusters, sync
-from placement.services.access import Actor
-from placement.services.connections import translated_errors
-from placement.services.errors import Invalid, NotFound, ServiceError
+from placement.services.base.access import Actor
+from placement.services.base.errors import Invalid, NotFound, ServiceError
+from placement.services.mirroring import clusters, sync
+from placement.services.mirroring.connections import translated_errors
 
 # Only a sandbox that this process started is ever here, so the controls cannot reach another cluster.
 _sandboxes: dict[str, Sandbox] = {}

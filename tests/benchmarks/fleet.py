@@ -4,8 +4,8 @@ import random
 import uuid
 from collections import Counter
 
-from placement.engine import labels
-from placement.engine.rules import PREFERRED
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import PREFERRED
 from placement.sandbox import manifests
 from tests.benchmarks import bulk
 

@@ -19,11 +19,16 @@ from django.test import Client
 from django.utils import timezone
 
 from placement import garbage, tasks
+from placement.engine.cluster.objects import Key
 from placement.engine.findings.assess import assess
-from placement.engine.objects import Key
-from placement.engine.state import ClusterState
+from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
-from placement.services import access, background, clusters, database, drills, mirror, previews, tokens
+from placement.services.accounts import tokens
+from placement.services.base import access, database
+from placement.services.editing import previews
+from placement.services.mirroring import clusters, mirror
+from placement.services.reports import drills
+from placement.services.worker import background
 from tests.benchmarks.fleet import ZONES
 from tests.support import addresses as site
 from tests.support import records

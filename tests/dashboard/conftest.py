@@ -4,10 +4,11 @@ import pytest
 from django.contrib.auth.models import User
 
 from placement import models
-from placement.engine import labels
+from placement.engine.cluster import labels
 from placement.models import Grant, Role
 from placement.sandbox import manifests as m
-from placement.services import clusters, forecasts, sync
+from placement.services.mirroring import clusters, sync
+from placement.services.reports import forecasts
 from tests.support.inboxes import Webhook
 from tests.support.snapshots import deployment, nodes
 from tests.support.tenants import Tenant

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from placement import models
 from placement.models import Role
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 
 def test_a_token_is_stored_hashed_capped_by_its_role_and_ends_when_it_expires_or_is_revoked(client, imported, admin):

@@ -11,7 +11,8 @@ import yaml
 from placement.models import Role
 from placement.sandbox import tools
 from placement.sandbox.processes import ProcessGroup, free_port, wait_for
-from placement.services import clusters, tokens
+from placement.services.accounts import tokens
+from placement.services.mirroring import clusters
 from tests.support.local_http import LocalServer
 from tests.support.product import http
 from tests.support.snapshots import deployment, nodes

@@ -2,7 +2,7 @@ import pytest
 
 from dashboard.forms.policy import PolicyForm
 from placement.models import Workload
-from placement.services import mutes
+from placement.services.mirroring import mutes
 
 NO_RULE = "zones=all spread=off hosts=off max-unavailable=25%"
 SOFT_IN_AB = "zones=a,b spread=soft max-skew=1 min-domains=2 hosts=off max-unavailable=25% scale-down=even"

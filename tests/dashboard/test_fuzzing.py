@@ -12,7 +12,7 @@ from django.urls import resolve
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from placement.services import tokens
+from placement.services.accounts import tokens
 from tests.support.tenants import taken_back
 
 MODES = list(schemathesis.GenerationMode)

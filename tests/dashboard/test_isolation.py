@@ -3,11 +3,14 @@
 import csv
 import json
 
-from placement.engine import labels
-from placement.engine.rules import REQUIRED
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import REQUIRED
 from placement.models import Role
 from placement.sandbox import manifests as m
-from placement.services import access, forecasts, outages, safety, sync, tokens, zone_map
+from placement.services.accounts import tokens
+from placement.services.base import access
+from placement.services.mirroring import sync
+from placement.services.reports import forecasts, outages, safety, zone_map
 from tests.support.prometheus import Scrape
 
 

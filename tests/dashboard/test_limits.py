@@ -6,7 +6,7 @@ from django.db import OperationalError, connection
 from django.test import Client
 
 from placement.models import Role
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 
 def test_the_api_is_limited_for_each_user_and_pages_and_metrics_are_not(sign_in, admin, settings):

@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from dashboard.logs import JsonFormatter, TextFormatter
-from placement.services import tokens
+from placement.services.accounts import tokens
 
 SECRET = "s3cretS3cretS3cret"
 

@@ -9,7 +9,11 @@ from django.utils import timezone
 from placement.engine.rebalance.guards import Guards
 from placement.models import Cluster, Preview, Role, Workload
 from placement.sandbox import manifests as m
-from placement.services import applying, mutes, plans, previews, retention, runner, sync, tokens
+from placement.services.accounts import tokens
+from placement.services.editing import applying, previews
+from placement.services.mirroring import mutes, sync
+from placement.services.rebalance import plans
+from placement.services.worker import retention, runner
 from tests.support.prometheus import Scrape
 
 

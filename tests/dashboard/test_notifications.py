@@ -10,12 +10,17 @@ from apprise.plugins.slack import NotifySlack
 from django.db.models import F
 from django.utils import timezone
 
-from placement.engine.objects import Key
-from placement.models import Alert, Finding, Job, Notification, Watch, Workload
+from placement.engine.cluster.objects import Key
+from placement.models import Alert, Finding, Job, Notification, Workload
+from placement.models import AlertCursor as Watch
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import free_port, wait_for
 from placement.sandbox.stand_ins import START_DELAY
-from placement.services import alerts, applying, jobs, mutes, notifications, previews, runner, sync, tallies
+from placement.services.base import jobs
+from placement.services.editing import applying, previews
+from placement.services.mirroring import mutes, sync
+from placement.services.monitoring import alerts, notifications, tallies
+from placement.services.worker import runner
 from tests.support.inboxes import Mailbox, Webhook
 from tests.support.product import http
 

@@ -9,8 +9,8 @@ from django.test import Client
 from django.utils import timezone
 
 from placement.models import Change, Role
-from placement.services import passwords, people, tokens
-from placement.services.errors import Invalid, Refused
+from placement.services.accounts import passwords, people, tokens
+from placement.services.base.errors import Invalid, Refused
 from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET, Provider
 
 ANA = {"sub": "1", "preferred_username": "ana", "groups": ["shop", "other"]}

@@ -5,7 +5,7 @@ from django.db.models import F
 from django.test import Client
 
 from placement.models import Role, SignInAttempt
-from placement.services import passwords, people, tokens
+from placement.services.accounts import passwords, people, tokens
 
 RIGHT, NEW = "a horse with batteries", "another horse entirely"
 

@@ -11,7 +11,7 @@ from django.core.management import call_command
 from django.test import Client
 
 from placement.models import Change, Grant, Role, Token
-from placement.services import people, tokens
+from placement.services.accounts import people, tokens
 
 
 def shown_secret(reply):

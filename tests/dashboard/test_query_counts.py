@@ -5,7 +5,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from placement.models import Role
-from placement.services import clusters, forecasts, tokens
+from placement.services.accounts import tokens
+from placement.services.mirroring import clusters
+from placement.services.reports import forecasts
 from tests.benchmarks.fleet import Fleet
 from tests.support import records
 from tests.support.addresses import addresses

@@ -10,7 +10,7 @@ from django.urls import resolve
 from django.views.generic import RedirectView
 
 from placement.models import Role
-from placement.services import tokens
+from placement.services.accounts import tokens
 from tests.support.tenants import taken_back
 
 HIDDEN = re.compile(r"covert[\w-]*")

@@ -1,7 +1,7 @@
 """Ways to make the model overlook one feature, by hiding it in the JSON that the model reads."""
 
-from placement.engine import labels
-from placement.engine.rules import REQUIRED
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import REQUIRED
 from tests.differential.random_cluster import GPU
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from placement.engine import score
-from placement.engine.fit import fit, unknowns
-from placement.engine.snapshot import Snapshot
-from placement.engine.state import ClusterState
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.scheduler import score
+from placement.engine.scheduler.fit import fit, unknowns
+from placement.engine.scheduler.state import ClusterState
 from placement.kube import read
 from placement.kube.resources import PODS, RESOURCES
 

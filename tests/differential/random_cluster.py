@@ -2,7 +2,7 @@
 
 from random import Random
 
-from placement.engine import labels
+from placement.engine.cluster import labels
 from placement.sandbox import manifests
 from tests.differential import random_rules
 from tests.differential.random_rules import NAMESPACES, NODE_LABELS, POD_LABELS, some, sometimes

@@ -1,7 +1,7 @@
 """Random selectors, affinities and spread rules, over few enough labels that they often collide."""
 
-from placement.engine import labels
-from placement.engine.rules import PREFERRED, REQUIRED
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import PREFERRED, REQUIRED
 
 NAMESPACES = {"red": {"team": "x"}, "green": {"team": "x", "stage": "live"}, "blue": {"team": "y"}}
 POD_LABELS = {"app": ["web", "db", "cache", "queue"], "tier": ["front", "back"], "revision": ["1", "2"]}

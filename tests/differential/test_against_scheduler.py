@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from placement.engine import fit
+from placement.engine.scheduler import fit
 from tests.differential.blind_spots import BLIND_SPOTS
 from tests.differential.comparison import Comparison
 from tests.differential.recording import FORCED_A_CLUSTER, record

@@ -1,7 +1,7 @@
 """A case that random clusters reach only once in thousands: a namespace selector that only excludes."""
 
-from placement.engine import labels
-from placement.engine.rules import REQUIRED
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import REQUIRED
 from placement.sandbox import manifests
 from tests.differential import recording
 from tests.differential.comparison import Comparison

@@ -9,11 +9,11 @@ import environ
 from django.db import connections
 from django.db.utils import ConnectionHandler
 
-from placement.engine.snapshot import KINDS
+from placement.engine.cluster.snapshot import KINDS
 from placement.kube import read
 from placement.models import Cluster, Job
 from placement.sandbox.processes import free_port, wait_for
-from placement.services import mirror
+from placement.services.mirroring import mirror
 from tests.production.containers import on_loopback, passes
 from tests.support.product import Product
 from tests.support.proxy import Proxy

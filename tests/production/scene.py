@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.models import AppliedPolicy, Change, Job, Lock, Step
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for

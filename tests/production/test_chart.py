@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.sandbox.processes import free_port, wait_for
-from placement.services import drills
+from placement.services.reports import drills
 from tests.production.containers import compose_services, on_loopback, passes
 from tests.support.accounts import CHART, await_binding, rules_of, token_of
 from tests.support.actions import findings

@@ -9,7 +9,12 @@ from placement.engine.rebalance.guards import Guards
 from placement.kube.connection import Connection
 from placement.models import AppliedPolicy, Change, DefaultPolicy, Job, Lock
 from placement.sandbox import manifests as m
-from placement.services import applying, batches, defaults, draining, jobs, plans, previews, runner, sync
+from placement.services.base import jobs
+from placement.services.editing import applying, previews
+from placement.services.fleet import batches, defaults
+from placement.services.mirroring import sync
+from placement.services.rebalance import draining, plans
+from placement.services.worker import runner
 from tests.production.scene import write_of
 from tests.support.actions import finish
 

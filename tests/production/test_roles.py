@@ -9,8 +9,10 @@ from placement import tasks
 from placement.kube.resources import RESOURCES
 from placement.models import Change, DefaultPolicy, Grant, Job, Lock, Role, Workload
 from placement.sandbox import manifests as m
-from placement.services import clusters, defaults, runner, sync
-from placement.services.errors import ClusterDown, ClusterError
+from placement.services.base.errors import ClusterDown, ClusterError
+from placement.services.fleet import defaults
+from placement.services.mirroring import clusters, sync
+from placement.services.worker import runner
 from tests.support.accounts import Account, rules_of
 
 

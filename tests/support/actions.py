@@ -1,7 +1,9 @@
 """What an operator does, through the services in this process."""
 
 from placement.models import Workload
-from placement.services import applying, previews, runner, sync
+from placement.services.editing import applying, previews
+from placement.services.mirroring import sync
+from placement.services.worker import runner
 
 
 def finish(job):

@@ -6,9 +6,9 @@ from random import Random
 import msgspec
 from msgspec.structs import replace
 
-from placement.engine import labels
-from placement.engine.rules import REQUIRED
-from placement.engine.snapshot import KINDS, Snapshot, by_name
+from placement.engine.cluster import labels
+from placement.engine.cluster.rules import REQUIRED
+from placement.engine.cluster.snapshot import KINDS, Snapshot, by_name
 from placement.kube.resources import BY_KIND
 from placement.sandbox import manifests as m
 from tests.differential import random_rules

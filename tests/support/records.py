@@ -5,9 +5,13 @@ from datetime import timedelta
 from django.utils import timezone
 
 from placement import models
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
-from placement.services import access, batches, defaults, history, plans, previews
+from placement.services.base import access
+from placement.services.editing import previews
+from placement.services.fleet import batches, defaults
+from placement.services.rebalance import plans
+from placement.services.reports import history
 from tests.support.addresses import largest_workload
 
 

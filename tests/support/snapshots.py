@@ -3,11 +3,13 @@
 import copy
 import json
 
-from placement.engine import fields, harm, labels, line
-from placement.engine.edit import edit
+from placement.engine.cluster import labels
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.constraints import fields, line
+from placement.engine.constraints.edit import edit
 from placement.engine.findings.assess import assess
-from placement.engine.snapshot import Snapshot
-from placement.engine.state import ClusterState
+from placement.engine.predict import harm
+from placement.engine.scheduler.state import ClusterState
 from placement.kube import saved
 from placement.sandbox import manifests
 

@@ -7,23 +7,16 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from placement import models
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.models import Role
 from placement.sandbox import manifests as m
-from placement.services import (
-    batches,
-    defaults,
-    groups,
-    jobs,
-    mutes,
-    people,
-    plans,
-    policies,
-    previews,
-    schedules,
-    tokens,
-)
+from placement.services.accounts import people, tokens
+from placement.services.base import jobs
+from placement.services.editing import policies, previews
+from placement.services.fleet import batches, defaults, groups
+from placement.services.mirroring import mutes
+from placement.services.rebalance import plans, schedules
 
 
 def routes(patterns=None, inherited=()):

@@ -3,7 +3,7 @@
 import subprocess
 import uuid
 
-from placement.engine.objects import Key
+from placement.engine.cluster.objects import Key
 from placement.sandbox import manifests
 from placement.sandbox.processes import wait_for
 

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 
 from dashboard.management.editing import EditCommand
 from placement.models import Preview
-from placement.services import previews
+from placement.services.editing import previews
 
 
 class Command(EditCommand):

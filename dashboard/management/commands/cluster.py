@@ -3,7 +3,8 @@ from argparse import ArgumentParser, BooleanOptionalAction
 from dashboard.api.clusters import ClusterSerializer
 from dashboard.management import base
 from placement.models import Cluster
-from placement.services import clusters, documents
+from placement.services.base import documents
+from placement.services.mirroring import clusters
 
 
 class Command(base.Command):

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 
 from dashboard.management import base
 from dashboard.management.commands import rebalance
-from placement.services import draining, drills
+from placement.services.rebalance import draining
+from placement.services.reports import drills
 
 
 class Command(rebalance.Command):

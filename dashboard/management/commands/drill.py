@@ -3,9 +3,9 @@ from argparse import ArgumentParser
 import msgspec
 
 from dashboard.management import base
-from placement.engine import wording
-from placement.engine.drill import Drill
-from placement.services import drills
+from placement.engine.cluster import wording
+from placement.engine.predict.drill import Drill
+from placement.services.reports import drills
 
 
 class Command(base.Command):

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base
-from placement.services import exports, policies, previews
+from placement.services.editing import exports, policies, previews
 
 
 class Command(base.Command):

@@ -1,7 +1,8 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base
-from placement.services import exports, groups
+from placement.services.editing import exports
+from placement.services.fleet import groups
 
 
 class Command(base.Command):

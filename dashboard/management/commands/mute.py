@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 
 from dashboard.management import base
 from placement.models import Workload
-from placement.services import mirror, mutes, workloads
+from placement.services.mirroring import mirror, mutes, workloads
 
 
 class Command(base.Command):

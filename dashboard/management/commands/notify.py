@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from dashboard.api.notifications import NotificationSerializer
 from dashboard.management import base
 from placement.models import Notification
-from placement.services import notifications
+from placement.services.monitoring import notifications
 
 
 class Command(base.Command):

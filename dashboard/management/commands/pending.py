@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.models import Cluster, Workload
-from placement.services import workloads
+from placement.services.mirroring import workloads
 
 
 class Command(base.Command):

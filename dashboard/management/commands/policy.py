@@ -3,11 +3,14 @@ from argparse import ArgumentParser, BooleanOptionalAction
 from dashboard.api.fleet import BatchSerializer, DefaultSerializer
 from dashboard.api.jobs import JobSerializer
 from dashboard.management import base
-from placement.engine import wording
-from placement.engine.objects import Key
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
 from placement.models import Cluster, DefaultPolicy
-from placement.services import batches, defaults, documents, policies, policy_files, runner
-from placement.services.errors import NotFound
+from placement.services.base import documents
+from placement.services.base.errors import NotFound
+from placement.services.editing import policies
+from placement.services.fleet import batches, defaults, policy_files
+from placement.services.worker import runner
 
 
 class Command(base.Command):

@@ -6,13 +6,15 @@ from dashboard.api.jobs import JobSerializer
 from dashboard.api.plans import PlanSerializer
 from dashboard.forms.guards import GUARD_HELP
 from dashboard.management import base
-from placement.engine import wording
-from placement.engine.objects import Key
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Job, Plan
-from placement.services import jobs, plans, runner
-from placement.services.errors import Conflict, Invalid
+from placement.services.base import jobs
+from placement.services.base.errors import Conflict, Invalid
+from placement.services.rebalance import plans
+from placement.services.worker import runner
 
 
 class Command(base.Command):

@@ -2,10 +2,11 @@ from argparse import ArgumentParser
 from typing import Any
 
 from dashboard.management import base
-from placement.engine import wording
+from placement.engine.cluster import wording
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
-from placement.services import report_csv, workloads
+from placement.services.mirroring import workloads
+from placement.services.reports import report_csv
 
 
 class Command(base.Command):

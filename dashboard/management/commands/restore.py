@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 
 from dashboard.api.jobs import JobSerializer
 from dashboard.management import base
-from placement.services import draining, runner
+from placement.services.rebalance import draining
+from placement.services.worker import runner
 
 
 class Command(base.Command):

@@ -5,8 +5,8 @@ from pathlib import Path
 from dashboard import server
 from dashboard.management import serving
 from placement.models import Cluster
-from placement.services import clusters
-from placement.services.errors import ClusterError
+from placement.services.base.errors import ClusterError
+from placement.services.mirroring import clusters
 
 
 class Command(serving.ServerCommand):

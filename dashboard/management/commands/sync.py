@@ -1,7 +1,8 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base
-from placement.services import runner, sync
+from placement.services.mirroring import sync
+from placement.services.worker import runner
 
 
 class Command(base.Command):

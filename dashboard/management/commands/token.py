@@ -2,8 +2,8 @@ from argparse import ArgumentParser
 
 from dashboard import links
 from dashboard.management import addresses, base
-from placement.services import people, tokens
-from placement.services.access import ROLES
+from placement.services.accounts import people, tokens
+from placement.services.base.access import ROLES
 
 
 class Command(base.Command):

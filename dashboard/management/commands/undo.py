@@ -1,6 +1,8 @@
 from dashboard.management.editing import EditCommand
 from placement.models import Preview
-from placement.services import jobs, previews, runner
+from placement.services.base import jobs
+from placement.services.editing import previews
+from placement.services.worker import runner
 
 
 class Command(EditCommand):

@@ -7,9 +7,9 @@ from django.db import transaction
 from dashboard import links
 from dashboard.api.people import UserSerializer
 from dashboard.management import addresses, base
-from placement.services import passwords, people, tokens
-from placement.services.access import ROLES
-from placement.services.errors import Invalid, NotFound
+from placement.services.accounts import passwords, people, tokens
+from placement.services.base.access import ROLES
+from placement.services.base.errors import Invalid, NotFound
 
 _ACTIONS = {
     "add": "add a user, and print a one-time sign-in link",

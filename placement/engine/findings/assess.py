@@ -5,15 +5,18 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from placement.engine import explain, labels, line, present, replicas, score, wording
-from placement.engine.explain import PendingPod
+from placement.engine.cluster import labels, replicas, wording
+from placement.engine.cluster.objects import BATCH_KINDS, UNREPLACED_KINDS, Pod, Workload
+from placement.engine.cluster.rules import Value
+from placement.engine.cluster.snapshot import is_real_zone
+from placement.engine.constraints import line, present
 from placement.engine.findings import of_restarts, of_rules, of_zones
 from placement.engine.findings.subject import SEVERITIES, Finding, Subject
-from placement.engine.fit import fit, unknowns
-from placement.engine.objects import BATCH_KINDS, UNREPLACED_KINDS, Pod, Workload
-from placement.engine.rules import Value
-from placement.engine.snapshot import is_real_zone
-from placement.engine.state import ClusterState
+from placement.engine.predict import explain
+from placement.engine.predict.explain import PendingPod
+from placement.engine.scheduler import score
+from placement.engine.scheduler.fit import fit, unknowns
+from placement.engine.scheduler.state import ClusterState
 
 Answer = Literal["yes", "no", "unknown", "not-applicable"]
 Check = Callable[[Subject], Iterator[Finding]]

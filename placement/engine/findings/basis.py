@@ -10,16 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from zlib import crc32
 
-from placement.engine import replicas
-from placement.engine.difference import Difference
+from placement.engine.cluster import replicas
+from placement.engine.cluster.difference import Difference
+from placement.engine.cluster.objects import HostPort, Key, Pod, Workload
+from placement.engine.cluster.rules import PodTerm, Value
+from placement.engine.cluster.selecting import LabelledItems, SelectingItems
+from placement.engine.cluster.selectors import Selector
+from placement.engine.cluster.snapshot import KINDS, Snapshot
 from placement.engine.findings.assess import Assessment, assess, next_zones
-from placement.engine.nodeset import NodeSet, Numbers
-from placement.engine.objects import HostPort, Key, Pod, Workload
-from placement.engine.rules import PodTerm, Value
-from placement.engine.selecting import LabelledItems, SelectingItems
-from placement.engine.selectors import Selector
-from placement.engine.snapshot import KINDS, Snapshot
-from placement.engine.state import ClusterState, PodGroup, TermHolders
+from placement.engine.scheduler.nodeset import NodeSet, Numbers
+from placement.engine.scheduler.state import ClusterState, PodGroup, TermHolders
 
 Requests = tuple[tuple[str, int], ...]
 _WORKLOAD_KINDS = ("deployments", "stateful_sets", "rollouts")

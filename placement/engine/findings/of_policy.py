@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from placement.engine import line
-from placement.engine.explain import Fix
+from placement.engine.constraints import line
 from placement.engine.findings.subject import Finding
+from placement.engine.predict.explain import Fix
 
 _CONSEQUENCES = {
     "matchLabelKeys": "rolling updates can end skewed",

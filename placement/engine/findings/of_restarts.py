@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from placement.engine import explain, labels, present, replicas, rollout, spread, wording
-from placement.engine.explain import Fix
+from placement.engine.cluster import labels, replicas, wording
+from placement.engine.cluster.objects import DEPLOYMENT, Pod
+from placement.engine.constraints import present
 from placement.engine.findings.subject import Finding, Subject
-from placement.engine.fit import escapes, fit
-from placement.engine.objects import DEPLOYMENT, Pod
+from placement.engine.predict import explain, rollout
+from placement.engine.predict.explain import Fix
+from placement.engine.scheduler import spread
+from placement.engine.scheduler.fit import escapes, fit
 
 
 def _restart_kind(subject: Subject, pod: Pod) -> object:

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from placement.engine import labels, present, selectors, wording
-from placement.engine.explain import Fix
+from placement.engine.cluster import labels, selectors, wording
+from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.constraints import present
 from placement.engine.findings.subject import REBALANCE, Finding, Severity, Subject
-from placement.engine.objects import DEPLOYMENT
-from placement.engine.spread import Count
+from placement.engine.predict.explain import Fix
+from placement.engine.scheduler.spread import Count
 
 # The first minor versions in which these fields are on by default.
 _MATCH_LABEL_KEYS_FROM = 27

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from placement.engine import budgets, labels, present, spread, volumes, wording
-from placement.engine.explain import Fix
+from placement.engine.cluster import labels, wording
+from placement.engine.cluster.objects import StorageClass
+from placement.engine.cluster.snapshot import is_real_zone
+from placement.engine.constraints import present
 from placement.engine.findings.subject import REBALANCE, Finding, Subject
-from placement.engine.objects import StorageClass
-from placement.engine.snapshot import is_real_zone
+from placement.engine.predict.explain import Fix
+from placement.engine.scheduler import budgets, spread, volumes
 
 _EVEN = Fix("Spread evenly across zones", "spread=hard")
 _BEST_EFFORT = Fix("Spread where there is room", "spread=soft")
@@ -124,12 +126,12 @@ def blocking_budgets(subject: Subject) -> Iterator[Finding]:
             (Fix("Delete or narrow all but one of the budgets"),),
         )
     for budget in covering:
-        standing = budgets.standing(subject.state, budget)
-        if standing.never_allows:
+        status = budgets.status(subject.state, budget)
+        if status.never_allows:
             yield Finding(
                 "budget-blocks",
                 "warning",
-                f"Disruption budget {budgets.describe(budget)} needs {standing.required} of {standing.expected} pods, "
+                f"Disruption budget {budgets.describe(budget)} needs {status.required} of {status.expected} pods, "
                 "so it never allows an eviction: node drains and rebalancing hang.",
                 (Fix(f"Set maxUnavailable: 1 on {budget.name}, or add a replica"),),
             )

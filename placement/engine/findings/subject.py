@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from placement.engine import labels, present, replicas, spread
-from placement.engine.explain import Fix
-from placement.engine.objects import Pod, Workload
-from placement.engine.rules import Spread, Value
-from placement.engine.spread import Count
-from placement.engine.state import ClusterState
+from placement.engine.cluster import labels, replicas
+from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.cluster.rules import Spread, Value
+from placement.engine.constraints import present
+from placement.engine.predict.explain import Fix
+from placement.engine.scheduler import spread
+from placement.engine.scheduler.spread import Count
+from placement.engine.scheduler.state import ClusterState
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")

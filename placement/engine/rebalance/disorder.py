@@ -7,19 +7,20 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from placement.engine import labels, spread
-from placement.engine.nodeset import NodeSet, union
-from placement.engine.objects import Pod
-from placement.engine.rules import Spread
-from placement.engine.selectors import Selector, matches
-from placement.engine.state import ClusterState
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import Pod
+from placement.engine.cluster.rules import Spread
+from placement.engine.cluster.selectors import Selector, matches
+from placement.engine.scheduler import spread
+from placement.engine.scheduler.nodeset import NodeSet, union
+from placement.engine.scheduler.state import ClusterState
 
 # The fewest moves that would meet a rule, then the sum of squared counts, which shrinks with every step
 # toward even. Both are 0 once the rule is met.
 Distance = tuple[int, int]
 
 
-def distance(levels: Counter[int], max_skew: int) -> Distance:
+def _distance(levels: Counter[int], max_skew: int) -> Distance:
     """`levels` says how many domains hold each number of pods."""
     held = [level for level, domains in levels.items() if domains]
     if not held or max(held) - min(held) <= max_skew:
@@ -59,7 +60,7 @@ class Disorder(NamedTuple):
 
 
 @dataclass
-class Tallies:
+class RuleCounts:
     """The counts of every rule at one moment."""
 
     state: ClusterState
@@ -80,7 +81,7 @@ class Tallies:
     def _crowded_from(self) -> list[float]:
         """For each rule, the level from which a pod is better off in the emptiest domain; none if the rule is met."""
         return [
-            min(levels) + 2 if distance(levels, rule.max_skew)[0] else inf
+            min(levels) + 2 if _distance(levels, rule.max_skew)[0] else inf
             for rule, levels in zip(self.rules, self.levels, strict=True)
         ]
 
@@ -94,7 +95,7 @@ class Tallies:
             if arrival and arrival[number] >= 0:
                 levels = levels.copy()
                 levels.update({arrival[number]: -1, arrival[number] + 1: 1})
-            distances[rule.hard].append(distance(levels, rule.max_skew))
+            distances[rule.hard].append(_distance(levels, rule.max_skew))
         return Disorder(outside, tuple(distances[True]), tuple(distances[False]))
 
     def outcomes(self, outside: int, pod: Pod) -> Iterator[tuple[NodeSet, Disorder]]:
@@ -153,11 +154,11 @@ class Yardstick:
     def is_outside(self, pod: Pod) -> bool:
         return not self.allowed >> self.state.index.position[pod.node] & 1
 
-    def tallies(self) -> Tallies:
+    def tallies(self) -> RuleCounts:
         counts = [spread.count(self.state, self.pod, rule) for rule in self.rules]
         levels = [
             Counter(tally.occupied.values()) + Counter({0: domains - len(tally.occupied)})
             for tally, domains in zip(counts, self._domains, strict=True)
         ]
         selectors = [rule.selector_for(self.pod.labels) for rule in self.rules]
-        return Tallies(self.state, self.rules, selectors, counts, levels)
+        return RuleCounts(self.state, self.rules, selectors, counts, levels)

@@ -4,8 +4,8 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from placement.engine.nodeset import CORDON
-from placement.engine.snapshot import Snapshot
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.scheduler.nodeset import CORDON
 
 _FIXES = {
     "never-moves": "Let it finish or stop it by hand; a DaemonSet's pod stays with its node.",

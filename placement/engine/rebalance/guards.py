@@ -6,11 +6,21 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from placement.engine import budgets, labels, replicas, selectors, syntax, volumes, wording
-from placement.engine.fit import unknowns
-from placement.engine.objects import BATCH_KINDS, DEPLOYMENT, ROLLOUT, SYSTEM_PRIORITY, UNREPLACED_KINDS, Pod, Workload
-from placement.engine.rules import Value
-from placement.engine.state import ClusterState
+from placement.engine.cluster import labels, replicas, selectors, wording
+from placement.engine.cluster.objects import (
+    BATCH_KINDS,
+    DEPLOYMENT,
+    ROLLOUT,
+    SYSTEM_PRIORITY,
+    UNREPLACED_KINDS,
+    Pod,
+    Workload,
+)
+from placement.engine.cluster.rules import Value
+from placement.engine.constraints import syntax
+from placement.engine.scheduler import budgets, volumes
+from placement.engine.scheduler.fit import unknowns
+from placement.engine.scheduler.state import ClusterState
 
 Limit = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 _BUILT_IN_CONTROLLERS = ("ReplicaSet", "ReplicationController")
@@ -193,12 +203,12 @@ def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obst
             f"More than one disruption budget covers the pods ({names}), so Kubernetes refuses to evict them.",
         )
     for budget in covering:
-        standing = budgets.standing(state, budget, extra_replicas)
-        healthy = extra_replicas + sum(each.ready for key in standing.workloads for each in state.snapshot.pods_of(key))
-        if healthy <= standing.required:
+        status = budgets.status(state, budget, extra_replicas)
+        healthy = extra_replicas + sum(each.ready for key in status.workloads for each in state.snapshot.pods_of(key))
+        if healthy <= status.required:
             return Obstacle(
                 "budget-blocks",
                 f"Disruption budget {budgets.describe(budget)} allows no eviction: "
-                f"it needs {standing.required} ready pods and has {healthy}.",
+                f"it needs {status.required} ready pods and has {healthy}.",
             )
     return None

@@ -8,15 +8,17 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from placement.engine import explain, replicas, score, wording
-from placement.engine.fit import fit
-from placement.engine.nodeset import NodeSet, members, union
-from placement.engine.objects import STATEFUL_SET, Pod, Workload
+from placement.engine.cluster import replicas, wording
+from placement.engine.cluster.objects import STATEFUL_SET, Pod, Workload
+from placement.engine.predict import explain
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.disorder import Disorder, Yardstick
 from placement.engine.rebalance.guards import Guards, Obstacle, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
-from placement.engine.state import ClusterState
+from placement.engine.scheduler import score
+from placement.engine.scheduler.fit import fit
+from placement.engine.scheduler.nodeset import NodeSet, members, union
+from placement.engine.scheduler.state import ClusterState
 
 # Other pods come and go between our look and the scheduler's, and shift its resource scores a little.
 _SCORE_MARGIN = 3

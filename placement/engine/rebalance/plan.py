@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from placement.engine import score, selectors
-from placement.engine.fit import unknowns
-from placement.engine.objects import Key, Pod, Workload
+from placement.engine.cluster import selectors
+from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.rules import Value
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.guards import Guards, Obstacle, Spent
 from placement.engine.rebalance.moves import Mover, Option
-from placement.engine.rules import Value
-from placement.engine.state import ClusterState
+from placement.engine.scheduler import score
+from placement.engine.scheduler.fit import unknowns
+from placement.engine.scheduler.state import ClusterState
 
 # Reasons that mean there is nothing to do, as opposed to something that cannot be done.
 NOTHING_TO_DO = ("within-rules", "no-rule", "never-moves")

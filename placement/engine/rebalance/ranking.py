@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from placement.engine import labels
-from placement.engine.objects import Pod, Workload
-from placement.engine.rollout import deletion_cost
-from placement.engine.snapshot import Snapshot
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.predict.rollout import deletion_cost
 
 # The n-th pod of each zone costs this minus n. Being positive, the costs let a pod that is not yet ranked go
 # first, which returns the workload to the even state that it had before.

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from placement.engine import labels, selectors
-from placement.engine.objects import Budget, Node, Owner, Pod, PodSpec, Status, Workload
+from placement.engine.cluster import labels, selectors
+from placement.engine.cluster.objects import Budget, Node, Owner, Pod, PodSpec, Status, Workload
+from placement.engine.cluster.rules import Rules, Spread
+from placement.engine.cluster.selectors import Requirement
+from placement.engine.cluster.snapshot import Snapshot, by_name
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards
-from placement.engine.rules import Rules, Spread
-from placement.engine.selectors import Requirement
-from placement.engine.snapshot import Snapshot, by_name
-from placement.engine.state import ClusterState
+from placement.engine.scheduler.state import ClusterState
 
 NOW = 100_000
 POD_CPU = 100

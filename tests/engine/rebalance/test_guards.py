@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 from msgspec.structs import asdict, replace
 
-from placement.engine import labels
-from placement.engine.objects import SYSTEM_PRIORITY, Autoscaler, Claim, Key, Owner, Status, Strategy, Volume
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import SYSTEM_PRIORITY, Autoscaler, Claim, Key, Owner, Status, Strategy, Volume
+from placement.engine.cluster.rules import Rules
+from placement.engine.cluster.snapshot import by_name
 from placement.engine.rebalance.guards import SCHEDULED, Guards, Obstacle
-from placement.engine.rules import Rules
-from placement.engine.snapshot import by_name
 from tests.engine.rebalance.builders import NOW, app, budget, ends, in_zones, nodes, plan_of, reasons, snapshot
 
 DESCHEDULER = "descheduler.alpha.kubernetes.io/prefer-no-eviction"

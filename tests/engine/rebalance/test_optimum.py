@@ -6,7 +6,7 @@ from math import inf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placement.engine import labels
+from placement.engine.cluster import labels
 from tests.engine.rebalance.builders import app, nodes, plan_of, snapshot, spread
 
 

@@ -3,10 +3,10 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from placement.engine import labels, selectors
-from placement.engine.nodeset import CORDON
-from placement.engine.objects import Owner, Pod, PodSpec, ReplicaSet, Strategy, Taint, Toleration
-from placement.engine.rules import PodTerm, Rules
+from placement.engine.cluster import labels, selectors
+from placement.engine.cluster.objects import Owner, Pod, PodSpec, ReplicaSet, Strategy, Taint, Toleration
+from placement.engine.cluster.rules import PodTerm, Rules
+from placement.engine.scheduler.nodeset import CORDON
 from tests.engine.rebalance.builders import app, ends, in_zones, node, nodes, plan_of, reasons, snapshot, spread
 
 SIX_NODES = "a1 a2 b1 b2 c1 c2"

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from placement.engine import labels
+from placement.engine.cluster import labels
 from placement.engine.rebalance import ranking
 from tests.engine.rebalance.builders import app, nodes, snapshot
 

@@ -1,0 +1,246 @@
+"""What placement needs to know of each kind of Kubernetes object."""
+
+from typing import NamedTuple
+
+from placement.engine.cluster import labels as known
+from placement.engine.cluster.rules import Document, Natural, Rules, Value
+from placement.engine.cluster.selectors import Selector
+
+DEPLOYMENT = "Deployment"
+STATEFUL_SET = "StatefulSet"
+ROLLOUT = "Rollout"
+# The label that tells one revision's pods from another's, for kinds that roll out through ReplicaSets.
+HASH_LABELS = {DEPLOYMENT: known.TEMPLATE_HASH, ROLLOUT: known.ROLLOUT_HASH}
+# One pod a node, or no controller at all: nothing would start these pods anywhere else.
+UNREPLACED_KINDS = ("DaemonSet", "Node", "Pod")
+BATCH_KINDS = ("Job", "CronJob")
+
+DEFAULT_SCHEDULER = "default-scheduler"
+SYSTEM_PRIORITY = 2_000_000_000
+
+
+class Key(NamedTuple):
+    """A workload's identity within its cluster."""
+
+    namespace: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.kind.lower()}/{self.name}"
+
+
+class Object(Value, frozen=True):
+    namespace: str
+    name: str
+
+
+class Owner(Value, frozen=True):
+    kind: str
+    name: str
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Toleration(Value, frozen=True, rename="camel"):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    ip: str = "0.0.0.0"
+
+
+class Node(Object, frozen=True):
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: dict[str, int] = {}
+    cordoned: bool = False
+    ready: bool = True
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(known.ZONE) or self.labels.get(known.LEGACY_ZONE) or known.NO_ZONE
+
+    @property
+    def region(self) -> str:
+        return self.labels.get(known.REGION) or self.labels.get(known.LEGACY_REGION) or ""
+
+
+class PodSpec(Value, frozen=True, cache_hash=True):
+    """Shared by all pods of one template. CPU is in millicores, every other resource in its own unit."""
+
+    rules: Rules = Rules()
+    requests: tuple[tuple[str, int], ...] = ()
+    # CPU and memory as the scheduler scores them, with its stand-in amounts for absent requests.
+    scored_requests: tuple[int, int] = (100, 200 * 2**20)
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    priority: int = 0
+    preempts: bool = True
+    scheduler: str = DEFAULT_SCHEDULER
+    gated: bool = False
+    resource_claims: bool = False
+    local_storage: bool = False
+    # (volume name, storage class) of each generic ephemeral volume; None is the default class.
+    ephemeral_volumes: tuple[tuple[str, str | None], ...] = ()
+
+
+class Pod(Object, frozen=True):
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    spec: PodSpec = PodSpec()
+    claims: tuple[str, ...] = ()
+    # Storage classes of claims that will be created together with this pod, which does not exist yet.
+    new_claims: tuple[str | None, ...] = ()
+    controller: Owner | None = None
+    node: str = ""
+    phase: str = "Pending"
+    ready: bool = False
+    terminating: bool = False
+    # The scheduler's own message while it cannot place the pod.
+    unschedulable: str = ""
+    created: float = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        return not (self.terminating or self.finished)
+
+
+class Strategy(Value, frozen=True):
+    type: str = "RollingUpdate"
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    paused: bool = False
+    partition: int = 0
+    ordered: bool = False
+    first_ordinal: int = 0
+    min_ready_seconds: int = 0
+
+
+class Status(Value, frozen=True):
+    observed: bool = True
+    total: int = 0
+    available: int = 0
+    revision: str = ""
+
+
+class FieldOwner(Value, frozen=True):
+    """One entry of managedFields, with the paths that it holds within the placement fields."""
+
+    manager: str
+    applies: bool = False
+    time: str = ""
+    paths: tuple[str, ...] = ()
+
+
+class Workload(Object, frozen=True):
+    """A Deployment, StatefulSet or Argo Rollout, or any other top owner, known only through its pods."""
+
+    kind: str = DEPLOYMENT
+    uid: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    replicas: Natural = 0
+    selector: Document | None = None
+    template: Pod | None = None
+    template_digest: str = ""
+    # The fields that Zonewise may change, as a partial manifest.
+    placement: Document = {}
+    claim_templates: tuple[tuple[str, str | None], ...] = ()
+    strategy: Strategy = Strategy()
+    status: Status = Status()
+    owner: Owner | None = None
+    containers: tuple[str, ...] = ()
+    field_owners: tuple[FieldOwner, ...] = ()
+    # Field managers that will put the replica count back when they next run.
+    replica_managers: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def editable(self) -> bool:
+        return self.template is not None
+
+
+class ReplicaSet(Object, frozen=True):
+    owner: Owner | None = None
+    replicas: int = 0
+    revision: int = 0
+    template_digest: str = ""
+    template_hash: str = ""
+
+
+class BatchJob(Object, frozen=True):
+    owner: Owner | None = None
+
+
+class Namespace(Object, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class Volume(Object, frozen=True):
+    node_terms: tuple[Selector, ...] | None = None
+    zone_labels: Selector = ()
+
+
+class Claim(Object, frozen=True):
+    volume: str = ""
+    storage_class: str = ""
+    selected_node: str = ""
+    single_pod: bool = False
+    # ReadWriteOnce: the scheduler ignores it, yet only one node at a time can mount the volume.
+    single_node: bool = True
+    deleting: bool = False
+
+
+class StorageClass(Object, frozen=True):
+    provisioner: str = ""
+    waits_for_consumer: bool = False
+    allowed_topologies: tuple[Selector, ...] | None = None
+    default: bool = False
+
+
+class Budget(Object, frozen=True):
+    selector: Selector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class HorizontalPodAutoscaler(Object, frozen=True):
+    target: Owner = Owner("", "")
+    min_replicas: int = 1
+    max_replicas: int = 1
+
+
+def scaled(amount: int | str, total: int, *, round_up: bool) -> int:
+    """A number or a percentage of `total`, as Kubernetes resolves it."""
+    if isinstance(amount, int):
+        return amount
+    share = int(amount.rstrip("%")) * total
+    return -(-share // 100) if round_up else share // 100

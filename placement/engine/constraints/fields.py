@@ -1,0 +1,104 @@
+"""A workload's placement fields: the only ones that Zonewise patches, and where they sit in a manifest."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from placement.engine.cluster import labels, rules
+from placement.engine.cluster.objects import DEPLOYMENT, Workload
+from placement.engine.cluster.rules import Document
+from placement.engine.constraints import zone_info
+
+NODE_SELECTOR = "nodeSelector"
+AFFINITY = "affinity"
+CONSTRAINTS = "topologySpreadConstraints"
+MAX_UNAVAILABLE = "maxUnavailable"
+TEMPLATE_FIELDS = (NODE_SELECTOR, AFFINITY, CONSTRAINTS)
+ANNOTATIONS = (labels.SCALE_DOWN, labels.TOPOLOGY_KEY)
+
+
+def _path(kind: str, name: str) -> tuple[str, ...]:
+    if name in TEMPLATE_FIELDS:
+        return "spec", "template", "spec"
+    if name == labels.EXPOSE_ZONE:
+        return "spec", "template", "metadata", "annotations"
+    if name == MAX_UNAVAILABLE:
+        return "spec", "strategy" if kind == DEPLOYMENT else "updateStrategy", "rollingUpdate"
+    return "metadata", "annotations"
+
+
+def as_manifest(kind: str, placement: Mapping[str, Any]) -> Document:
+    manifest: Document = {}
+    for name, value in placement.items():
+        parent = manifest
+        for step in _path(kind, name):
+            parent = parent.setdefault(step, {})
+        parent[name] = value
+    return manifest
+
+
+def _difference(before: Mapping[str, Any], after: Mapping[str, Any]) -> Document:
+    patch: Document = {name: None for name in before if name not in after}
+    for name, value in after.items():
+        if isinstance(value, dict) and isinstance(before.get(name), dict):
+            if nested := _difference(before[name], value):
+                patch[name] = nested
+        elif before.get(name) != value:
+            patch[name] = value
+    return patch
+
+
+def merge_patch(kind: str, before: Document, after: Document) -> Document:
+    """A JSON merge patch. It sends lists whole, where a strategic merge would confuse two rules on one key."""
+    return as_manifest(kind, _difference(before, after))
+
+
+def patch(kind: str, before: Document, after: Document, containers: Sequence[str]) -> tuple[Document, bool]:
+    """The patch to send, and whether it is a strategic merge: only that can add to a container and say no more."""
+    body = merge_patch(kind, before, after)
+    if before.get(labels.EXPOSE_ZONE) == after.get(labels.EXPOSE_ZONE):
+        return body, False
+    pod_spec = body["spec"]["template"].setdefault("spec", {})
+    if pod_spec.get(CONSTRAINTS):
+        pod_spec[CONSTRAINTS] = [*pod_spec[CONSTRAINTS], {"$patch": "replace"}]
+    pod_spec |= zone_info.pod_spec_patch(after.get(labels.EXPOSE_ZONE), containers)
+    return body, True
+
+
+def shown(kind: str, placement: Document, containers: Sequence[str]) -> Document:
+    """The manifest for a diff, with all that comes with exposing the zone."""
+    manifest = as_manifest(kind, placement)
+    if image := placement.get(labels.EXPOSE_ZONE):
+        manifest["spec"]["template"].setdefault("spec", {}).update(zone_info.pod_spec_patch(image, containers))
+    return manifest
+
+
+def restarts_pods(before: Document, after: Document) -> bool:
+    return any(before.get(name) != after.get(name) for name in (*TEMPLATE_FIELDS, labels.EXPOSE_ZONE))
+
+
+def dropped(sent: Any, kept: Any, name: str = "") -> list[str]:
+    """Names of the fields that were sent to the server and are absent from its reply."""
+    if isinstance(sent, dict):
+        found = [each for key, value in sent.items() for each in dropped(value, (kept or {}).get(key), key)]
+    elif isinstance(sent, list) and isinstance(kept, list):
+        found = [each for pair in zip(sent, kept, strict=False) for each in dropped(*pair, name=name)]
+    else:
+        found = [name] if sent and kept is None else []
+    return list(dict.fromkeys(found))
+
+
+def with_placement(workload: Workload, placement: Document) -> Workload:
+    """The workload as it would be with these placement fields."""
+    assert workload.template is not None
+    restarts = restarts_pods(workload.placement, placement)
+    unavailable = placement.get(MAX_UNAVAILABLE, workload.strategy.max_unavailable)
+    spec = replace(workload.template.spec, rules=rules.from_manifest(placement))
+    return replace(
+        workload,
+        placement=placement,
+        template=replace(workload.template, spec=spec),
+        template_digest="edited" if restarts else workload.template_digest,
+        strategy=replace(workload.strategy, max_unavailable=unavailable),
+    )

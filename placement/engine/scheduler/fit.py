@@ -1,0 +1,180 @@
+"""The scheduler's filters: which nodes can take a pod, and why each other node cannot."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import DEFAULT_SCHEDULER, Pod
+from placement.engine.scheduler import spread, volumes
+from placement.engine.scheduler.nodeset import NodeSet, union
+from placement.engine.scheduler.state import NEGATIVE_SELECTOR_COVERS_ALL_IN, ClusterState, selects_by_absence
+
+# The last release known to count nothing for an empty spread selector.
+_EMPTY_SELECTOR_VERIFIED_UNTIL = 34
+
+
+class Cause(StrEnum):
+    NODE_AFFINITY = "node-affinity"
+    VOLUME = "volume"
+    CORDON = "cordon"
+    TAINT = "taint"
+    HOST_PORT = "host-port"
+    RESOURCES = "resources"
+    POD_AFFINITY = "pod-affinity"
+    ANTI_AFFINITY = "anti-affinity"
+    REPELLED = "repelled"
+    SPREAD = "spread"
+
+
+class Rejection(NamedTuple):
+    cause: Cause
+    nodes: NodeSet
+    explanation: str
+    # The resource, taint or topology key concerned.
+    subject: str = ""
+
+
+@dataclass(slots=True)
+class Fit:
+    feasible: NodeSet
+    rejections: list[Rejection]
+
+
+def _node_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    outside = state.index.all & ~state.index.allowed(pod.spec)
+    yield Rejection(Cause.NODE_AFFINITY, outside, "not allowed by the node selector or node affinity")
+
+
+def _volumes(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for reach in volumes.reaches(state, pod):
+        if reach.nodes is not None:
+            yield Rejection(Cause.VOLUME, state.index.all & ~reach.nodes, reach.explanation)
+
+
+def _cordons(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    yield Rejection(Cause.CORDON, state.index.barred_by_cordon(pod.spec), "cordoned")
+
+
+def _taints(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for taint, nodes in state.index.untolerated(pod.spec).items():
+        if taint.effect != "PreferNoSchedule":
+            yield Rejection(Cause.TAINT, nodes, f"tainted {taint}", taint.key)
+
+
+def _host_ports(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for port in pod.spec.host_ports:
+        yield Rejection(Cause.HOST_PORT, state.port_taken(port), f"host port {port.port} is taken", str(port.port))
+
+
+def _resources(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for resource, amount, lacking in state.without_room(pod):
+        if resource == "pods":
+            explanation = "at the limit of pods a node"
+        else:
+            explanation = f"less than {wording.amount(resource, amount)} {resource} free"
+        yield Rejection(Cause.RESOURCES, lacking, explanation, resource)
+
+
+def _pod_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    terms = [term for term in pod.spec.rules.pod_terms if not term.anti and not term.weight]
+    if not terms:
+        return
+
+    def matches_all(other: Pod) -> bool:
+        return all(state.term_matches(term, pod.namespace, other) for term in terms)
+
+    index = state.index
+    partners = [group for group in state.groups_for_term(terms[0], pod.namespace) if matches_all(group.example)]
+    positions = {position for group in partners for position in group.present}
+    beside = [index.sharing_domain(term.key, positions) for term in terms]
+    # The first of a set of pods that attract each other may go anywhere, or none could ever start.
+    first_of_its_kind = not any(beside) and matches_all(pod)
+    for term, nodes in zip(terms, beside, strict=True):
+        accepted = index.carrying(term.key) if first_of_its_kind else nodes
+        explanation = f"no pod that its pod affinity needs shares the {term.key}"
+        yield Rejection(Cause.POD_AFFINITY, index.all & ~accepted, explanation, term.key)
+
+
+def _anti_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for term in pod.spec.rules.pod_terms:
+        if term.anti and not term.weight:
+            positions = (at for group in state.groups_for_term(term, pod.namespace) for at in group.present)
+            explanation = f"a pod that its anti-affinity avoids shares the {term.key}"
+            nodes = state.index.sharing_domain(term.key, positions)
+            yield Rejection(Cause.ANTI_AFFINITY, nodes, explanation, term.key)
+
+
+def _repelled(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    for holders in state.holders_matching(pod):
+        term = holders.term
+        if term.anti and not term.weight:
+            explanation = f"a running pod's anti-affinity keeps it out of the {term.key}"
+            nodes = state.index.sharing_domain(term.key, holders.present)
+            yield Rejection(Cause.REPELLED, nodes, explanation, term.key)
+
+
+def _spread(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    index = state.index
+    for rule in spread.rules_of(state, pod):
+        if rule.hard:
+            if unlabelled := index.all & ~index.carrying(rule.key):
+                yield Rejection(Cause.SPREAD, unlabelled, f"no {rule.key} label", rule.key)
+            domains = index.domains(rule.key)
+            full = union(domains[domain] for domain in spread.count(state, pod, rule).full_domains)
+            yield Rejection(Cause.SPREAD, full, f"would exceed maxSkew {rule.max_skew} on {rule.key}", rule.key)
+
+
+# From the most lasting obstacle to the most passing, which is the order that explanations follow.
+FILTERS: dict[Cause, Callable[[ClusterState, Pod], Iterator[Rejection]]] = {
+    Cause.NODE_AFFINITY: _node_affinity,
+    Cause.VOLUME: _volumes,
+    Cause.CORDON: _cordons,
+    Cause.TAINT: _taints,
+    Cause.HOST_PORT: _host_ports,
+    Cause.RESOURCES: _resources,
+    Cause.POD_AFFINITY: _pod_affinity,
+    Cause.ANTI_AFFINITY: _anti_affinity,
+    Cause.REPELLED: _repelled,
+    Cause.SPREAD: _spread,
+}
+
+
+def fit(state: ClusterState, pod: Pod) -> Fit:
+    rejections = [rejection for check in FILTERS.values() for rejection in check(state, pod) if rejection.nodes]
+    return Fit(state.index.all & ~union(rejection.nodes for rejection in rejections), rejections)
+
+
+def unknowns(state: ClusterState, pod: Pod) -> list[str]:
+    """What keeps `fit` from being trusted for this pod."""
+    spec, snapshot = pod.spec, state.snapshot
+    found = [reach.explanation for reach in volumes.reaches(state, pod) if reach.nodes is None]
+    found += [f"the cluster's {kind} were not read" for kind in ("nodes", "pods") if kind in snapshot.missing]
+    if spec.scheduler != DEFAULT_SCHEDULER:
+        found.append(f"it is placed by the scheduler {spec.scheduler}, which is not modelled")
+    if spec.resource_claims:
+        found.append("it has resource claims, which are not modelled")
+    if spec.gated:
+        found.append("it has scheduling gates, and nothing is placed until their owner lifts them")
+    if "namespaces" in snapshot.missing and any(term.namespace_selector for term in spec.rules.pod_terms):
+        found.append("its pod affinity selects namespaces, whose labels were not read")
+    later = (snapshot.minor_version or 99) > NEGATIVE_SELECTOR_COVERS_ALL_IN
+    if later and any(selects_by_absence(term) for term in spec.rules.pod_terms if not term.weight):
+        found.append("its pod affinity only excludes namespaces, which Kubernetes versions treat differently")
+    verified = (snapshot.minor_version or 99) <= _EMPTY_SELECTOR_VERIFIED_UNTIL
+    if not verified and any(rule.selector_for(pod.labels) == () for rule in spec.rules.spread):
+        found.append("a spread rule has an empty selector, whose meaning depends on the Kubernetes version")
+    return found
+
+
+def escapes(state: ClusterState, pod: Pod, result: Fit) -> list[str]:
+    """Ways, not modelled, in which a pod that fits nowhere might still get to run."""
+    found = []
+    open_nodes = state.index.open_to(pod.spec)
+    short_of_room = any(each.cause is Cause.RESOURCES and each.nodes & open_nodes for each in result.rejections)
+    if short_of_room and pod.spec.preempts and pod.spec.priority > state.lowest_priority:
+        found.append("it may preempt pods of lower priority, which is not modelled")
+    if state.snapshot.can_grow:
+        found.append("a node autoscaler may add a node for it, which is not modelled")
+    return found

@@ -1,0 +1,182 @@
+"""Sets of nodes as the bits of an integer, so that a filter costs a few ANDs whatever the cluster's size."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import Node, PodSpec, Taint, Toleration
+from placement.engine.cluster.selectors import Requirement, Selector
+
+NodeSet = int
+Numbers = NDArray[np.int64]
+
+CORDON = Taint(labels.UNSCHEDULABLE_TAINT, "NoSchedule")
+
+
+def members(nodes: NodeSet) -> Iterator[int]:
+    while nodes:
+        lowest = nodes & -nodes
+        yield lowest.bit_length() - 1
+        nodes ^= lowest
+
+
+def from_flags(flags: NDArray[np.bool_]) -> NodeSet:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    total = 0
+    for nodes in sets:
+        total |= nodes
+    return total
+
+
+class _Admission(NamedTuple):
+    allowed: NodeSet
+    untolerated: dict[Taint, NodeSet]
+    barred_by_taints: NodeSet
+    barred_by_cordon: NodeSet
+
+
+class NodeIndex:
+    """Everything about the nodes that placing a pod does not change."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.position = {node.name: position for position, node in enumerate(self.nodes)}
+        self.all: NodeSet = (1 << len(self.nodes)) - 1
+        self.cordoned: NodeSet = 0
+        self.unready: NodeSet = 0
+        self.tainted: dict[Taint, NodeSet] = defaultdict(int)
+        self.zones: dict[str, NodeSet] = defaultdict(int)
+        self._labelled: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
+        for position, node in enumerate(self.nodes):
+            bit = 1 << position
+            for key, value in (*node.labels.items(), (labels.NODE_NAME, node.name)):
+                self._labelled[key][value] |= bit
+            for taint in node.taints:
+                self.tainted[taint] |= bit
+            self.zones[node.zone] |= bit
+            self.cordoned |= bit if node.cordoned else 0
+            self.unready |= 0 if node.ready else bit
+        self.zones = dict(sorted(self.zones.items()))
+        self._carrying = {key: union(values.values()) for key, values in self._labelled.items()}
+        self._meeting: dict[Requirement, NodeSet] = {}
+        self._untolerated: dict[tuple[Toleration, ...], dict[Taint, NodeSet]] = {}
+        self._admission: dict[PodSpec, _Admission] = {}
+        self._domain_names: dict[tuple[str, NodeSet], list[str | None]] = {}
+        self._domains_within: dict[tuple[str, NodeSet], tuple[str, ...]] = {}
+        self._domain_numbers: dict[tuple[str, NodeSet], Numbers] = {}
+
+    @property
+    def label_keys(self) -> list[str]:
+        return sorted(self._carrying.keys() - {labels.NODE_NAME})
+
+    def carrying(self, key: str) -> NodeSet:
+        return self._carrying.get(key, 0)
+
+    def domains(self, key: str) -> dict[str, NodeSet]:
+        return self._labelled.get(key, {})
+
+    def domains_within(self, key: str, nodes: NodeSet) -> tuple[str, ...]:
+        if (found := self._domains_within.get((key, nodes))) is None:
+            within = (value for value, domain in self.domains(key).items() if domain & nodes)
+            found = self._domains_within[key, nodes] = tuple(sorted(within))
+        return found
+
+    def domain_names(self, key: str, among: NodeSet) -> list[str | None]:
+        """Each node's value for the key; None stands for no such label, or a node not among these."""
+        if (found := self._domain_names.get((key, among))) is None:
+            inside = zip(self.nodes, self.flags(among).tolist(), strict=True)
+            found = self._domain_names[key, among] = [node.labels.get(key) if flag else None for node, flag in inside]
+        return found
+
+    def domain_numbers(self, key: str, among: NodeSet) -> Numbers:
+        """The same as numbers from 1 up, with 0 for None."""
+        if (found := self._domain_numbers.get((key, among))) is None:
+            numbers = {None: 0} | {value: number for number, value in enumerate(self.domains(key), start=1)}
+            of_nodes = [numbers[value] for value in self.domain_names(key, among)]
+            found = self._domain_numbers[key, among] = np.array(of_nodes, dtype=np.int64)
+        return found
+
+    def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
+        """Nodes in the same domain as any of these."""
+        values = {self.nodes[position].labels.get(key) for position in positions}
+        return union(self._labelled[key][value] for value in values if value is not None)
+
+    def meeting(self, requirement: Requirement) -> NodeSet:
+        if requirement not in self._meeting:
+            domains = self.domains(requirement.key)
+            if requirement.operator == "In":
+                found = union(domains.get(value, 0) for value in requirement.values)
+            else:
+                found = union(nodes for value, nodes in domains.items() if requirement.accepts(value))
+            if requirement.accepts(None):
+                found |= self.all & ~self.carrying(requirement.key)
+            self._meeting[requirement] = found
+        return self._meeting[requirement]
+
+    def selected(self, selector: Selector) -> NodeSet:
+        nodes = self.all
+        for requirement in selector:
+            nodes &= self.meeting(requirement)
+        return nodes
+
+    def matching_terms(self, terms: Iterable[Selector] | None) -> NodeSet:
+        """Terms are alternatives, and an empty one matches no node."""
+        return self.all if terms is None else union(self.selected(term) for term in terms if term)
+
+    def _admission_of(self, spec: PodSpec) -> _Admission:
+        """Worked out once for a spec, since every placement asks several times."""
+        if known := self._admission.get(spec):
+            return known
+        if spec.tolerations not in self._untolerated:
+            self._untolerated[spec.tolerations] = {
+                taint: nodes for taint, nodes in self.tainted.items() if not _tolerates(spec, taint)
+            }
+        untolerated = self._untolerated[spec.tolerations]
+        known = self._admission[spec] = _Admission(
+            self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms),
+            untolerated,
+            union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule"),
+            0 if not self.cordoned or _tolerates(spec, CORDON) else self.cordoned,
+        )
+        return known
+
+    def allowed(self, spec: PodSpec) -> NodeSet:
+        """Nodes that pass the pod's node selector and required node affinity."""
+        return self._admission_of(spec).allowed
+
+    def untolerated(self, spec: PodSpec) -> dict[Taint, NodeSet]:
+        return self._admission_of(spec).untolerated
+
+    def barred_by_taints(self, spec: PodSpec) -> NodeSet:
+        return self._admission_of(spec).barred_by_taints
+
+    def barred_by_cordon(self, spec: PodSpec) -> NodeSet:
+        return self._admission_of(spec).barred_by_cordon
+
+    def open_to(self, spec: PodSpec) -> NodeSet:
+        """Nodes that would take the pod if they were empty."""
+        return self.allowed(spec) & ~self.barred_by_taints(spec) & ~self.barred_by_cordon(spec)
+
+    def flags(self, nodes: NodeSet) -> NDArray[np.bool_]:
+        packed = np.frombuffer(nodes.to_bytes((len(self.nodes) + 7) // 8, "little"), dtype=np.uint8)
+        return np.unpackbits(packed, count=len(self.nodes), bitorder="little").view(np.bool_)
+
+    def names(self, nodes: NodeSet) -> list[str]:
+        return [self.nodes[position].name for position in members(nodes)]
+
+    def named(self, names: Iterable[str]) -> NodeSet:
+        return union(1 << self.position[name] for name in names if name in self.position)
+
+    def zones_within(self, nodes: NodeSet) -> list[str]:
+        return [zone for zone, zone_nodes in self.zones.items() if zone_nodes & nodes]
+
+
+def _tolerates(spec: PodSpec, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in spec.tolerations)

@@ -1,0 +1,255 @@
+"""The scheduler's view of a snapshot, as a working copy on which pods can be placed and taken away."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
+
+from placement.engine.cluster.objects import Budget, HostPort, Pod
+from placement.engine.cluster.rules import PodTerm, Spread
+from placement.engine.cluster.selecting import LabelledItems, SelectingItems
+from placement.engine.cluster.selectors import Selector, matches
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.scheduler.nodeset import NodeIndex, NodeSet, Numbers, from_flags, union
+
+# Pods by node position; a node with none has no entry.
+PodsByNode = dict[int, int]
+
+SCORED_CPU = "@scored-cpu"
+SCORED_MEMORY = "@scored-memory"
+
+# This release's scheduler applies the terms of the pod that it is placing to every namespace, if their namespace
+# selector would accept a namespace with no labels. The terms of running pods keep their meaning.
+NEGATIVE_SELECTOR_COVERS_ALL_IN = 34
+
+_MOST_QUESTIONS = 256
+_ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
+
+
+@dataclass
+class PodGroup:
+    """Bound pods with the same namespace and labels, which no selector can tell apart."""
+
+    example: Pod
+    present: PodsByNode = field(default_factory=dict)
+    # Spread skips terminating pods; affinity does not.
+    counted: PodsByNode = field(default_factory=dict)
+
+
+@dataclass
+class TermHolders:
+    """Bound pods that carry the same affinity term, and so attract or repel others."""
+
+    term: PodTerm
+    namespace: str
+    present: PodsByNode = field(default_factory=dict)
+
+
+def _adjust(tally: PodsByNode, positions: list[int], change: int) -> None:
+    for position in positions:
+        if count := tally.get(position, 0) + change:
+            tally[position] = count
+        else:
+            del tally[position]
+
+
+class ClusterState:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.index = NodeIndex(snapshot.nodes.values())
+        self.claim_users: Counter[tuple[str, str]] = Counter()
+        self._groups: dict[tuple[str, frozenset[tuple[str, str]]], PodGroup] = {}
+        self._groups_in: dict[str, LabelledItems[PodGroup]] = defaultdict(LabelledItems)
+        self._holders: dict[tuple[str, PodTerm], TermHolders] = {}
+        # By the namespace that a term looks at; None for terms that pick namespaces by label.
+        self._holders_for: dict[str | None, SelectingItems[TermHolders]] = defaultdict(SelectingItems)
+        self._ports: dict[tuple[int, str], dict[str, PodsByNode]] = defaultdict(dict)
+        self._allocatable: dict[str, Numbers] = {}
+        self._journal: list[tuple[Pod, int]] = []
+        # No closure over self: in a cycle, the state and its snapshot would outlive their poll.
+        self._used: dict[str, Numbers] = defaultdict(np.zeros(len(self.index.nodes), dtype=np.int64).copy)
+        self._changed_nodes: list[int] = []
+        self._by_load: dict[Hashable, tuple[int, Numbers]] = {}
+        # Answers of spread.for_siblings, which hold for as long as the snapshot does.
+        self.sibling_rules: dict[Hashable, tuple[Spread, ...]] = {}
+        self.lowest_priority = 0
+        self._load([pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished])
+
+    def _load(self, pods: list[Pod]) -> None:
+        # Summed in plain lists, because adding to an array one element at a time is several times slower.
+        used: dict[str, list[int]] = defaultdict(lambda: [0] * len(self.index.nodes))
+        # A workload's pods are listed together, and share everything that has to be looked up.
+        for _, run in groupby(pods, _ALIKE):
+            alike = list(run)
+            positions = [self.index.position[pod.node] for pod in alike]
+            self._register(alike[0], positions, 1)
+            for resource, amount in _demands(alike[0]):
+                amounts = used[resource]
+                for position in positions:
+                    amounts[position] += amount
+        self._used.update({resource: np.array(amounts, dtype=np.int64) for resource, amounts in used.items()})
+        self.lowest_priority = min((pod.spec.priority for pod in pods), default=0)
+
+    def add(self, pod: Pod) -> None:
+        self._change(pod, 1)
+        self._journal.append((pod, 1))
+
+    def remove(self, pod: Pod) -> None:
+        self._change(pod, -1)
+        self._journal.append((pod, -1))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Takes back, on exit, everything added or removed inside."""
+        start = len(self._journal)
+        try:
+            yield
+        finally:
+            while len(self._journal) > start:
+                pod, change = self._journal.pop()
+                self._change(pod, -change)
+
+    def _change(self, pod: Pod, change: int) -> None:
+        position = self.index.position.get(pod.node)
+        if position is not None:
+            self._register(pod, [position], change)
+            self._changed_nodes.append(position)
+            for resource, amount in _demands(pod):
+                self._used[resource][position] += change * amount
+
+    def _register(self, pod: Pod, positions: list[int], change: int) -> None:
+        """Counts one pod like this at each of the positions."""
+        identity = pod.namespace, frozenset(pod.labels.items())
+        group = self._groups.get(identity)
+        if group is None:
+            group = self._groups[identity] = PodGroup(pod)
+            self._groups_in[pod.namespace].add(pod.labels, group)
+        _adjust(group.present, positions, change)
+        if not pod.terminating:
+            _adjust(group.counted, positions, change)
+        for term in pod.spec.rules.pod_terms:
+            _adjust(self._holders_of(pod.namespace, term).present, positions, change)
+        for port in pod.spec.host_ports:
+            _adjust(self._ports[port.port, port.protocol].setdefault(port.ip, {}), positions, change)
+        for claim in pod.claims:
+            self.claim_users[pod.namespace, claim] += change * len(positions)
+
+    def _holders_of(self, namespace: str, term: PodTerm) -> TermHolders:
+        holders = self._holders.get((namespace, term))
+        if holders is None:
+            holders = self._holders[namespace, term] = TermHolders(term, namespace)
+            for scope in term.scopes(namespace):
+                self._holders_for[scope].add(term.selector, holders)
+        return holders
+
+    def allocatable(self, resource: str) -> Numbers:
+        if resource not in self._allocatable:
+            amounts = [node.allocatable.get(resource, 0) for node in self.index.nodes]
+            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
+        return self._allocatable[resource]
+
+    def used(self, resource: str) -> Numbers:
+        return self._used[resource]
+
+    def free(self, resource: str) -> Numbers:
+        return self.allocatable(resource) - self._used[resource]
+
+    def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], Numbers]) -> Numbers:
+        """A number for each node that hangs on that node's load alone, worked out again only where that has changed."""
+        seen, numbers = self._by_load.pop(question, (0, None))
+        if numbers is None or len(self._changed_nodes) - seen > len(numbers) // 8:
+            numbers = answer(slice(None))
+        elif seen < len(self._changed_nodes):
+            changed = np.array(self._changed_nodes[seen:])
+            numbers[changed] = answer(changed)
+        self._by_load[question] = len(self._changed_nodes), numbers
+        if len(self._by_load) > _MOST_QUESTIONS:
+            del self._by_load[next(iter(self._by_load))]
+        return numbers
+
+    def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
+        """Each resource that some nodes have too little of, with the pod's request and those nodes."""
+        found = []
+        for resource, amount in (("pods", 1), *pod.spec.requests):
+            short = self.allocatable(resource) - self._used[resource] < amount
+            if np.count_nonzero(short):
+                found.append((resource, amount, from_flags(short)))
+        return found
+
+    def settle_for_any(self, pod: Pod, nodes: NodeSet) -> None:
+        """Says that of the pod's last fit it matters only that one of these nodes passed. See findings.basis."""
+
+    def scoring(self) -> AbstractContextManager[None]:
+        """Encloses the work on an assessment's `next_zones`. See findings.basis."""
+        return nullcontext()
+
+    def port_taken(self, port: HostPort) -> NodeSet:
+        return union(
+            1 << position
+            for ip, tally in self._ports.get((port.port, port.protocol), {}).items()
+            if ip == port.ip or "0.0.0.0" in (ip, port.ip)
+            for position in tally
+        )
+
+    def groups(self, namespace: str, selector: Selector | None) -> list[PodGroup]:
+        if selector is None or namespace not in self._groups_in:
+            return []
+        return self._groups_in[namespace].selected_by(selector)
+
+    def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
+        """The pods that a term of the pod being placed applies to."""
+        if term.namespace_selector is None:
+            namespaces = list(dict.fromkeys(term.namespaces or [holder_namespace]))
+        else:
+            namespaces = [each for each in self._groups_in if self._own_term_covers(term, holder_namespace, each)]
+        return [group for namespace in namespaces for group in self.groups(namespace, term.selector)]
+
+    def term_matches(self, term: PodTerm, holder_namespace: str, pod: Pod) -> bool:
+        """Whether a term of the pod being placed applies to `pod`."""
+        return self._own_term_covers(term, holder_namespace, pod.namespace) and matches(term.selector, pod.labels)
+
+    def holders_matching(self, pod: Pod) -> Iterator[TermHolders]:
+        """Terms of bound pods that apply to this pod."""
+        for scope in (pod.namespace, None):
+            if scope in self._holders_for:
+                for holders in self._holders_for[scope].selecting(pod.labels):
+                    if holders.present and self._covers(holders.term, holders.namespace, pod.namespace):
+                        yield holders
+
+    def _own_term_covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
+        if self.snapshot.minor_version == NEGATIVE_SELECTOR_COVERS_ALL_IN and selects_by_absence(term):
+            return True
+        return self._covers(term, holder_namespace, namespace)
+
+    def _covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
+        if term.namespace_selector is None:
+            return namespace in (term.namespaces or (holder_namespace,))
+        known = self.snapshot.namespaces.get(("", namespace))
+        namespace_labels = known.labels if known else {"kubernetes.io/metadata.name": namespace}
+        return namespace in term.namespaces or matches(term.namespace_selector, namespace_labels)
+
+    @cached_property
+    def _budgets_in(self) -> dict[str, SelectingItems[Budget]]:
+        found: dict[str, SelectingItems[Budget]] = defaultdict(SelectingItems)
+        for _, budget in sorted(self.snapshot.budgets.items()):
+            found[budget.namespace].add(budget.selector, budget)
+        return dict(found)
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        in_namespace = self._budgets_in.get(pod.namespace)
+        return sorted(in_namespace.selecting(pod.labels), key=lambda each: each.name) if in_namespace else []
+
+
+def selects_by_absence(term: PodTerm) -> bool:
+    """Whether its namespace selector has only NotIn and DoesNotExist requirements."""
+    return bool(term.namespace_selector) and matches(term.namespace_selector, {})
+
+
+def _demands(pod: Pod) -> tuple[tuple[str, int], ...]:
+    cpu, memory = pod.spec.scored_requests
+    return (*pod.spec.requests, ("pods", 1), (SCORED_CPU, cpu), (SCORED_MEMORY, memory))

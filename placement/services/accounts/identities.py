@@ -1,0 +1,94 @@
+"""Turns what an OIDC provider has vouched for into a user, with the roles that their groups give."""
+
+import re
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from placement.engine.cluster import wording
+from placement.models import Grant, Identity
+from placement.services.accounts import people
+from placement.services.base import audit
+from placement.services.base.access import ROLES
+from placement.services.base.errors import Forbidden, Invalid
+
+# `zonewise serve` makes sign-in links for "admin", whoever has that name.
+_RESERVED = ("admin", people.SYSTEM_NAME)
+_EVERYONE = "*"
+
+
+def groups_in(claims: Mapping[str, Any]) -> list[str] | None:
+    """None if the claim is absent. Its name may be a URL with dots, or a path such as realm_access.roles."""
+    value: Any = claims.get(settings.OIDC_GROUPS_CLAIM)
+    if value is None:
+        value = claims
+        for part in settings.OIDC_GROUPS_CLAIM.split("."):
+            value = value.get(part) if isinstance(value, Mapping) else None
+    if isinstance(value, list | Mapping):
+        return [each for each in value if isinstance(each, str)]
+    return [value] if isinstance(value, str) else None
+
+
+def _roles(groups: list[str]) -> dict[tuple[str, str], int]:
+    roles: dict[tuple[str, str], int] = {}
+    for group, role, cluster, namespace in settings.OIDC_GROUP_GRANTS:
+        if group == _EVERYONE or group in groups:
+            roles[cluster, namespace] = max(ROLES[role], roles.get((cluster, namespace), 0))
+    return roles
+
+
+def admit(claims: Mapping[str, Any]) -> User:
+    """`claims` must have been verified. Roles that the groups no longer give are taken away, also on a refusal."""
+    issuer, subject, groups = claims["iss"], claims["sub"], groups_in(claims)
+    if not isinstance(subject, str) or not 0 < len(subject) <= 255 or not subject.isprintable():
+        raise Invalid("The identity provider sent no usable subject (sub).")
+    roles = _roles(groups or [])
+    with transaction.atomic():
+        identity = Identity.objects.select_for_update().filter(issuer=issuer, subject=subject).first()
+        if identity is None and roles:
+            identity = Identity.objects.create(user=people.new_user(_free_name(claims)), issuer=issuer, subject=subject)
+            audit.record_access(people.SYSTEM_NAME, "add-user", f"Added {identity.user.username}, who is {identity}.")
+        if identity:
+            _follow_groups(identity.user, roles)
+    if identity and not identity.user.is_active:
+        raise Forbidden("Your account has been disabled. Ask an admin.")
+    if identity is None or not identity.user.grants.exists():
+        raise Forbidden(f"None of your groups has a role here. {_groups_sent(groups)} Ask an admin.")
+    return identity.user
+
+
+def _groups_sent(groups: list[str] | None) -> str:
+    if groups is None:
+        return (
+            f"The identity provider sent no {settings.OIDC_GROUPS_CLAIM} claim; "
+            "it may need ZONEWISE_OIDC_SCOPES=groups, or another ZONEWISE_OIDC_GROUPS_CLAIM."
+        )
+    return f"The identity provider lists {wording.listed(groups, 10) or 'none'}."
+
+
+def _free_name(claims: Mapping[str, Any]) -> str:
+    """A name that is taken gets a number: the same name never means the same person."""
+    wanted = next(str(claims[each]) for each in ("preferred_username", "email", "name", "sub") if claims.get(each))
+    stem = re.sub(r"[^\w.@+-]+", "-", User.normalize_username(wanted))[:140].strip("-") or "user"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(
+        name
+        for name in names
+        if name.lower() not in _RESERVED and not User.objects.filter(username__iexact=name).exists()
+    )
+
+
+def _follow_groups(user: User, roles: dict[tuple[str, str], int]) -> None:
+    present = Grant.objects.filter(user=user, from_groups=True)
+    if {(each.cluster, each.namespace): each.role for each in present} != roles:
+        present.delete()
+        given = Grant.objects.bulk_create(
+            Grant(user=user, role=role, cluster=cluster, namespace=namespace, from_groups=True)
+            for (cluster, namespace), role in sorted(roles.items())
+        )
+        summary = f"By their groups, {user.username} is now {'; '.join(map(str, given)) or 'without a role'}."
+        audit.record_access(people.SYSTEM_NAME, "grant", summary)

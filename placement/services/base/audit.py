@@ -1,0 +1,48 @@
+"""Audit rows, and the diff in which a change is shown."""
+
+import difflib
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+from django.db import transaction
+
+from placement.engine.cluster.objects import Key
+from placement.engine.cluster.rules import Document
+from placement.engine.constraints import fields
+from placement.models import Change
+
+# Log pipelines pick audit lines out by this name, so it does not follow the module's path.
+logger = logging.getLogger("placement.services.audit")
+
+WHOLE_CLUSTER = Key("", "", "")
+PLACEMENT_ACTIONS = ("apply", "undo", "rollback")
+
+
+def record(actor: str, action: str, cluster: str, key: Key, summary: str, **more: Any) -> Change:
+    row = {"actor": actor, "action": action, "cluster": cluster, **key._asdict()}
+    change = Change.objects.create(**row, summary=summary, **more)
+    details = row | {"change": change.pk, "state": change.state}
+    transaction.on_commit(lambda: logger.info("%s: %s", actor, summary, extra={"details": details}))
+    return change
+
+
+def record_access(actor: str, action: str, summary: str) -> None:
+    """For users, grants and tokens, which belong to no cluster."""
+    record(actor, action, "", WHOLE_CLUSTER, summary)
+
+
+def _yaml_diff(before: Document, after: Document) -> str:
+    old, new = (yaml.safe_dump(each, allow_unicode=True).splitlines() if each else [] for each in (before, after))
+    return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:])
+
+
+def placement_diff(kind: str, before: Document, after: Document, containers: Sequence[str] = ("(each)",)) -> str:
+    return _yaml_diff(fields.shown(kind, before, containers), fields.shown(kind, after, containers))
+
+
+def diff_of(change: Change) -> str:
+    if change.action in PLACEMENT_ACTIONS:
+        return placement_diff(change.kind, change.before, change.after)
+    return _yaml_diff(change.before, change.after)

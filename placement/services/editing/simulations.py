@@ -1,0 +1,37 @@
+"""What an edit would do, from the mirror alone: quick enough to ask at every keystroke, and stored nowhere."""
+
+from dataclasses import dataclass
+
+from placement.engine.cluster.objects import Key
+from placement.engine.constraints import fields, line
+from placement.engine.constraints.edit import edit
+from placement.engine.constraints.policy import PolicyError
+from placement.engine.predict import harm
+from placement.engine.scheduler.state import ClusterState
+from placement.models import Cluster, Role
+from placement.services.base.access import Actor
+from placement.services.base.errors import Invalid, Refused
+from placement.services.editing import previews
+from placement.services.mirroring import mirror, workloads
+
+
+@dataclass
+class Simulation:
+    constraints: str
+    restarts: bool
+    judgement: harm.Judgement
+
+
+def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simulation:
+    actor.require(Role.OPERATOR, cluster.name, key.namespace)
+    policy = previews.parse(constraints)
+    state = ClusterState(mirror.load(cluster))
+    workload = workloads.in_snapshot(state.snapshot, key)
+    if not workload.editable:
+        raise Refused(f"This {workload.kind} cannot be edited here.")
+    try:
+        placement, _ = edit(state, workload, policy)
+    except PolicyError as error:
+        raise Invalid(str(error), error.key) from error
+    judgement = harm.judge(state, workload, fields.with_placement(workload, placement), policy)
+    return Simulation(line.format_line(policy), fields.restarts_pods(workload.placement, placement), judgement)

@@ -1,0 +1,198 @@
+"""Registers, configures and removes clusters."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from placement.engine.cluster import wording
+from placement.engine.cluster.rules import Document
+from placement.engine.cluster.snapshot import WITHOUT, Snapshot
+from placement.engine.constraints import scheduler_config, syntax
+from placement.engine.constraints.policy import PolicyError
+from placement.kube import errors as kube
+from placement.kube import saved
+from placement.kube.connection import Connection, Credentials, context_name
+from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
+from placement.services.base import audit, documents, silent_sessions
+from placement.services.base.access import Actor
+from placement.services.base.errors import Conflict, Invalid, NotFound
+from placement.services.base.leases import Lease
+from placement.services.mirroring import mirror, sync
+from placement.services.mirroring.connections import translated_errors
+
+SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
+_NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}")
+
+
+def find(actor: Actor, name: str | None = None) -> Cluster:
+    """Without a name, the only cluster that there is."""
+    clusters = {cluster.name: cluster for cluster in actor.visible(Cluster)}
+    if not clusters:
+        raise NotFound("There is no cluster yet. Add one with `zonewise cluster add NAME --kubeconfig FILE`.")
+    if not name and len(clusters) > 1:
+        raise Invalid(f"There are several clusters. Choose one of: {', '.join(clusters)}.", "cluster")
+    if name and name not in clusters:
+        raise NotFound(f"There is no cluster {name}. The clusters are: {', '.join(clusters)}.")
+    return clusters[name or next(iter(clusters))]
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise Invalid(f"{name!r} cannot name a cluster. Use up to 63 letters, digits, '-', '_' and '.'.", "name")
+
+
+def _pinned(kubeconfig: str, context: str) -> Credentials:
+    """Absolute, and with its context by name, so that neither `cd` nor `kubectl config use-context` moves it."""
+    paths = os.pathsep.join(str(Path(each).expanduser().absolute()) for each in kubeconfig.split(os.pathsep) if each)
+    with translated_errors():
+        return Credentials(paths, context_name(paths, context) if paths else "")
+
+
+def add(actor: Actor, name: str, kubeconfig: str, context: str = "") -> Cluster:
+    """Also gives a known cluster new credentials. Only commands may call this: a kubeconfig runs programs."""
+    actor.require(Role.ADMIN)
+    _check_name(name)
+    credentials = _pinned(kubeconfig, context)
+    with translated_errors():
+        uid = Connection(credentials, timeout=15).identity()
+    with transaction.atomic():
+        known = Cluster.objects.filter(name=name).first()
+        if known and (known.imported or known.uid not in ("", uid)):
+            raise Conflict(f"Another cluster is already called {name}. Remove it first, or choose another name.")
+        # The chart does this at every upgrade, which is no news for the audit log.
+        if known and (Credentials(known.kubeconfig, known.context), known.uid) == (credentials, uid):
+            return known
+        return _register(actor, name, credentials, uid)
+
+
+def _register(actor: Actor, name: str, credentials: Credentials, uid: str = "") -> Cluster:
+    source = {"kubeconfig": credentials.kubeconfig, "context": credentials.context, "uid": uid}
+    cluster, _ = Cluster.objects.update_or_create(name=name, defaults=source)
+    audit.record(actor.name, "add-cluster", name, audit.WHOLE_CLUSTER, f"Registered cluster {name}.")
+    return cluster
+
+
+def adopt(actor: Actor, kubeconfig: str, context: str = "") -> Cluster:
+    """The cluster of this context, registered if new. It need not be reachable: the pages will say why not."""
+    actor.require(Role.ADMIN)
+    credentials = _pinned(kubeconfig, context)
+    with transaction.atomic():
+        live = Cluster.objects.filter(imported=False)
+        if known := live.filter(kubeconfig=credentials.kubeconfig, context=credentials.context).first():
+            return known
+        # Managed clusters have contexts such as arn:aws:eks:region:account:cluster/name.
+        stem = re.sub(r"[^-A-Za-z0-9_.]+", "-", credentials.context.rpartition("/")[2]).strip("-_.")[:58] or "default"
+        taken = set(Cluster.objects.values_list("name", flat=True))
+        name = next(each for each in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
+        return _register(actor, name, credentials)
+
+
+def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[str]]:
+    """Replaces an earlier import of the same name. Returns notes on what was skipped or is missing."""
+    actor.require(Role.ADMIN)
+    _check_name(name)
+    try:
+        found = saved.read(data)
+    except kube.Unreadable as error:
+        raise Invalid(str(error), "file") from error
+    missing = [field for field in WITHOUT if field not in found.objects]
+    kinds: dict[str, Any] = found.objects
+    with transaction.atomic():
+        silent_sessions.exempt_transaction()
+        cluster, _ = Cluster.objects.get_or_create(name=name, defaults={"imported": True})
+        lease = Lease.take(cluster) if cluster.imported else None
+        if lease is None:
+            raise Conflict(f"{name} is a live cluster, or is being imported. Choose another name.")
+        with lease:
+            sync.request_analysis(name)
+            sync.store(
+                cluster,
+                lease,
+                mirror.load(cluster),
+                Snapshot(**kinds),
+                missing_kinds=missing,
+                synced_at=timezone.now(),
+            )
+        audit.record(actor.name, "import-cluster", name, audit.WHOLE_CLUSTER, f"Imported cluster {name} from a file.")
+    skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(found.skipped.items())), most=12)
+    return cluster, [f"Skipped kinds that placement does not need: {skipped}."] * bool(skipped) + missing_notes(cluster)
+
+
+def largest_import() -> int:
+    return saved.LARGEST_FILE
+
+
+def missing_notes(cluster: Cluster) -> list[str]:
+    return [
+        f"No {field.replace('_', ' ')} in the file. Not judged: {WITHOUT[field]}." for field in cluster.missing_kinds
+    ]
+
+
+def _scheduler_defaults(configuration: bytes) -> list[Document] | None:
+    """An empty file goes back to the scheduler's built-in defaults."""
+    found = documents.read(configuration, "scheduler_configuration")
+    try:
+        return scheduler_config.default_constraints(found[0]) if found else None
+    except PolicyError as error:
+        raise Invalid(str(error), "scheduler_configuration") from error
+
+
+def scheduler_configuration(cluster: Cluster) -> str:
+    known = cluster.scheduler_defaults
+    return "" if known is None else documents.write(scheduler_config.configuration_with(known))
+
+
+def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
+    # Whoever may start a rebalance of the whole cluster may also stop one.
+    actor.require(Role.OPERATOR if changes.keys() <= {"paused"} else Role.ADMIN, cluster.name)
+    if not 1 <= changes.get("poll_seconds", 1) <= 86400:
+        raise Invalid("The poll interval is from 1 to 86400 seconds.", "poll_seconds")
+    if "declared_zones" in changes:
+        try:
+            changes["declared_zones"] = sorted(
+                {syntax.label_value("declared zones", each) for each in changes["declared_zones"]}
+            )
+        except PolicyError as error:
+            raise Invalid(str(error), "declared_zones") from error
+    if "scheduler_configuration" in changes:
+        changes["scheduler_defaults"] = _scheduler_defaults(changes.pop("scheduler_configuration"))
+    if changes.get("declared_zones") and not changes.get("can_grow", cluster.can_grow):
+        raise Invalid("Zones without nodes can be declared only for a cluster that can grow.", "declared_zones")
+    after = {name: value for name, value in changes.items() if getattr(cluster, name) != value}
+    if after:
+        with transaction.atomic():
+            before = {name: getattr(cluster, name) for name in after}
+            Cluster.objects.filter(name=cluster.name).update(**after, analysis_due=True, next_poll_at=timezone.now())
+            summary = f"Changed {', '.join(after)}."
+            audit.record(
+                actor.name,
+                "configure-cluster",
+                cluster.name,
+                audit.WHOLE_CLUSTER,
+                summary,
+                before=before,
+                after=after,
+            )
+        if after.keys() != {"paused"}:
+            sync.reanalyse(cluster)
+    mirror.reread(cluster)
+    return cluster
+
+
+@transaction.atomic
+def remove(actor: Actor, cluster: Cluster) -> None:
+    """Drops the mirror and the schedules. Audit rows, policies and history stay."""
+    actor.require(Role.ADMIN)
+    # Whoever adds rows to a cluster locks it first. The cascade would miss those of a sync that has yet to commit.
+    Cluster.objects.select_for_update().filter(name=cluster.name).first()
+    if job := Job.objects.filter(cluster=cluster.name, state__in=Job.OPEN).first():
+        raise Conflict(f"Job {job.pk} is still working on {cluster.name}. Wait for it, or cancel it.")
+    audit.record(actor.name, "remove-cluster", cluster.name, audit.WHOLE_CLUSTER, f"Removed cluster {cluster.name}.")
+    Schedule.objects.filter(cluster=cluster.name).delete()
+    # Whatever takes this name next must not be patched on the strength of a decision about another cluster.
+    DefaultPolicy.objects.filter(cluster=cluster.name).update(mode=DefaultPolicy.Mode.REPORT)
+    cluster.delete()

@@ -1,0 +1,83 @@
+"""Finds workloads and reports on them, from the mirror."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db.models import QuerySet
+
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
+from placement.engine.cluster.objects import Workload as WorkloadValue
+from placement.engine.cluster.snapshot import Snapshot
+from placement.models import Cluster, Finding, Namespace, Role, Workload, Zone
+from placement.services.base import database
+from placement.services.base.access import Actor
+from placement.services.base.errors import NotFound
+
+_REPORTED = (
+    *("id", "cluster_id", "kind", "namespace", "name", "replicas", "zones", "pending", "health", "constraints"),
+    *("managers", "group", "standing", "verdicts", "pending_pods"),
+)
+
+
+def in_snapshot(snapshot: Snapshot, key: Key) -> WorkloadValue:
+    """Kinds that we know only from owner references may be typed in any case."""
+    if key in snapshot.workloads:
+        return snapshot.workloads[key]
+    nearby = [each for each in snapshot.workloads if each.namespace == key.namespace]
+    for each in nearby:
+        if each.name == key.name and key.kind.lower() in (each.kind.lower(), f"{each.kind.lower()}s"):
+            return snapshot.workloads[each]
+    hint = wording.did_you_mean(
+        f"{key.kind.lower()}/{key.name}", (f"{each.kind.lower()}/{each.name}" for each in nearby)
+    )
+    raise NotFound(f"There is no {key.kind.lower()}/{key.name} in namespace {key.namespace}.{hint}")
+
+
+def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
+    """An empty answer for a mistyped namespace would pass for a healthy one."""
+    if namespace:
+        actor.require(Role.VIEWER, cluster.name, namespace)
+        known = set(
+            actor.visible(Workload).filter(cluster=cluster).order_by().values_list("namespace", flat=True).distinct()
+        )
+        if namespace not in known and not Namespace.objects.filter(cluster=cluster, name=namespace).exists():
+            raise NotFound(
+                f"There is no namespace {namespace} in {cluster.name}.{wording.did_you_mean(namespace, known)}"
+            )
+
+
+def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
+    """Every zone of the cluster is in `zones`, also with 0 pods; nodes without a zone count under ""."""
+    with database.consistent_read():
+        zones: dict[str, dict[str, int]] = {}
+        for cluster, zone in Zone.objects.exclude(name="").values_list("cluster_id", "name"):
+            zones.setdefault(cluster, {})[zone] = 0
+        findings: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        muted: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        found = Finding.objects.filter(workload__in=workloads.order_by().values("pk"))
+        for each in database.values(found, "workload_id", "muted_reason", "code", "severity", "message", "fixes"):
+            pk, reason = each.pop("workload_id"), each.pop("muted_reason")
+            (muted if reason else findings)[pk].append(each | {"reason": reason} if reason else each)
+        healths = dict(Workload.Health.choices)
+        return [
+            {
+                "cluster": row["cluster_id"],
+                "kind": row["kind"],
+                "namespace": row["namespace"],
+                "name": row["name"],
+                "replicas": row["replicas"],
+                "zones": zones.get(row["cluster_id"], {}) | row["zones"],
+                "pending": row["pending"],
+                "health": healths[row["health"]],
+                "constraints": row["constraints"],
+                "managers": row["managers"],
+                "group": row["group"],
+                "default": row["standing"],
+                "verdicts": row["verdicts"],
+                "findings": findings[row["id"]],
+                "muted": muted[row["id"]],
+                "pending_pods": row["pending_pods"],
+            }
+            for row in database.values(workloads, *_REPORTED)
+        ]

@@ -1,0 +1,80 @@
+"""Where notifications go, as ZONEWISE_NOTIFY says, and the one call that sends to each."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlencode
+
+from django.conf import settings
+
+from placement.services.base.redaction import redacted
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+_LABELS = {"JSON": "Webhook"}
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Destination:
+    # By kind and not by address, so that what waited for a wrong address goes to the corrected one.
+    label: str
+    url: str = field(repr=False)
+    # Why it cannot be used.
+    fault: str = ""
+
+    def send(self, title: str, body: str, tone: str) -> str:
+        """Returns why it failed, or nothing."""
+        import apprise
+
+        if self.fault:
+            return self.fault
+        sender = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Zonewise", app_desc="Zonewise", app_url=""))
+        sender.add(self.url)
+        with sender.notify(body, title, tone, body_format="text", timeout=_TIMEOUT_SECONDS) as result:
+            reasons = dict.fromkeys(each.message for each in result.logs())
+            return "" if result else redacted(" ".join(reasons))[:500] or "The destination did not take the message."
+
+
+def _service(url: str) -> "NotifyBase | None":
+    # Importing Apprise takes longer than a small sync, so only those who notify pay for it.
+    import apprise
+
+    return apprise.Apprise.instantiate(url, suppress_exceptions=True)
+
+
+def _as_webhook(url: str) -> str:
+    """Apprise takes a query's fields for its own options, unless each name begins with a minus."""
+    address, _, query = url.partition("?")
+    fields = urlencode([(f"-{name}", value) for name, value in parse_qsl(query, keep_blank_values=True)])
+    return f"json{address.removeprefix('http')}?{fields}".removesuffix("?")
+
+
+@cache
+def _parse(setting: str) -> list[Destination]:
+    found = []
+    seen: Counter[str] = Counter()
+    # A comma separates two URLs, but within one it separates recipients.
+    for position, url in enumerate(filter(None, re.split(r",?\s+|,(?=[a-z][a-z0-9]*://)", setting)), 1):
+        service = _service(url)
+        if service is None and url.startswith(("http://", "https://")):
+            url = _as_webhook(url)
+            service = _service(url)
+        if service is None:
+            fault = (
+                f"Entry {position} of ZONEWISE_NOTIFY is not a destination. Give a Slack webhook's URL, "
+                "mailtos://USER:PASSWORD@HOST?from=ADDRESS&to=ADDRESS, an https:// URL, or another Apprise URL."
+            )
+            found.append(Destination(f"Entry {position}", url, fault))
+            continue
+        kind = _LABELS.get(str(service.service_name), str(service.service_name))
+        seen[kind] += 1
+        found.append(Destination(kind if seen[kind] == 1 else f"{kind} {seen[kind]}", url))
+    return found
+
+
+def configured() -> list[Destination]:
+    return _parse(settings.NOTIFY_URLS)

@@ -1,0 +1,31 @@
+"""Drops what has aged out. Audit rows, and the jobs that they point to, are kept for ever."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Exists, OuterRef
+
+from placement.models import Batch, Job, Notification, Outage, Plan, Preview, Sample, SignInAttempt, Token, Workload
+from placement.models.base import KEY_FIELDS
+from placement.services.accounts import passwords
+from placement.services.monitoring import tallies
+
+
+def prune(now: datetime) -> None:
+    # While their steps and previews are still there to be counted.
+    tallies.count_ended_jobs()
+    cutoff = now - timedelta(days=settings.HISTORY_DAYS)
+    same_workload = {name: OuterRef(name) for name in KEY_FIELDS}
+    # The last sample before the cutoff is what a living workload looked like at the cutoff.
+    superseded = Exists(Sample.objects.filter(**same_workload, at__gt=OuterRef("at"), at__lte=cutoff))
+    Sample.objects.filter(superseded | ~Exists(Workload.objects.filter(**same_workload)), at__lt=cutoff).delete()
+    Plan.objects.filter(at__lt=cutoff, job=None).delete()
+    Job.objects.filter(finished_at__lt=cutoff, changes=None, counted__isnull=False).delete()
+    Preview.objects.filter(at__lt=min(cutoff, now - timedelta(days=7))).delete()
+    Batch.objects.filter(at__lt=cutoff).delete()
+    Outage.objects.filter(ended_at__lt=cutoff).delete()
+    Token.objects.filter(expires_at__lt=cutoff).delete()
+    Notification.objects.filter(created_at__lt=cutoff).exclude(state=Notification.State.QUEUED).delete()
+    SignInAttempt.objects.filter(at__lt=now - passwords.WINDOW).delete()
+    Session.objects.filter(expire_date__lt=now).delete()
