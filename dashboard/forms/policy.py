@@ -7,7 +7,7 @@ from django import forms
 
 from dashboard.forms.base import Form
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.cluster.kinds import DEPLOYMENT
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PolicyError
 from placement.models import Workload

@@ -3,7 +3,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.views.base import page
-from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.cluster.kinds import DEPLOYMENT
 from placement.models import Cluster
 from placement.services import demo
 from placement.services.base.access import Actor

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import objects
+from placement.engine.cluster import kinds, objects
 from placement.engine.constraints import fields
 from placement.kube import decode, wire
 
@@ -47,7 +47,7 @@ def rollout(source: Rollout) -> objects.Workload:
     )
     observed = int(status.observed_generation) if status.observed_generation.isdecimal() else source.metadata.generation
     workload = decode.workload(
-        objects.ROLLOUT,
+        kinds.ROLLOUT,
         wire.Workload(
             source.metadata,
             wire.WorkloadSpec(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from placement.engine.cluster import labels, objects, rules, selectors
+from placement.engine.cluster import kinds, labels, objects, rules, selectors
 from placement.engine.cluster.selectors import Requirement, Selector
 from placement.engine.constraints import fields
 from placement.kube import decode_pods, wire
@@ -31,7 +31,7 @@ def node(source: wire.Node) -> objects.Node:
 def _digest(template: wire.Template) -> str:
     """Equal for a Deployment and the ReplicaSet of its present revision."""
     own_labels = {
-        key: value for key, value in (template.metadata.labels or {}).items() if key not in objects.HASH_LABELS.values()
+        key: value for key, value in (template.metadata.labels or {}).items() if key not in kinds.HASH_LABELS.values()
     }
     metadata = msgspec.json.encode([own_labels, template.metadata.annotations or {}], order="sorted")
     return hashlib.blake2b(metadata + bytes(template.spec), digest_size=10).hexdigest()
@@ -97,7 +97,7 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
             max_unavailable="25%" if rolling.max_unavailable is None else rolling.max_unavailable,
             paused=spec.paused,
             partition=rolling.partition,
-            ordered=kind == objects.STATEFUL_SET and spec.pod_management_policy != "Parallel",
+            ordered=kind == kinds.STATEFUL_SET and spec.pod_management_policy != "Parallel",
             first_ordinal=spec.ordinals.start,
             min_ready_seconds=spec.min_ready_seconds,
         ),
@@ -120,11 +120,11 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
 
 
 def deployment(source: wire.Workload) -> objects.Workload:
-    return workload(objects.DEPLOYMENT, source)
+    return workload(kinds.DEPLOYMENT, source)
 
 
 def stateful_set(source: wire.Workload) -> objects.Workload:
-    return workload(objects.STATEFUL_SET, source)
+    return workload(kinds.STATEFUL_SET, source)
 
 
 def replica_set(source: wire.ReplicaSet) -> objects.ReplicaSet:
@@ -138,7 +138,7 @@ def replica_set(source: wire.ReplicaSet) -> objects.ReplicaSet:
         replicas=source.spec.replicas,
         revision=int(revision) if revision.isdecimal() else 0,
         template_digest=_digest(template),
-        template_hash=next(filter(None, map(own_labels.get, objects.HASH_LABELS.values())), ""),
+        template_hash=next(filter(None, map(own_labels.get, kinds.HASH_LABELS.values())), ""),
     )
 
 

@@ -33,6 +33,10 @@ class Forbidden(KubeError):
     pass
 
 
+class MissingPermission(Forbidden):
+    """The credentials' roles do not allow the call, as opposed to admission control refusing what was sent."""
+
+
 class NotFound(KubeError):
     pass
 

@@ -35,4 +35,4 @@ def _is_denied(connection: Connection, permission: Permission) -> bool:
 
 def require(connection: Connection, permissions: Iterable[Permission]) -> None:
     if missing := [str(each) for each in dict.fromkeys(permissions) if _is_denied(connection, each)]:
-        raise errors.Forbidden(f"Missing permission to {wording.listed(missing, 6)}.", 403)
+        raise errors.MissingPermission(f"Missing permission to {wording.listed(missing, 6)}.", 403)

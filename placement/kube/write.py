@@ -78,7 +78,9 @@ def patch(
         )
     except errors.Forbidden as error:
         if error.lacks_permission:
-            raise errors.Forbidden(f"Missing permission to patch {resource.plural}. {error}", error.status) from error
+            raise errors.MissingPermission(
+                f"Missing permission to patch {resource.plural}. {error}", error.status
+            ) from error
         raise
 
 
@@ -139,7 +141,9 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
         raise
     except errors.KubeError as error:
         if error.lacks_permission:
-            raise errors.Forbidden(f"Missing permission to create pods/eviction. {error}", error.status) from error
+            raise errors.MissingPermission(
+                f"Missing permission to create pods/eviction. {error}", error.status
+            ) from error
         outcome = _refusal(error)
         # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.
         if outcome is EvictionAnswer.DENIED and error.status >= 500 and not _is_from_admission(error):

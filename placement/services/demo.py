@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from placement.engine.cluster import wording
-from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.cluster.kinds import DEPLOYMENT
 from placement.models import Cluster, Role, Workload
 from placement.sandbox import demo
 from placement.sandbox.cluster import Sandbox

@@ -2,18 +2,10 @@
 
 from typing import NamedTuple
 
+from placement.engine.cluster import kinds
 from placement.engine.cluster import labels as known
 from placement.engine.cluster.rules import Document, Natural, Rules, Value
 from placement.engine.cluster.selectors import Selector
-
-DEPLOYMENT = "Deployment"
-STATEFUL_SET = "StatefulSet"
-ROLLOUT = "Rollout"
-# The label that tells one revision's pods from another's, for kinds that roll out through ReplicaSets.
-HASH_LABELS = {DEPLOYMENT: known.TEMPLATE_HASH, ROLLOUT: known.ROLLOUT_HASH}
-# One pod a node, or no controller at all: nothing would start these pods anywhere else.
-UNREPLACED_KINDS = ("DaemonSet", "Node", "Pod")
-BATCH_KINDS = ("Job", "CronJob")
 
 DEFAULT_SCHEDULER = "default-scheduler"
 SYSTEM_PRIORITY = 2_000_000_000
@@ -159,7 +151,7 @@ class FieldOwner(Value, frozen=True):
 class Workload(Object, frozen=True):
     """A Deployment, StatefulSet or Argo Rollout, or any other top owner, known only through its pods."""
 
-    kind: str = DEPLOYMENT
+    kind: str = kinds.DEPLOYMENT
     uid: str = ""
     generation: int = 0
     labels: dict[str, str] = {}
@@ -182,6 +174,11 @@ class Workload(Object, frozen=True):
     @property
     def key(self) -> Key:
         return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def traits(self) -> kinds.WorkloadKind:
+        """What workloads of its kind do."""
+        return kinds.of(self.kind)
 
     @property
     def editable(self) -> bool:

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import HASH_LABELS, STATEFUL_SET, Owner, Pod, Workload
+from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
+from placement.engine.cluster.objects import Owner, Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
 
 _UNSEEN_REVISION = "next"

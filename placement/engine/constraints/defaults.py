@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, selectors
-from placement.engine.cluster.objects import DEPLOYMENT, ROLLOUT, Workload
+from placement.engine.cluster.kinds import DEPLOYMENT, ROLLOUT
+from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document, Value
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import fields, line, present

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, rules, selectors
-from placement.engine.cluster.objects import DEPLOYMENT, HASH_LABELS, ROLLOUT, Workload
+from placement.engine.cluster.kinds import DEPLOYMENT, HASH_LABELS, ROLLOUT
+from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.cluster.selectors import Requirement
 from placement.engine.constraints import affinity_edits, fields, present, zone_info

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, rules
-from placement.engine.cluster.objects import DEPLOYMENT, Workload
+from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import zone_info
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from placement.engine.cluster import labels, selectors
-from placement.engine.cluster.objects import DEPLOYMENT, Pod, Workload
+from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import PodTerm, Rules, Spread
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import fields, zone_info

@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.objects import BATCH_KINDS, UNREPLACED_KINDS, Pod, Workload
+from placement.engine.cluster.kinds import BATCH_KINDS, UNREPLACED_KINDS
+from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.constraints import line, present

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.objects import DEPLOYMENT, Pod
+from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster.objects import Pod
 from placement.engine.constraints import present
 from placement.engine.findings.subject import Finding, Subject
 from placement.engine.predict import explain, rollout

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from placement.engine.cluster import labels, selectors, wording
-from placement.engine.cluster.objects import DEPLOYMENT
+from placement.engine.cluster.kinds import DEPLOYMENT
 from placement.engine.constraints import present
 from placement.engine.findings.subject import REBALANCE, Finding, Severity, Subject
 from placement.engine.predict.explain import Fix

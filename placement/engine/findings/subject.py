@@ -1,6 +1,7 @@
 """What a finding is, and the facts about one workload that all checks share."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
@@ -16,12 +17,32 @@ from placement.engine.scheduler.state import ClusterState
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 REBALANCE = Fix("Rebalance: Kubernetes never moves a running pod", rebalance=True)
-CODES = (
-    "single-zone", "no-spread", "no-host-spread", "skew-exceeded", "selector-mismatch", "selector-shared",
-    "topology-key-missing", "dead-domain", "min-domains-unreachable", "restart-pending", "rollout-skew",
-    "rollout-deadlock", "volume-pinned", "volume-binding-immediate", "budget-blocks", "budget-overlap",
-    "unsupported-field", "policy-drift",
-)  # fmt: skip
+
+
+class FindingCode(StrEnum):
+    """Mutes, metrics and alerts name findings by these."""
+
+    SINGLE_ZONE = "single-zone"
+    NO_SPREAD = "no-spread"
+    NO_HOST_SPREAD = "no-host-spread"
+    SKEW_EXCEEDED = "skew-exceeded"
+    SELECTOR_MISMATCH = "selector-mismatch"
+    SELECTOR_SHARED = "selector-shared"
+    TOPOLOGY_KEY_MISSING = "topology-key-missing"
+    DEAD_DOMAIN = "dead-domain"
+    MIN_DOMAINS_UNREACHABLE = "min-domains-unreachable"
+    RESTART_PENDING = "restart-pending"
+    ROLLOUT_SKEW = "rollout-skew"
+    ROLLOUT_DEADLOCK = "rollout-deadlock"
+    VOLUME_PINNED = "volume-pinned"
+    VOLUME_BINDING_IMMEDIATE = "volume-binding-immediate"
+    BUDGET_BLOCKS = "budget-blocks"
+    BUDGET_OVERLAP = "budget-overlap"
+    UNSUPPORTED_FIELD = "unsupported-field"
+    POLICY_DRIFT = "policy-drift"
+
+
+CODES = tuple(code.value for code in FindingCode)
 
 
 class Finding(Value, frozen=True, omit_defaults=False):

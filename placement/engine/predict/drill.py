@@ -7,16 +7,8 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.objects import (
-    BATCH_KINDS,
-    STATEFUL_SET,
-    UNREPLACED_KINDS,
-    Key,
-    Node,
-    Pod,
-    Taint,
-    Workload,
-)
+from placement.engine.cluster.kinds import BATCH_KINDS, STATEFUL_SET, UNREPLACED_KINDS
+from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import WITHOUT, Snapshot, by_name
 from placement.engine.predict import explain

@@ -2,11 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator
+from enum import StrEnum
 
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.objects import ROLLOUT, STATEFUL_SET, Node, Workload
+from placement.engine.cluster.kinds import ROLLOUT, STATEFUL_SET
+from placement.engine.cluster.objects import Node, Workload
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import by_name
 from placement.engine.constraints import fields, line, ownership, present
@@ -24,9 +27,32 @@ _MOST_NEW_NODES_OF_A_KIND = 50
 _PODS_TO_SPEND_ON_WAYS_OUT = 1500
 
 
-class Problem(Value, frozen=True, omit_defaults=False):
-    code: str
-    message: str
+class ProblemCode(StrEnum):
+    """What a preview refuses or warns of. Previews store these, and the API shows them."""
+
+    UNKNOWN_ZONE = "unknown-zone"
+    UNKNOWN_REGION = "unknown-region"
+    TOPOLOGY_KEY_MISSING = "topology-key-missing"
+    OPERATOR_OWNED = "operator-owned"
+    GROUP_DISRUPTED = "group-disrupted"
+    ROLLOUT_DEADLOCK = "rollout-deadlock"
+    STRANDS_PODS = "strands-pods"
+    NEEDS_NODES = "needs-nodes"
+    STILL_PENDING = "still-pending"
+    UNKNOWN = "unknown"
+    MANAGED = "managed"
+    FIELD_CONFLICT = "field-conflict"
+    STARTS_CANARY = "starts-canary"
+    HELD_BACK = "held-back"
+    DOWNTIME = "downtime"
+    SINGLE_NODE_VOLUME = "single-node-volume"
+    ROLLING = "rolling"
+    UNSUPPORTED_FIELD = "unsupported-field"
+    NOTICE = "notice"
+
+
+class Problem(Reason, frozen=True):
+    """Its code is a ProblemCode."""
 
 
 class Judgement(Value, frozen=True, omit_defaults=False):

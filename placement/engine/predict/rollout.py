@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas
-from placement.engine.cluster.objects import HASH_LABELS, STATEFUL_SET, Pod, Workload, scaled
+from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
+from placement.engine.cluster.objects import Pod, Workload, scaled
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import fields
 from placement.engine.predict import explain

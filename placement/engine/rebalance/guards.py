@@ -1,21 +1,17 @@
 """The limits of a rebalance, and the reasons for which a workload or a pod is left alone."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from enum import StrEnum
+from typing import Annotated
 
 from msgspec import Meta
 
 from placement.engine.cluster import labels, replicas, selectors, wording
-from placement.engine.cluster.objects import (
-    BATCH_KINDS,
-    DEPLOYMENT,
-    ROLLOUT,
-    SYSTEM_PRIORITY,
-    UNREPLACED_KINDS,
-    Pod,
-    Workload,
-)
+from placement.engine.cluster.kinds import BATCH_KINDS, DEPLOYMENT, ROLLOUT, UNREPLACED_KINDS
+from placement.engine.cluster.objects import SYSTEM_PRIORITY, Pod, Workload
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import syntax
 from placement.engine.scheduler import budgets, volumes
@@ -64,9 +60,52 @@ SCHEDULED = Guards(
 )
 
 
-class Obstacle(NamedTuple):
-    code: str
-    message: str
+class ObstacleCode(StrEnum):
+    """Why a workload or a pod is not moved. Plans and jobs store these, and the API shows them."""
+
+    WITHIN_RULES = "within-rules"
+    NO_RULE = "no-rule"
+    NEVER_MOVES = "never-moves"
+    TOO_FEW_DOMAINS = "too-few-domains"
+    OPTED_OUT = "opted-out"
+    OPERATOR_OWNED = "operator-owned"
+    SOLE_REPLICA = "sole-replica"
+    TOO_FEW_REPLICAS = "too-few-replicas"
+    HIGH_PRIORITY = "high-priority"
+    VOLUME_PINNED = "volume-pinned"
+    LOCAL_STORAGE = "local-storage"
+    TOO_YOUNG = "too-young"
+    CAP_REACHED = "cap-reached"
+    CANNOT_SURGE = "cannot-surge"
+    SURGING = "surging"
+    ROLLING_OUT = "rolling-out"
+    NOT_READY = "not-ready"
+    BUSY = "busy"
+    BACKING_OFF = "backing-off"
+    UNKNOWN = "unknown"
+    NO_ROOM = "no-room"
+    WOULD_NOT_HELP = "would-not-help"
+    BUDGET_BLOCKS = "budget-blocks"
+    BUDGET_OVERLAP = "budget-overlap"
+    GONE = "gone"
+    THROTTLED = "throttled"
+    DENIED = "denied"
+    CALL_REFUSED = "call-refused"
+    CHANGED = "changed"
+    LANDED_ELSEWHERE = "landed-elsewhere"
+    REPLACEMENT_PENDING = "replacement-pending"
+    NEVER_READY = "never-ready"
+    PLAN_DONE = "plan-done"
+    CANCELLED = "cancelled"
+    STOPPED = "stopped"
+
+
+class Obstacle(Reason, frozen=True):
+    """Its code is an ObstacleCode."""
+
+    def __iter__(self) -> Iterator[str]:
+        """Released code unpacks an obstacle as `code, message`."""
+        return iter((self.code, self.message))
 
 
 @dataclass

@@ -9,7 +9,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from placement.engine.cluster import replicas, wording
-from placement.engine.cluster.objects import STATEFUL_SET, Pod, Workload
+from placement.engine.cluster.kinds import STATEFUL_SET
+from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.predict import explain
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.disorder import Disorder, Yardstick

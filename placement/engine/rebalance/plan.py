@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from placement.engine.cluster import selectors
 from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.guards import Guards, Obstacle, Spent
@@ -36,6 +38,15 @@ class Skip(Value, frozen=True, omit_defaults=False):
     name: str
     code: str
     reason: str
+    fields: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, key: Key, reason: Reason) -> "Skip":
+        return cls(*key, reason.code, reason.message, reason.fields)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
 
 
 class Shift(Value, frozen=True, omit_defaults=False):
@@ -149,7 +160,7 @@ def plan(
     moved = {Key(move.namespace, move.kind, move.name) for move in moves}
     for key in {mover.workload.key for mover in movers} - moved - obstacles.keys():
         obstacles[key] = Obstacle("within-rules", "Moves of other workloads that its rules count bring it within them.")
-    skipped = [Skip(*key, *obstacle) for key, obstacle in sorted(obstacles.items())]
+    skipped = [Skip.of(key, obstacle) for key, obstacle in sorted(obstacles.items())]
     return Plan(moves, skipped, _shifts(state, moves))
 
 

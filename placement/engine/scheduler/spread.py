@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from placement.engine.cluster import selectors
-from placement.engine.cluster.objects import HASH_LABELS, STATEFUL_SET, Pod
+from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
+from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.rules import Spread
 from placement.engine.cluster.selectors import matches
 from placement.engine.scheduler.nodeset import NodeSet

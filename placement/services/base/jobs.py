@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.models import Change, Cluster, Job, Lock, Role, Step
+from placement.models.job_data import JobData
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, Conflict, ServiceError
@@ -147,6 +148,12 @@ class Run:
         self.lease.update()
         step.data |= data
         step.save()
+
+    @transaction.atomic
+    def record(self, step: Step, data: JobData) -> None:
+        """Stores `data` in the step, in place of what the step held in the same fields."""
+        step.data = {name: value for name, value in step.data.items() if name not in data.__struct_fields__}
+        self.note(step, **data.stored())
 
     @contextmanager
     def calling(self, step: Step, action: str, summary: str, **data: Any) -> Iterator[None]:

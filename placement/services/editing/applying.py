@@ -8,7 +8,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from placement.engine.cluster import wording
-from placement.engine.cluster.objects import ROLLOUT, Workload
+from placement.engine.cluster.kinds import ROLLOUT
+from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields
 from placement.engine.predict import harm

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import STATEFUL_SET, Key
+from placement.engine.cluster.kinds import STATEFUL_SET
+from placement.engine.cluster.objects import Key
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields, split, zone_info
 from placement.engine.constraints.policy import Policy, PolicyError

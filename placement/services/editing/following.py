@@ -8,7 +8,8 @@ from enum import Enum, auto
 from django.db import transaction
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.objects import STATEFUL_SET, Pod, Workload
+from placement.engine.cluster.kinds import STATEFUL_SET
+from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import explain

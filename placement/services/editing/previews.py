@@ -146,7 +146,7 @@ def _dry_run(cluster: Cluster, workload: Workload, sent: Document, notices: list
         require_upkeep(cluster, workload, sent)
         return edited
     except ClusterError as error:
-        if not isinstance(error.__cause__, kube.Forbidden) or not str(error).startswith("Missing permission"):
+        if not isinstance(error.__cause__, kube.MissingPermission):
             raise
         notices.append(f"Simulated without a dry run, and it cannot be applied from here. {error}")
         return fields.with_placement(workload, sent)

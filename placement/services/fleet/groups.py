@@ -7,7 +7,8 @@ import msgspec
 from django.db import transaction
 
 from placement.engine.cluster.groups import Group
-from placement.engine.cluster.objects import STATEFUL_SET, Key
+from placement.engine.cluster.kinds import STATEFUL_SET
+from placement.engine.cluster.objects import Key
 from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import PolicyError
 from placement.models import Cluster, Role, Workload

@@ -13,7 +13,8 @@ from django.utils import timezone
 
 from placement import engine, models
 from placement.engine.cluster.difference import Difference
-from placement.engine.cluster.objects import BATCH_KINDS, Key, Workload
+from placement.engine.cluster.kinds import BATCH_KINDS
+from placement.engine.cluster.objects import Key, Workload
 from placement.engine.constraints import ownership
 from placement.engine.findings.assess import Assessment, ordered
 from placement.engine.findings.basis import Basis, RecordingState, Review

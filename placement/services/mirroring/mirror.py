@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from placement import models
-from placement.engine.cluster import objects, rules
+from placement.engine.cluster import kinds, objects, rules
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.snapshot import Name, Snapshot
@@ -92,14 +92,14 @@ def _read(cluster: Cluster) -> Snapshot:
     decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
     rows = models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec").iterator()
     pods = (msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec)) for value, spec in rows)
-    kinds: dict[str, Any] = {field: values(model, kind) for field, (model, kind) in _PLAIN.items()}
+    plain: dict[str, Any] = {field: values(model, kind) for field, (model, kind) in _PLAIN.items()}
     return Snapshot(
         nodes=values(models.Node, objects.Node),
         pods={(pod.namespace, pod.name): pod for pod in pods},
-        deployments=values(models.Workload, objects.Workload, kind=objects.DEPLOYMENT, editable=True),
-        stateful_sets=values(models.Workload, objects.Workload, kind=objects.STATEFUL_SET, editable=True),
-        rollouts=values(models.Workload, objects.Workload, kind=objects.ROLLOUT, editable=True),
-        **kinds,
+        deployments=values(models.Workload, objects.Workload, kind=kinds.DEPLOYMENT, editable=True),
+        stateful_sets=values(models.Workload, objects.Workload, kind=kinds.STATEFUL_SET, editable=True),
+        rollouts=values(models.Workload, objects.Workload, kind=kinds.ROLLOUT, editable=True),
+        **plain,
     )
 
 

@@ -180,7 +180,9 @@ class _Rebalance:
             )
         result = {
             "moved": moved,
-            "skipped": [msgspec.to_builtins(planner.Skip(*key, *each)) for key, each in sorted(self.obstacles.items())],
+            "skipped": [
+                msgspec.to_builtins(planner.Skip.of(key, each)) for key, each in sorted(self.obstacles.items())
+            ],
             "workloads": [
                 {**key._asdict(), "zones": snapshot.distribution(snapshot.pods_of(key))}
                 for key in dict.fromkeys(step.key for step in steps)

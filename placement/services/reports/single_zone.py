@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Count, QuerySet, Sum
 
-from placement.engine.cluster.objects import BATCH_KINDS, UNREPLACED_KINDS
+from placement.engine.cluster.kinds import BATCH_KINDS, UNREPLACED_KINDS
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.models import Workload
 

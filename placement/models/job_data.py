@@ -1,0 +1,190 @@
+"""What jobs and their steps keep in their JSON columns, as typed values.
+
+A job that an earlier release began is resumed by this one. So a field may be added only with a default, and none may
+be renamed or change its meaning.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Self
+
+import msgspec
+
+from placement.engine.rebalance.plan import Skip
+
+
+class JobAction(StrEnum):
+    APPLY = "apply"
+    UNDO = "undo"
+    BULK_APPLY = "bulk-apply"
+    REBALANCE = "rebalance"
+    DRAIN = "drain"
+    RESTORE = "restore"
+
+
+class StepAction(StrEnum):
+    PATCH = "patch"
+    ROLLOUT = "rollout"
+    ROLLBACK = "rollback"
+    # One workload of a bulk apply, which a job of its own carries out.
+    APPLY = "apply"
+    MOVE = "move"
+    CORDON = "cordon"
+    UNCORDON = "uncordon"
+
+
+class JobData(msgspec.Struct, kw_only=True):
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> Self:
+        return msgspec.convert(stored, cls)
+
+    def stored(self) -> dict[str, Any]:
+        """As JSON. A field that is None is left out, so that a query can ask whether a job has it."""
+        return {name: value for name, value in msgspec.to_builtins(self).items() if value is not None}
+
+
+class ApplyArguments(JobData):
+    """Of an apply or an undo."""
+
+    preview: int
+    # Seconds that a new pod may be unschedulable before the change counts as failed.
+    deadline: int | float
+    force: bool = False
+    rollback: bool = True
+    # The bulk apply that this job is part of.
+    parent: int | None = None
+
+
+class BulkApplyArguments(JobData):
+    at_once: int
+    # The default policy that the job enforces, if no person started it.
+    enforces: int | None = None
+
+
+class RebalanceArguments(JobData):
+    """Of a rebalance or a drain."""
+
+    # Whether a person saw the plan. Then no workload loses more pods than the plan showed.
+    reviewed: bool
+    schedule: int | None = None
+
+
+class RestoreArguments(JobData):
+    zone: str
+
+
+class ApplyResult(JobData):
+    zones: dict[str, int]
+    pending: int
+    predicted: dict[str, int]
+    changed: bool
+    rolled_back: bool
+
+
+class BulkApplyResult(JobData):
+    batch: int
+    applied: int
+    not_started: int
+    skipped: list[Skip]
+
+
+class MovedWorkload(JobData):
+    namespace: str
+    kind: str
+    name: str
+    zones: dict[str, int]
+
+
+class RebalanceResult(JobData):
+    moved: int
+    skipped: list[Skip]
+    workloads: list[MovedWorkload]
+    # After a drain, the pods that are still in the zone.
+    left: int | None = None
+
+
+class PlanResult(JobData):
+    """Of a job that made a plan and moved nothing."""
+
+    plan: int
+
+
+class UnansweredCall(JobData):
+    """A call to the cluster that is about to be made, or whose answer was never recorded."""
+
+    action: str
+    summary: str
+
+
+class PatchData(JobData):
+    change: int
+    # Pods that were Pending before the patch, and so are no fault of it.
+    tolerated: int
+
+
+class PendingEviction(JobData):
+    uid: str
+    name: str
+    summary: str
+
+
+class RolloutData(JobData):
+    """Of a rollout or a rollback that is being followed."""
+
+    # By pod UID, when each new pod was first seen unschedulable, in seconds since the epoch.
+    waiting_since: dict[str, float] = {}
+    # How many Pending pods were evicted so that Kubernetes would try again, and the one being evicted now.
+    released: int = 0
+    releasing: PendingEviction | None = None
+    # Whether a rollback has brought every pod back.
+    whole: bool = False
+
+
+class ChildJobData(JobData):
+    job: int
+
+
+class CordonData(JobData):
+    change: int
+    # The nodes that the step has changed, or is about to.
+    nodes: list[str] = []
+
+
+class MovePhase(StrEnum):
+    # Recorded before the eviction or the surge, which may or may not have been made.
+    INTENDED = "intended"
+    REPLACING = "replacing"
+    # A surge's replacement is available, and the Deployment is being scaled back.
+    SHEDDING = "shedding"
+
+
+class MoveData(JobData, kw_only=True):
+    phase: MovePhase
+    # When the phase began, in seconds since the epoch.
+    since: float = 0
+    surge: bool
+
+    # The pod that is moved, and the prediction.
+    pod: str
+    uid: str
+    from_zone: str
+    from_node: str
+    to_zones: list[str]
+    to_node: str
+    rule: str
+    # Nodes in `to_zones` on which the replacement would do no good.
+    unhelpful: list[str]
+
+    # The workload as it was, so that any other change to it is noticed.
+    workload_uid: str
+    replicas: int
+    template: str
+    # The UIDs of its pods. One that is not among them is the replacement.
+    known: list[str]
+
+    # What came of it.
+    replacement: str | None = None
+    landed_node: str | None = None
+    landed_zone: str | None = None
+    # The obstacle's code, if the move did not succeed.
+    code: str | None = None
