@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.kinds import BATCH_KINDS, STATEFUL_SET, UNREPLACED_KINDS
 from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
-from placement.engine.cluster.snapshot import WITHOUT, Snapshot, by_name
+from placement.engine.cluster.snapshot import Snapshot, by_name
 from placement.engine.predict import explain
 from placement.engine.scheduler import budgets, score
 from placement.engine.scheduler.fit import Cause, escapes, fit, unknowns
@@ -242,8 +242,11 @@ def _replacement_delay(workload: Workload, lost: list[Pod]) -> int | None:
     return DETECTION_SECONDS + max(min((each for each in tolerated if each is not None), default=0), 0)
 
 
-def notes(snapshot: Snapshot, losses: list[Loss]) -> list[str]:
-    """How long replacement takes, and what deleting the dead Nodes changes, for these workloads."""
+def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] | None = None) -> list[str]:
+    """Says how long replacement takes for these workloads, and what deleting the dead Nodes changes.
+
+    `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
+    """
     notes = []
     delays = Counter(loss.replaced_after_seconds for loss in losses if loss.replaced_after_seconds is not None)
     if delays:
@@ -272,8 +275,15 @@ def notes(snapshot: Snapshot, losses: list[Loss]) -> list[str]:
         )
     else:
         notes.append("Deleting the dead Nodes starts replacement at once, and leaves as many pods Pending.")
-    notes += [
-        f"Not judged, because {kind.replace('_', ' ')} were not read: {WITHOUT[kind]}."
-        for kind in sorted(snapshot.missing)
-    ]
-    return notes
+    return notes + _missing_kind_notes(snapshot, needed_for)
+
+
+def _missing_kind_notes(snapshot: Snapshot, needed_for: Mapping[str, str] | None) -> list[str]:
+    lines = []
+    for kind in sorted(snapshot.missing):
+        not_judged = f"Not judged, because {kind.replace('_', ' ')} were not read"
+        if needed_for is None:
+            lines.append(f"{not_judged}.")
+        elif kind in needed_for:
+            lines.append(f"{not_judged}: {needed_for[kind]}.")
+    return lines

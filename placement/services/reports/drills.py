@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from placement.engine.cluster import wording
+from placement.engine.cluster.snapshot import WITHOUT
 from placement.engine.predict import drill as engine
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
@@ -41,7 +42,7 @@ def drill(
         for loss in result.workloads
         if namespace in ("", loss.namespace) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
     ]
-    return replace(result, workloads=shown, notes=engine.notes(state.snapshot, shown) + result.notes)
+    return replace(result, workloads=shown, notes=engine.notes(state.snapshot, shown, WITHOUT) + result.notes)
 
 
 def totals(result: engine.Drill) -> dict[str, int]:
