@@ -6,13 +6,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.kinds import BATCH_KINDS, UNREPLACED_KINDS
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.constraints import line, present
 from placement.engine.findings import of_restarts, of_rules, of_zones
-from placement.engine.findings.subject import SEVERITIES, Finding, Subject
+from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Subject
 from placement.engine.predict import explain
 from placement.engine.predict.explain import PendingPod
 from placement.engine.scheduler import score
@@ -35,7 +34,9 @@ _WHEN_REPLICATED: tuple[Check, ...] = (
     of_zones.pinned_volumes,
     of_zones.immediate_binding,
 )
-_MOST_PENDING_KINDS = 20
+# These say that a pod would find no node, which cannot be said of a pod that the model does not fully cover.
+_NEED_THE_FULL_MODEL = (FindingCode.RESTART_PENDING, FindingCode.ROLLOUT_DEADLOCK)
+_MOST_PENDING_GROUPS = 20
 
 
 class Verdict(Value, frozen=True, omit_defaults=False):
@@ -50,6 +51,8 @@ class Verdicts(Value, frozen=True, omit_defaults=False):
 
 
 class Assessment(Value, frozen=True, omit_defaults=False):
+    """How one workload is placed, and what is wrong with that."""
+
     zones: dict[str, int]
     pending: int
     # Of the zone rule, if there is one that works.
@@ -63,11 +66,8 @@ class Assessment(Value, frozen=True, omit_defaults=False):
     next_zones: list[str]
 
 
-def _same_verdicts(answer: Answer, reason: str) -> Verdicts:
-    return Verdicts(*[Verdict(answer, reason)] * 3)
-
-
 def assess(state: ClusterState, workload: Workload) -> Assessment:
+    """Describes where the workload's pods are, and judges that if the workload is one that can be judged."""
     snapshot = state.snapshot
     pods = snapshot.pods_of(workload.key)
     waiting = [pod for pod in pods if not pod.node]
@@ -75,108 +75,150 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
         zones=snapshot.distribution(pods),
         pending=len(waiting),
         skew=None,
-        constraints=line.format_line(present.policy_of(state, workload, workload.template))
-        if workload.template
-        else "",
+        constraints=_constraints(state, workload, workload.template) if workload.template else "",
         rolling=False,
         verdicts=_same_verdicts("not-applicable", f"A {workload.kind}'s pods are not spread or moved."),
         findings=[],
-        pending_pods=_pending(state, workload, waiting),
+        pending_pods=_explain_pending(state, workload, waiting),
         next_zones=[],
     )
-    if workload.kind in (*UNREPLACED_KINDS, *BATCH_KINDS):
+    if not workload.traits.keeps_replicas_running:
         return unjudged
-    if absent := sorted(snapshot.missing & {"nodes", "pods"}):
-        return replace(
-            unjudged,
-            verdicts=_same_verdicts("unknown", f"The cluster's {' and '.join(absent)} were not read."),
-        )
+    if unread := sorted(snapshot.missing & {"nodes", "pods"}):
+        reason = f"The cluster's {' and '.join(unread)} were not read."
+        return replace(unjudged, verdicts=_same_verdicts("unknown", reason))
     if not workload.replicas:
         return replace(unjudged, verdicts=_same_verdicts("not-applicable", "It is scaled to zero."))
-    subject = Subject(state, workload)
+    return _judged(Subject(state, workload), unjudged)
+
+
+def _judged(subject: Subject, unjudged: Assessment) -> Assessment:
+    state, workload = subject.state, subject.workload
     unknown = _unknowns(subject)
-    checks = (
-        *_ALWAYS,
-        *(_WITH_PODS if subject.bound else ()),
-        *(_WHEN_REPLICATED if subject.replicated else ()),
-    )
-    findings = [finding for check in checks for finding in check(subject)]
+    findings = _run_checks(subject)
     if unknown:
-        findings = [each for each in findings if each.code not in ("restart-pending", "rollout-deadlock")]
+        findings = [finding for finding in findings if finding.code not in _NEED_THE_FULL_MODEL]
     if not workload.editable:
-        findings = [replace(each, fixes=tuple(replace(fix, constraints="") for fix in each.fixes)) for each in findings]
-    zone_count = next((tally for tally in subject.counts if tally.rule is subject.zone_rule), None)
+        findings = [_without_edits(finding) for finding in findings]
+    zone_count = subject.zone_count
     softly_spread = zone_count is not None and not zone_count.rule.hard
+    next_pod_is_predictable = not unknown and not workload.claim_templates
     return replace(
         unjudged,
         skew=subject.skew(zone_count) if zone_count else None,
-        constraints=unjudged.constraints or line.format_line(present.policy_of(state, workload, subject.pod)),
+        constraints=unjudged.constraints or _constraints(state, workload, subject.pod),
         rolling=subject.rolling,
-        verdicts=Verdicts(_rule_met(subject), _survives(subject), _reschedulable(findings, unknown)),
+        verdicts=Verdicts(
+            rule_met=_rule_met(subject),
+            survives_zone_loss=_survives(subject),
+            reschedulable=_reschedulable(findings, unknown),
+        ),
         findings=ordered(findings),
-        next_zones=next_zones(state, subject.pod)
-        if softly_spread and not (unknown or workload.claim_templates)
-        else [],
+        next_zones=next_zones(state, subject.pod) if softly_spread and next_pod_is_predictable else [],
     )
 
 
+def _run_checks(subject: Subject) -> list[Finding]:
+    checks = list(_ALWAYS)
+    if subject.bound:
+        checks += _WITH_PODS
+    if subject.replicated:
+        checks += _WHEN_REPLICATED
+    findings: list[Finding] = []
+    for check in checks:
+        findings += check(subject)
+    return findings
+
+
+def _without_edits(finding: Finding) -> Finding:
+    """Takes the constraint lines out of the fixes, for a workload that Zonewise cannot patch."""
+    return replace(finding, fixes=tuple(replace(fix, constraints="") for fix in finding.fixes))
+
+
+def _same_verdicts(answer: Answer, reason: str) -> Verdicts:
+    verdict = Verdict(answer, reason)
+    return Verdicts(rule_met=verdict, survives_zone_loss=verdict, reschedulable=verdict)
+
+
+def _constraints(state: ClusterState, workload: Workload, pod: Pod) -> str:
+    return line.format_line(present.policy_of(state, workload, pod))
+
+
 def ordered(findings: list[Finding]) -> list[Finding]:
+    """Returns the findings with the most severe first."""
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def _unknowns(subject: Subject) -> list[str]:
-    with_volumes = [replicas.unbound(pod) for pod in subject.pods if pod.claims]
-    return list(dict.fromkeys(each for pod in with_volumes or [subject.pod] for each in unknowns(subject.state, pod)))
+    """Lists what the model cannot judge about the workload's pods, each thing once."""
+    with_claims = [replicas.unbound(pod) for pod in subject.pods if pod.claims]
+    reasons: list[str] = []
+    for pod in with_claims or [subject.pod]:
+        reasons += unknowns(subject.state, pod)
+    return list(dict.fromkeys(reasons))
 
 
-def _pending(state: ClusterState, workload: Workload, waiting: list[Pod]) -> list[PendingPod]:
+def _explain_pending(state: ClusterState, workload: Workload, waiting: list[Pod]) -> list[PendingPod]:
+    """Explains the Pending pods, once for each group that the scheduler cannot tell apart."""
     alike: dict[object, list[Pod]] = {}
     for pod in waiting:
         alike.setdefault((pod.spec, pod.claims, pod.labels.get(labels.TEMPLATE_HASH)), []).append(pod)
-    return [explain.why_pending(state, workload, pods) for pods in list(alike.values())[:_MOST_PENDING_KINDS]]
+    groups = list(alike.values())[:_MOST_PENDING_GROUPS]
+    return [explain.why_pending(state, workload, pods) for pods in groups]
 
 
 def next_zones(state: ClusterState, pod: Pod) -> list[str]:
+    """Returns the zones of the nodes that the scheduler would score highest for this pod."""
     with state.scoring():
-        return state.index.zones_within(score.top_nodes(state, pod, fit(state, pod).feasible))
+        best_nodes = score.top_nodes(state, pod, fit(state, pod).feasible)
+        return state.index.zones_within(best_nodes)
 
 
 def _rule_met(subject: Subject) -> Verdict:
-    rules = [rule for rule in subject.rules.spread if rule.hard or rule.key != labels.HOSTNAME]
-    index = subject.state.index
-    barred = index.all & ~index.allowed(subject.pod.spec)
-    if barred and (outside := [pod for pod in subject.bound if index.named([pod.node]) & barred]):
+    """Judges whether the pods are on nodes that they may use, and within every spread rule but a soft host rule."""
+    if outside := _pods_outside_allowed_nodes(subject):
         return Verdict("no", f"{wording.plural(len(outside), 'pod')} outside the allowed nodes.")
+    rules = [rule for rule in subject.rules.spread if rule.hard or rule.key != labels.HOSTNAME]
     if not rules:
         return Verdict("not-applicable", "It has no spread rule.")
-    counts = {tally.rule: tally for tally in subject.counts}
+    counts = {count.rule: count for count in subject.counts}
     for rule in rules:
         if rule not in counts:
             return Verdict("no", f"The rule on {rule.key} has no effect.")
-        if (skew := subject.skew(counts[rule])) > rule.max_skew:
+        skew = subject.skew(counts[rule])
+        if skew > rule.max_skew:
             return Verdict("no", f"Skew is {skew} on {rule.key}, over maxSkew {rule.max_skew}.")
-    return Verdict("yes", f"Skew is {subject.skew(counts[rules[0]])}, within maxSkew {rules[0].max_skew}.")
+    first = rules[0]
+    return Verdict("yes", f"Skew is {subject.skew(counts[first])}, within maxSkew {first.max_skew}.")
+
+
+def _pods_outside_allowed_nodes(subject: Subject) -> list[Pod]:
+    index = subject.state.index
+    barred = index.all & ~index.allowed(subject.pod.spec)
+    if not barred:
+        return []
+    return [pod for pod in subject.bound if index.named([pod.node]) & barred]
 
 
 def _survives(subject: Subject) -> Verdict:
+    """Judges whether a ready pod of the workload, or of its group, is left whichever zone is lost."""
     ready = subject.state.snapshot.distribution(pod for pod in subject.together if pod.ready)
-    real = {zone: pods for zone, pods in ready.items() if is_real_zone(zone)}
-    if len(real) > 1:
-        worst = max(real, key=real.__getitem__)
-        return Verdict(
-            "yes",
-            f"Losing zone {worst} leaves {sum(real.values()) - real[worst]} of {sum(ready.values())} ready pods.",
-        )
+    in_real_zones = {zone: pods for zone, pods in ready.items() if is_real_zone(zone)}
+    if len(in_real_zones) > 1:
+        fullest = max(in_real_zones, key=lambda zone: in_real_zones[zone])
+        left = sum(in_real_zones.values()) - in_real_zones[fullest]
+        return Verdict("yes", f"Losing zone {fullest} leaves {left} of {sum(ready.values())} ready pods.")
     if not ready:
         return Verdict("no", "No pod is ready.")
-    if real != ready:
+    if in_real_zones != ready:
         return Verdict("unknown", "Some pods are on nodes in no availability zone, which may fail with any zone.")
-    return Verdict("no", f"Every ready pod is in zone {next(iter(real))}.")
+    (only_zone,) = in_real_zones
+    return Verdict("no", f"Every ready pod is in zone {only_zone}.")
 
 
 def _reschedulable(findings: list[Finding], unknown: list[str]) -> Verdict:
     if unknown:
         return Verdict("unknown", f"Unknown, because {unknown[0]}.")
-    if any(finding.code == "restart-pending" for finding in findings):
+    if any(finding.code == FindingCode.RESTART_PENDING for finding in findings):
         return Verdict("no", "A pod would find no node.")
     return Verdict("yes", "Any one pod would find a node again.")

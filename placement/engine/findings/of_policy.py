@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from placement.engine.constraints import line
-from placement.engine.findings.subject import Finding
+from placement.engine.findings.subject import Finding, FindingCode
 from placement.engine.predict.explain import Fix
 
 _CONSEQUENCES = {
@@ -14,30 +14,53 @@ _CONSEQUENCES = {
 
 
 def unsupported_field(name: str) -> str:
-    return f"The API server drops {name}" + (f", so {_CONSEQUENCES[name]}." if name in _CONSEQUENCES else ".")
+    """Says that the API server drops this field of a spread rule, and what follows from that."""
+    if name in _CONSEQUENCES:
+        return f"The API server drops {name}, so {_CONSEQUENCES[name]}."
+    return f"The API server drops {name}."
 
 
 def differences(present: str, meant: str) -> str:
-    """Between two constraint lines; empty when there are none."""
-    now = line.split(present)
-    return "; ".join(
-        f"{key} is {now.get(key, 'unset')}, not {value}"
-        for key, value in line.split(meant).items()
-        if now.get(key) != value
-    )
+    """Says where the constraint line `present` departs from `meant`, or returns a blank if it does not."""
+    present_values = line.split(present)
+    departures = []
+    for key, value in line.split(meant).items():
+        if present_values.get(key) != value:
+            departures.append(f"{key} is {present_values.get(key, 'unset')}, not {value}")
+    return "; ".join(departures)
 
 
 def drift(found: str, meant: str, blame: str, *, enforced: bool) -> Finding:
-    giving_up = " Enforcement has given up on this workload, so as not to fight over it." if enforced else ""
-    message = f"The placement is not what the policy says: {found}. {blame}{giving_up}"
-    return Finding("policy-drift", "warning", message, (Fix("Preview the policy again", meant),))
+    """Reports that the placement was changed after the policy was applied. `found` comes from `differences`."""
+    message = f"The placement is not what the policy says: {found}. {blame}"
+    if enforced:
+        message += " Enforcement has given up on this workload, so as not to fight over it."
+    return Finding(
+        code=FindingCode.POLICY_DRIFT,
+        severity="warning",
+        message=message,
+        fixes=(Fix("Preview the policy again", meant),),
+        fields={"policy": meant, "enforced": enforced},
+    )
 
 
 def awaited(found: str, meant: str) -> Finding:
-    message = f"The policy is delivered through Git, and the cluster has not caught up: {found}."
-    return Finding("policy-drift", "info", message, (Fix("Get the patch for Git", meant),))
+    """Reports that a policy which is delivered through Git has not reached the cluster yet."""
+    return Finding(
+        code=FindingCode.POLICY_DRIFT,
+        severity="info",
+        message=f"The policy is delivered through Git, and the cluster has not caught up: {found}.",
+        fixes=(Fix("Get the patch for Git", meant),),
+        fields={"policy": meant, "awaited": True},
+    )
 
 
 def dropped(fields: Sequence[str]) -> Finding:
-    message = " ".join(map(unsupported_field, fields))
-    return Finding("unsupported-field", "warning", message, (Fix("Upgrade Kubernetes, then apply the policy again"),))
+    """Reports the fields that the API server dropped when the policy was applied."""
+    return Finding(
+        code=FindingCode.UNSUPPORTED_FIELD,
+        severity="warning",
+        message=" ".join(unsupported_field(name) for name in fields),
+        fixes=(Fix("Upgrade Kubernetes, then apply the policy again"),),
+        fields={"dropped": list(fields)},
+    )

@@ -5,73 +5,112 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster.kinds import Update
 from placement.engine.cluster.objects import Pod
-from placement.engine.constraints import present
-from placement.engine.findings.subject import Finding, Subject
+from placement.engine.findings.subject import Finding, FindingCode, Subject
 from placement.engine.predict import explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.scheduler import spread
-from placement.engine.scheduler.fit import escapes, fit
-
-
-def _restart_kind(subject: Subject, pod: Pod) -> object:
-    """Pods with the same answer here free the same counts when they stop, if not the same node."""
-    rules = pod.spec.rules
-    if pod.claims or any(not term.weight and not term.anti for term in rules.pod_terms):
-        return pod.name
-    node = subject.state.snapshot.nodes.get(("", pod.node))
-    domains = (
-        tuple(node.labels.get(rule.key) for rule in spread.rules_of(subject.state, pod) if rule.hard) if node else None
-    )
-    return pod.controller, pod.labels.get(labels.REVISION_HASH), domains
+from placement.engine.scheduler.fit import Fit, escapes, fit
+from placement.engine.scheduler.nodeset import NodeSet
+from placement.engine.scheduler.state import ClusterState
 
 
 def unplaceable_restarts(subject: Subject) -> Iterator[Finding]:
-    state, workload = subject.state, subject.workload
-    snapshot = state.snapshot
+    """Finds the pods that have no node now, or else those that would find none after a restart."""
+    finding = _unplaceable_now(subject) or _unplaceable_after_restart(subject)
+    if finding:
+        yield finding
+
+
+def _unplaceable_now(subject: Subject) -> Finding | None:
+    state = subject.state
     waiting = [pod for pod in subject.pods if not pod.node and pod.unschedulable]
-    if waiting and not (result := fit(state, waiting[0])).feasible:
-        yield Finding(
-            "restart-pending",
-            "critical",
-            f"{wording.plural(len(waiting), 'pod')} cannot be placed now. {explain.summary(state, result)}.",
-            tuple(explain.smallest_changes(state, workload, waiting[0], result)),
-        )
-        return
-    placeable: set[object] = set()
+    if not waiting:
+        return None
+    result = fit(state, waiting[0])
+    if result.feasible:
+        return None
+    return Finding(
+        code=FindingCode.RESTART_PENDING,
+        severity="critical",
+        message=f"{wording.plural(len(waiting), 'pod')} cannot be placed now. {explain.summary(state, result)}.",
+        fixes=tuple(explain.smallest_changes(state, subject.workload, waiting[0], result)),
+        fields={"pending": len(waiting)},
+    )
+
+
+def _unplaceable_after_restart(subject: Subject) -> Finding | None:
+    """Stops each pod in turn and looks for a node for its successor. The first that finds none is explained."""
+    state = subject.state
+    placeable_classes: set[object] = set()
     stranded: list[str] = []
-    finding = None
+    cause = ""
+    fixes: list[Fix] = []
     for pod in subject.bound:
-        kind = _restart_kind(subject, pod)
-        if kind in placeable:
+        restart_class = _restart_class(state, pod)
+        if restart_class in placeable_classes:
             continue
-        successor = replicas.replacement(snapshot, workload, pod)
+        successor = replicas.replacement(state.snapshot, subject.workload, pod)
         with state.trial():
             state.remove(pod)
             result = fit(state, successor)
-            freed = state.index.named([pod.node])
-            for term in (each for each in pod.spec.rules.pod_terms if each.anti and not each.weight):
-                freed |= state.index.sharing_domain(term.key, [state.index.position[pod.node]]) if freed else 0
-            if result.feasible & ~freed:
-                state.settle_for_any(successor, result.feasible & ~freed)
-                placeable.add(kind)
+            # Only a node that this very pod did not free is open to the others of its class as well.
+            if open_to_class := result.feasible & ~_nodes_freed_by(state, pod):
+                state.settle_for_any(successor, open_to_class)
+                placeable_classes.add(restart_class)
             elif not result.feasible:
+                if not stranded:
+                    cause = _cause(state, result, escapes(state, successor, result))
+                    fixes = explain.smallest_changes(state, subject.workload, successor, result)
                 stranded.append(pod.name)
-                if finding is None:
-                    maybe = "".join(f" But {each}." for each in escapes(state, successor, result))
-                    fixes = tuple(explain.smallest_changes(state, workload, successor, result))
-                    finding = Finding("restart-pending", "warning", f"{explain.summary(state, result)}.{maybe}", fixes)
-    if finding:
-        start = f"{len(stranded)} of {len(subject.bound)} pods could not be placed again after a restart"
-        yield replace(finding, message=f"{start} ({wording.listed(stranded, 3)}). {finding.message}")
+    if not stranded:
+        return None
+    return Finding(
+        code=FindingCode.RESTART_PENDING,
+        severity="warning",
+        message=f"{len(stranded)} of {len(subject.bound)} pods could not be placed again after a restart "
+        f"({wording.listed(stranded, 3)}). {cause}",
+        fixes=tuple(fixes),
+        fields={"stranded": len(stranded), "pods": len(subject.bound)},
+    )
+
+
+def _restart_class(state: ClusterState, pod: Pod) -> object:
+    """Returns a value that is equal for pods that free the same spread counts when they stop, if not the same node.
+
+    A pod with claims or a required affinity is in a class of its own.
+    """
+    if pod.claims or any(not term.weight and not term.anti for term in pod.spec.rules.pod_terms):
+        return pod.name
+    node = state.snapshot.nodes.get(("", pod.node))
+    domains = None
+    if node:
+        domains = tuple(node.labels.get(rule.key) for rule in spread.rules_of(state, pod) if rule.hard)
+    return pod.controller, pod.labels.get(labels.REVISION_HASH), domains
+
+
+def _nodes_freed_by(state: ClusterState, pod: Pod) -> NodeSet:
+    """Returns the pod's node, and those that its required anti-affinity keeps other pods from."""
+    index = state.index
+    freed = index.named([pod.node])
+    if not freed:
+        return freed
+    for term in pod.spec.rules.pod_terms:
+        if term.anti and not term.weight:
+            freed |= index.sharing_domain(term.key, [index.position[pod.node]])
+    return freed
+
+
+def _cause(state: ClusterState, result: Fit, caveats: list[str]) -> str:
+    """Says why no node takes a pod, and then how it might be placed all the same."""
+    return f"{explain.summary(state, result)}." + "".join(f" But {caveat}." for caveat in caveats)
 
 
 def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
+    """Finds that the next rollout would hang, because it needs an extra pod for which there is no node."""
     state, workload = subject.state, subject.workload
-    if workload.kind != DEPLOYMENT or not workload.editable or workload.strategy.type != "RollingUpdate":
-        return
-    if len(subject.bound) < workload.replicas or rollout.surge_and_unavailable(workload)[1]:
+    if not _must_surge_first(subject):
         return
     surge_pod = replicas.new_pod(state.snapshot, workload, edited=replace(workload, template_digest="next"))
     result = fit(state, surge_pod)
@@ -79,17 +118,28 @@ def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
         state.settle_for_any(surge_pod, result.feasible)
         return
     fixes = [Fix("Let a rollout stop one old pod first", "max-unavailable=1")]
-    if any(not term.weight for term in present.self_repelling_terms(subject.pod, labels.ZONE_KEYS)):
-        line = "spread=hard zone-anti-affinity=remove max-unavailable=1"
-        fixes.append(Fix("Also replace the zone anti-affinity with a spread rule", line))
-        maybe = []
+    if explain.allows_one_pod_a_zone(subject.pod):
+        description = "Also replace the zone anti-affinity with a spread rule"
+        fixes.append(Fix(description, explain.SPREAD_INSTEAD_OF_ANTI_AFFINITY))
+        caveats = []
     else:
-        maybe = escapes(state, surge_pod, result)
+        caveats = escapes(state, surge_pod, result)
     yield Finding(
-        "rollout-deadlock",
-        "info" if maybe else "warning",
-        f"A rollout must start an extra pod before it stops one of the {workload.replicas} (maxUnavailable "
+        code=FindingCode.ROLLOUT_DEADLOCK,
+        severity="info" if caveats else "warning",
+        message=f"A rollout must start an extra pod before it stops one of the {workload.replicas} (maxUnavailable "
         f"{workload.strategy.max_unavailable} allows none), and no node could take it. "
-        f"{explain.summary(state, result)}." + "".join(f" But {each}." for each in maybe),
-        tuple(fixes),
+        f"{_cause(state, result, caveats)}",
+        fixes=tuple(fixes),
+        fields={"replicas": workload.replicas, "max_unavailable": workload.strategy.max_unavailable},
     )
+
+
+def _must_surge_first(subject: Subject) -> bool:
+    """Whether all replicas have a node, and a rolling update may stop none of them before it starts another."""
+    workload = subject.workload
+    rolls = workload.traits.update is Update.BY_REPLICA_SETS and workload.strategy.type == "RollingUpdate"
+    if not rolls or not workload.editable or len(subject.bound) < workload.replicas:
+        return False
+    _, unavailable = rollout.surge_and_unavailable(workload)
+    return not unavailable

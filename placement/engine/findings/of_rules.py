@@ -1,13 +1,15 @@
-"""Spread rules that are broken, exceeded, or protect nothing."""
+"""Finds spread rules that are broken, exceeded, or protect nothing."""
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from placement.engine.cluster import labels, selectors, wording
-from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster.kinds import Update
+from placement.engine.cluster.rules import Spread
 from placement.engine.constraints import present
-from placement.engine.findings.subject import REBALANCE, Finding, Severity, Subject
-from placement.engine.predict.explain import Fix
+from placement.engine.findings.subject import REBALANCE, Finding, FindingCode, Severity, Subject
+from placement.engine.predict.explain import Fix, mode_line
 from placement.engine.scheduler.spread import Count
 
 # The first minor versions in which these fields are on by default.
@@ -15,155 +17,247 @@ _MATCH_LABEL_KEYS_FROM = 27
 _TAINTS_POLICY_FROM = 26
 
 
-def _named(tally: Count) -> str:
-    return f"The {'hard' if tally.rule.hard else 'soft'} rule on {tally.rule.key}"
+def _named(rule: Spread) -> str:
+    return f"The {'hard' if rule.hard else 'soft'} rule on {rule.key}"
 
 
-def _older_than(subject: Subject, minor: int) -> bool:
+def _rule_fields(rule: Spread, **measures: Any) -> dict[str, Any]:
+    """Returns a finding's fields. A pod has at most one hard and one soft rule on a key, so these identify it."""
+    return {"topology_key": rule.key, "hard": rule.hard, **measures}
+
+
+def _kubernetes_is_older_than(subject: Subject, minor: int) -> bool:
+    """Whether the cluster is known to be older than Kubernetes 1.`minor`."""
     return (subject.state.snapshot.minor_version or minor) < minor
 
 
 def ineffective_rules(subject: Subject) -> Iterator[Finding]:
-    index, pod = subject.state.index, subject.pod
+    """Finds rules on a label that no node has, and rules that do not count the workload's own pods."""
+    pod = subject.pod
     for rule in subject.rules.spread:
-        if not index.carrying(rule.key) and (subject.replicated or (rule.hard and subject.workload.replicas)):
-            is_zone = rule is subject.zone_rule
-            meant = subject.state.snapshot.zone_label if is_zone else wording.nearest(rule.key, index.label_keys)
-            meant = meant if meant and index.carrying(meant) else None
-            effect = "no new pod can be placed" if rule.hard else "the rule does nothing"
-            fix = Fix(f"Spread on {meant}", f"topology-key={meant}" if is_zone else "")
-            yield Finding(
-                "topology-key-missing",
-                "critical" if rule.hard else "warning",
-                f"No node has the label {rule.key}, so {effect}." + (f" Nodes have {meant}." if meant else ""),
-                (fix if meant else Fix(f"Label the nodes with {rule.key}, or remove the rule"),),
-            )
+        # One replica has nothing to spread, but a hard rule on a missing label still keeps it from running.
+        key_matters = subject.replicated or (rule.hard and subject.workload.replicas > 0)
+        if not subject.state.index.carrying(rule.key) and key_matters:
+            yield _missing_topology_key(subject, rule)
         selector = rule.selector_for(pod.labels)
         if subject.replicated and not (selector and selectors.matches(selector, pod.labels)):
-            fault = (
-                f"selects {selectors.describe(selector)}, which matches"
-                if selector
-                else "has no selector, so it counts"
-            )
-            yield Finding(
-                "selector-mismatch",
-                "warning",
-                f"The rule on {rule.key} {fault} none of the workload's own {subject.workload.replicas} pods. "
-                f"It spreads nothing ({wording.counts(subject.distribution)}).",
-                (subject.rewrite(rule, "Count the workload's own pods"),),
-            )
+            yield _mismatched_selector(subject, rule, selector)
+
+
+def _missing_topology_key(subject: Subject, rule: Spread) -> Finding:
+    index = subject.state.index
+    is_zone_rule = rule is subject.zone_rule
+    meant = subject.state.snapshot.zone_label if is_zone_rule else wording.nearest(rule.key, index.label_keys)
+    effect = "no new pod can be placed" if rule.hard else "the rule does nothing"
+    message = f"No node has the label {rule.key}, so {effect}."
+    if meant and index.carrying(meant):
+        message += f" Nodes have {meant}."
+        fix = Fix(f"Spread on {meant}", f"topology-key={meant}" if is_zone_rule else "")
+    else:
+        fix = Fix(f"Label the nodes with {rule.key}, or remove the rule")
+    return Finding(
+        code=FindingCode.TOPOLOGY_KEY_MISSING,
+        severity="critical" if rule.hard else "warning",
+        message=message,
+        fixes=(fix,),
+        fields=_rule_fields(rule),
+    )
+
+
+def _mismatched_selector(subject: Subject, rule: Spread, selector: selectors.Selector | None) -> Finding:
+    fault = f"selects {selectors.describe(selector)}, which matches" if selector else "has no selector, so it counts"
+    return Finding(
+        code=FindingCode.SELECTOR_MISMATCH,
+        severity="warning",
+        message=f"The rule on {rule.key} {fault} none of the workload's own {subject.workload.replicas} pods. "
+        f"It spreads nothing ({wording.counts(subject.distribution)}).",
+        fixes=(subject.rewrite(rule, "Count the workload's own pods"),),
+        fields=_rule_fields(rule, replicas=subject.workload.replicas, zones=subject.distribution),
+    )
 
 
 def shared_selectors(subject: Subject) -> Iterator[Finding]:
+    """Finds rules that also count the pods of other workloads."""
     state, pod = subject.state, subject.pod
-    for tally in subject.counts:
-        groups = state.groups(pod.namespace, tally.rule.selector_for(pod.labels))
+    for count in subject.counts:
+        rule = count.rule
+        groups = state.groups(pod.namespace, rule.selector_for(pod.labels))
         owners = {state.snapshot.top_owner(group.example) for group in groups if group.counted}
-        if others := sorted(owners - {subject.workload.key}):
-            nodes = state.snapshot.nodes
-            own = Counter(
-                nodes["", each.node].labels.get(tally.rule.key) for each in subject.bound if ("", each.node) in nodes
-            )
-            shown = tally.per_domain() if tally.rule.key != labels.HOSTNAME else dict(sorted(tally.occupied.items()))
-            yield Finding(
-                "selector-shared",
-                "warning",
-                f"{_named(tally)} also counts the pods of "
-                f"{wording.listed(f'{each.kind} {each.name}' for each in others)}. "
-                f"It sees {wording.counts(shown)}, while this workload has "
-                f"{wording.counts({domain: own[domain] for domain in shown})}.",
-                (subject.rewrite(tally.rule, "Count only the workload's own pods"),),
-            )
+        others = sorted(owners - {subject.workload.key})
+        if not others:
+            continue
+        # Empty nodes are too many to list.
+        seen = dict(sorted(count.occupied.items())) if rule.key == labels.HOSTNAME else count.per_domain()
+        own = _own_pods_by_domain(subject, rule)
+        yield Finding(
+            code=FindingCode.SELECTOR_SHARED,
+            severity="warning",
+            message=f"{_named(rule)} also counts the pods of "
+            f"{wording.listed(f'{other.kind} {other.name}' for other in others)}. "
+            f"It sees {wording.counts(seen)}, while this workload has "
+            f"{wording.counts({domain: own[domain] for domain in seen})}.",
+            fixes=(subject.rewrite(rule, "Count only the workload's own pods"),),
+            fields=_rule_fields(rule, workloads=[str(other) for other in others]),
+        )
+
+
+def _own_pods_by_domain(subject: Subject, rule: Spread) -> Counter[str | None]:
+    pods: Counter[str | None] = Counter()
+    for pod in subject.bound:
+        if node := subject.state.snapshot.nodes.get(("", pod.node)):
+            pods[node.labels.get(rule.key)] += 1
+    return pods
 
 
 def exceeded_skew(subject: Subject) -> Iterator[Finding]:
-    for tally in subject.counts:
-        rule, skew = tally.rule, subject.skew(tally)
+    """Finds rules whose maxSkew the running pods exceed."""
+    for count in subject.counts:
+        rule = count.rule
+        skew = subject.skew(count)
         if skew <= rule.max_skew:
             continue
-        on_hosts = rule.key == labels.HOSTNAME
-        severity: Severity = "warning"
-        excuse = ""
-        if subject.rolling:
-            severity, excuse = "info", " A rollout is under way."
-        elif not rule.hard and subject.rules.preferred_nodes:
-            severity, excuse = "info", " The pods' node preference pulls against the rule."
-        elif not rule.hard and on_hosts:
-            severity = "info"
-        pods = f"up to {max(tally.occupied.values())} pods a node" if on_hosts else wording.counts(tally.per_domain())
+        if rule.key == labels.HOSTNAME:
+            pods = f"up to {max(count.occupied.values())} pods a node"
+        else:
+            pods = wording.counts(count.per_domain())
+        severity, excuse = _skew_severity_and_excuse(subject, rule)
         yield Finding(
-            "skew-exceeded",
-            severity,
-            f"{_named(tally)} allows a skew of {rule.max_skew}, and it is {skew} ({pods}).{excuse}",
-            (REBALANCE,),
+            code=FindingCode.SKEW_EXCEEDED,
+            severity=severity,
+            message=f"{_named(rule)} allows a skew of {rule.max_skew}, and it is {skew} ({pods}).{excuse}",
+            fixes=(REBALANCE,),
+            fields=_rule_fields(rule, skew=skew, max_skew=rule.max_skew),
         )
+
+
+def _skew_severity_and_excuse(subject: Subject, rule: Spread) -> tuple[Severity, str]:
+    if subject.rolling:
+        return "info", " A rollout is under way."
+    if not rule.hard and subject.rules.preferred_nodes:
+        return "info", " The pods' node preference pulls against the rule."
+    if not rule.hard and rule.key == labels.HOSTNAME:
+        return "info", ""
+    return "warning", ""
 
 
 def unreachable_domains(subject: Subject) -> Iterator[Finding]:
+    """Finds hard rules that cap the number of pods, because domains are too few or are closed to the pod."""
+    for count in subject.counts:
+        if not count.rule.hard:
+            continue
+        if len(count.domains) < count.rule.min_domains:
+            yield _too_few_domains(subject, count)
+        closed = subject.closed_domains(count)
+        if closed and len(closed) < len(count.domains):
+            yield _dead_domains(subject, count, closed)
+
+
+def _too_few_domains(subject: Subject, count: Count) -> Finding:
+    rule = count.rule
     wanted = subject.workload.replicas
-    for tally in (each for each in subject.counts if each.rule.hard):
-        rule, domains = tally.rule, len(tally.domains)
-        if domains < rule.min_domains:
-            most = domains * rule.max_skew
-            line = f"min-domains={max(domains, 1)}" if rule is subject.zone_rule else ""
-            yield Finding(
-                "min-domains-unreachable",
-                "critical" if wanted > most else "warning",
-                f"{_named(tally)} wants minDomains {rule.min_domains} and finds {domains} "
-                f"({wording.listed(tally.domains)}), so at most {wording.plural(most, 'pod')} can be placed; "
-                f"the workload wants {wanted}.",
-                (Fix(f"Lower minDomains to {max(domains, 1)}", line),),
-            )
-        closed = subject.closed_domains(tally)
-        if closed and len(closed) < domains:
-            held = [tally.occupied.get(domain, 0) for domain in closed]
-            floor = 0 if domains < rule.min_domains else min(held)
-            most = (domains - len(closed)) * (floor + rule.max_skew) + sum(held)
-            honor = subject.rewrite(rule, "Count only nodes that can take the pod (nodeTaintsPolicy: Honor)")
-            soften = Fix("Make the rule soft", honor.constraints.replace("hard", "soft"))
-            yield Finding(
-                "dead-domain",
-                "critical" if wanted > most else "warning",
-                f"{_named(tally)} counts {wording.listed(closed)}, where no node will take the pod. "
-                f"At most {wording.plural(most, 'pod')} can ever run; the workload wants {wanted}.",
-                (soften,) if rule.honor_taints or _older_than(subject, _TAINTS_POLICY_FROM) else (honor, soften),
-            )
+    domains = len(count.domains)
+    most_pods = domains * rule.max_skew
+    reachable = max(domains, 1)
+    line = f"min-domains={reachable}" if rule is subject.zone_rule else ""
+    return Finding(
+        code=FindingCode.MIN_DOMAINS_UNREACHABLE,
+        severity="critical" if wanted > most_pods else "warning",
+        message=f"{_named(rule)} wants minDomains {rule.min_domains} and finds {domains} "
+        f"({wording.listed(count.domains)}), so at most {wording.plural(most_pods, 'pod')} can be placed; "
+        f"the workload wants {wanted}.",
+        fixes=(Fix(f"Lower minDomains to {reachable}", line),),
+        fields=_rule_fields(rule, min_domains=rule.min_domains, domains=domains, most_pods=most_pods, replicas=wanted),
+    )
+
+
+def _dead_domains(subject: Subject, count: Count, closed: list[str]) -> Finding:
+    rule = count.rule
+    wanted = subject.workload.replicas
+    # A closed domain gains no pod, so each open one stops at maxSkew above the emptiest of them.
+    pods_in_closed = [count.occupied.get(domain, 0) for domain in closed]
+    floor = 0 if len(count.domains) < rule.min_domains else min(pods_in_closed)
+    open_domains = len(count.domains) - len(closed)
+    most_pods = open_domains * (floor + rule.max_skew) + sum(pods_in_closed)
+    fixes = []
+    if not rule.honor_taints and not _kubernetes_is_older_than(subject, _TAINTS_POLICY_FROM):
+        fixes.append(subject.rewrite(rule, "Count only nodes that can take the pod (nodeTaintsPolicy: Honor)"))
+    fixes.append(Fix("Make the rule soft", mode_line(rule, subject.zone_rule, hard=False)))
+    return Finding(
+        code=FindingCode.DEAD_DOMAIN,
+        severity="critical" if wanted > most_pods else "warning",
+        message=f"{_named(rule)} counts {wording.listed(closed)}, where no node will take the pod. "
+        f"At most {wording.plural(most_pods, 'pod')} can ever run; the workload wants {wanted}.",
+        fixes=tuple(fixes),
+        fields=_rule_fields(rule, closed_domains=closed, most_pods=most_pods, replicas=wanted),
+    )
 
 
 def rollout_skew(subject: Subject) -> Iterator[Finding]:
+    """Finds hard rules that count old and new pods together, so that a rolling update can end skewed."""
     workload = subject.workload
-    if workload.kind != DEPLOYMENT or workload.strategy.type != "RollingUpdate":
+    if workload.traits.update is not Update.BY_REPLICA_SETS or workload.strategy.type != "RollingUpdate":
         return
-    for tally in subject.counts:
-        rule = tally.rule
-        revision_keys = {*rule.match_label_keys, *(each.key for each in rule.selector or ())}
-        if not rule.hard or rule.match_label_keys or labels.TEMPLATE_HASH in revision_keys or len(tally.domains) < 2:
+    for count in subject.counts:
+        rule = count.rule
+        if not rule.hard or _tells_revisions_apart(rule) or len(count.domains) < 2:
             continue
-        cause = (
-            f"{_named(tally)} counts old and new pods together, so a rolling update of the "
-            f"{workload.replicas} pods can end over maxSkew {rule.max_skew}."
-        )
-        if _older_than(subject, _MATCH_LABEL_KEYS_FROM):
-            yield Finding("rollout-skew", "warning", cause, (Fix("Rebalance after each rollout", rebalance=True),))
-            message = f"Kubernetes 1.{subject.state.snapshot.minor_version} drops matchLabelKeys, which needs 1.27."
-            yield Finding("unsupported-field", "info", message, (Fix("Upgrade Kubernetes"),))
+        too_old = _kubernetes_is_older_than(subject, _MATCH_LABEL_KEYS_FROM)
+        if too_old:
+            fix = Fix("Rebalance after each rollout", rebalance=True)
         else:
             fix = subject.rewrite(rule, "Count each revision by itself (matchLabelKeys: pod-template-hash)")
-            yield Finding("rollout-skew", "warning", cause, (fix,))
+        yield Finding(
+            code=FindingCode.ROLLOUT_SKEW,
+            severity="warning",
+            message=f"{_named(rule)} counts old and new pods together, so a rolling update of the "
+            f"{workload.replicas} pods can end over maxSkew {rule.max_skew}.",
+            fixes=(fix,),
+            fields=_rule_fields(rule, max_skew=rule.max_skew, replicas=workload.replicas),
+        )
+        if too_old:
+            yield _match_label_keys_unsupported(subject, rule)
+
+
+def _tells_revisions_apart(rule: Spread) -> bool:
+    selects_revision = any(requirement.key == labels.TEMPLATE_HASH for requirement in rule.selector or ())
+    return bool(rule.match_label_keys) or selects_revision
+
+
+def _match_label_keys_unsupported(subject: Subject, rule: Spread) -> Finding:
+    minor = subject.state.snapshot.minor_version
+    return Finding(
+        code=FindingCode.UNSUPPORTED_FIELD,
+        severity="info",
+        message=f"Kubernetes 1.{minor} drops matchLabelKeys, which needs 1.{_MATCH_LABEL_KEYS_FROM}.",
+        fixes=(Fix("Upgrade Kubernetes"),),
+        fields=_rule_fields(rule, dropped=["matchLabelKeys"], minor_version=minor),
+    )
 
 
 def missing_host_rule(subject: Subject) -> Iterator[Finding]:
+    """Finds that a spread rule has switched off the default spreading over nodes, with nothing in its place."""
     if not subject.rules.spread or present.host_mode(subject.pod) != "off" or subject.pod.spec.host_ports:
         return
     index = subject.state.index
-    per_node = Counter(pod.node for pod in subject.bound if pod.node in index.position)
-    node, most = max(sorted(per_node.items()), key=lambda item: item[1], default=("", 0))
-    unused = subject.open_nodes & ~index.named(per_node)
-    crowded = most > 1 and bool(unused & index.zones[subject.state.snapshot.zone_of[node]])
+    rule = subject.rules.spread[0]
+    pods_on = Counter(pod.node for pod in subject.bound if pod.node in index.position)
+    fullest = max(sorted(pods_on), key=lambda node: pods_on[node], default="")
+    most_pods = pods_on[fullest]
+    message = (
+        f"The rule on {rule.key} switched off the scheduler's default spreading over nodes, and "
+        "no host rule takes its place."
+    )
+    severity: Severity = "info"
+    if most_pods > 1:
+        message += f" Node {fullest} holds {most_pods} of the pods."
+        unused_nodes = subject.open_nodes & ~index.named(pods_on)
+        its_zone = index.zones[subject.state.snapshot.zone_of[fullest]]
+        if unused_nodes & its_zone:
+            severity = "warning"
     yield Finding(
-        "no-host-spread",
-        "warning" if crowded else "info",
-        f"The rule on {subject.rules.spread[0].key} switched off the scheduler's default spreading over nodes, and "
-        "no host rule takes its place." + (f" Node {node} holds {most} of the pods." if most > 1 else ""),
-        (Fix("Add a soft host rule", "hosts=soft"),),
+        code=FindingCode.NO_HOST_SPREAD,
+        severity=severity,
+        message=message,
+        fixes=(Fix("Add a soft host rule", "hosts=soft"),),
+        fields=_rule_fields(rule, most_pods_on_a_node=most_pods),
     )

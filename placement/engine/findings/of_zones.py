@@ -1,4 +1,4 @@
-"""Where the pods are, and what their volumes and budgets let happen to them."""
+"""Finds faults in which zones the pods are in, and in what their volumes and budgets let happen to them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from placement.engine.cluster import labels, wording
 from placement.engine.cluster.objects import StorageClass
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.constraints import present
-from placement.engine.findings.subject import REBALANCE, Finding, Subject
+from placement.engine.findings.subject import REBALANCE, Finding, FindingCode, Subject
 from placement.engine.predict.explain import Fix
 from placement.engine.scheduler import budgets, spread, volumes
 
@@ -20,68 +20,130 @@ def _open_zones(subject: Subject) -> list[str]:
 
 
 def single_zone(subject: Subject) -> Iterator[Finding]:
+    """Finds that the pods of the workload, or of its group, are in no more than one availability zone."""
+    pods = len(subject.together)
     distribution = subject.state.snapshot.distribution(subject.together)
-    real = [zone for zone in distribution if is_real_zone(zone)]
-    if len(real) > 1 or len(subject.together) < 2:
+    zones = [zone for zone in distribution if is_real_zone(zone)]
+    if len(zones) > 1 or pods < 2:
         return
-    cluster_zones = [zone for zone in subject.state.index.zones if is_real_zone(zone)]
-    outside = len(subject.together) - sum(distribution[zone] for zone in real)
-    if not real:
+    zone = zones[0] if zones else None
+    outside = pods - distribution[zone] if zone else pods
+    if zone is None:
         message = f"All {outside} pods are on nodes in no availability zone, so one failure may take them all."
     elif outside:
-        message = f"{real[0]} is the only zone with pods; {outside} more are on nodes in no availability zone."
+        message = f"{zone} is the only zone with pods; {outside} more are on nodes in no availability zone."
     else:
-        message = (
-            f"All {len(subject.together)} pods{' of the group' if subject.siblings else ''} are in {real[0]}. "
-            "If it fails, none is left."
-        )
-    fixes: tuple[Fix, ...] = (_EVEN, _BEST_EFFORT)
-    if len(cluster_zones) < 2:
-        message += " The cluster has no nodes in another zone." if real else ""
-        fixes = (Fix("Add nodes in a second zone"),)
-    elif all(volumes.pinned_zone(subject.state, pod) for pod in subject.bound):
-        fixes = (Fix("Recreate some of the volumes in another zone"),)
-    elif len(_open_zones(subject)) < 2:
-        limited = present.policy_of(subject.state, subject.workload, subject.pod).zones
-        fixes = (Fix("Allow every zone", "zones=all") if limited else Fix("Open nodes in a second zone to these pods"),)
-    elif any(tally.rule is subject.zone_rule for tally in subject.counts):
-        fixes = (REBALANCE,)
-    yield Finding("single-zone", "critical" if len(cluster_zones) > 1 else "warning", message, fixes)
+        whose = " of the group" if subject.siblings else ""
+        message = f"All {pods} pods{whose} are in {zone}. If it fails, none is left."
+    cluster_has_two_zones = sum(is_real_zone(name) for name in subject.state.index.zones) > 1
+    if zone and not cluster_has_two_zones:
+        message += " The cluster has no nodes in another zone."
+    yield Finding(
+        code=FindingCode.SINGLE_ZONE,
+        severity="critical" if cluster_has_two_zones else "warning",
+        message=message,
+        fixes=_ways_into_a_second_zone(subject) if cluster_has_two_zones else (Fix("Add nodes in a second zone"),),
+        fields={"zone": zone, "pods": pods, "pods_in_no_zone": outside},
+    )
+
+
+def _ways_into_a_second_zone(subject: Subject) -> tuple[Fix, ...]:
+    if all(volumes.pinned_zone(subject.state, pod) for pod in subject.bound):
+        return (Fix("Recreate some of the volumes in another zone"),)
+    if len(_open_zones(subject)) < 2:
+        if present.policy_of(subject.state, subject.workload, subject.pod).zones:
+            return (Fix("Allow every zone", "zones=all"),)
+        return (Fix("Open nodes in a second zone to these pods"),)
+    if subject.zone_count is not None:
+        return (REBALANCE,)
+    return (_EVEN, _BEST_EFFORT)
 
 
 def missing_zone_rule(subject: Subject) -> Iterator[Finding]:
+    """Finds that nothing keeps the pods across zones: no group, rule or anti-affinity, and no hard default."""
     if subject.siblings or subject.zone_rule or present.self_repelling_terms(subject.pod, labels.ZONE_KEYS):
         return
     if any(rule.key in labels.ZONE_KEYS and rule.hard for rule in spread.rules_of(subject.state, subject.pod)):
         return
+    replicas = subject.workload.replicas
     counts = [subject.distribution.get(zone, 0) for zone in _open_zones(subject)]
-    uneven = len(counts) > 1 and max(counts) - min(counts) > 1 and not subject.rolling
+    has_a_choice = len(counts) > 1
+    uneven = has_a_choice and max(counts) - min(counts) > 1
     yield Finding(
-        "no-spread",
-        "warning" if uneven else "info",
-        f"No rule keeps the {subject.workload.replicas} pods across zones ({wording.counts(subject.distribution)}).",
-        (_EVEN, _BEST_EFFORT) if len(counts) > 1 else (_BEST_EFFORT,),
+        code=FindingCode.NO_SPREAD,
+        severity="warning" if uneven and not subject.rolling else "info",
+        message=f"No rule keeps the {replicas} pods across zones ({wording.counts(subject.distribution)}).",
+        fixes=(_EVEN, _BEST_EFFORT) if has_a_choice else (_BEST_EFFORT,),
+        fields={"replicas": replicas, "zones": subject.distribution},
     )
 
 
 def pinned_volumes(subject: Subject) -> Iterator[Finding]:
-    pins = [pin for pod in subject.pods if pod.claims and (pin := volumes.pinned_zone(subject.state, pod))]
+    """Finds pods that a volume holds in one zone, and warns if they are held unevenly."""
+    pins = []
+    for pod in subject.pods:
+        pin = volumes.pinned_zone(subject.state, pod) if pod.claims else None
+        if pin:
+            pins.append(pin)
     if not pins:
         return
-    per_zone = Counter(zone for _, zone in pins)
-    counts = [per_zone[zone] for zone in {*_open_zones(subject), *per_zone}]
-    allowed = subject.zone_rule.max_skew if subject.zone_rule else 1
+    pinned_in = Counter(zone for _, zone in pins)
+    counts = [pinned_in[zone] for zone in {*_open_zones(subject), *pinned_in}]
+    allowed_skew = subject.zone_rule.max_skew if subject.zone_rule else 1
+    claims = wording.listed(f"{claim} in {zone}" for claim, zone in dict.fromkeys(pins))
     yield Finding(
-        "volume-pinned",
-        "warning" if max(counts) - min(counts) > allowed else "info",
-        f"Volumes hold {wording.plural(len(pins), 'pod')} in place "
-        f"({wording.listed(f'{claim} in {zone}' for claim, zone in dict.fromkeys(pins))}). "
+        code=FindingCode.VOLUME_PINNED,
+        severity="warning" if max(counts) - min(counts) > allowed_skew else "info",
+        message=f"Volumes hold {wording.plural(len(pins), 'pod')} in place ({claims}). "
         "Such a pod cannot be moved, and waits for its zone after an outage.",
-        (Fix("To move a pod, replace its claim and let the application copy the data"),),
+        fixes=(Fix("To move a pod, replace its claim and let the application copy the data"),),
+        fields={"pods": len(pins), "zones": dict(pinned_in)},
     )
 
 
+def immediate_binding(subject: Subject) -> Iterator[Finding]:
+    """Finds claim templates whose storage class picks a volume's zone before the pod is placed."""
+    snapshot = subject.state.snapshot
+    # Volumes that every zone can reach, such as network file systems, come to no harm by binding early.
+    harmless_classes = _classes_of_zoneless_volumes(subject)
+    for claim_template, class_name in subject.workload.claim_templates:
+        used = snapshot.storage_class(class_name)
+        if used is None or used.waits_for_consumer:
+            continue
+        twins = [
+            other.name
+            for other in snapshot.storage_classes.values()
+            if other.waits_for_consumer and other.provisioner == used.provisioner
+        ]
+        twin = min(twins, default=f"{used.name}-wait")
+        yield Finding(
+            code=FindingCode.VOLUME_BINDING_IMMEDIATE,
+            severity="info" if used.name in harmless_classes else "warning",
+            message=f"Claim template {claim_template} uses storage class {used.name}, which picks a volume's zone "
+            "before the pod is placed, blind to spread rules. "
+            f"Use the WaitForFirstConsumer class {twin}{'' if twins else ', to be created'}.",
+            fixes=(Fix(f"Use storage class {twin} for new claims", manifest="" if twins else _waiting_twin(used)),),
+            fields={"claim_template": claim_template, "storage_class": used.name},
+        )
+
+
+def _classes_of_zoneless_volumes(subject: Subject) -> set[str | None]:
+    """Returns the storage classes that gave one of the workload's pods a volume that is tied to no zone."""
+    snapshot = subject.state.snapshot
+    classes: set[str | None] = set()
+    for pod in subject.pods:
+        for name in pod.claims:
+            claim = snapshot.claims.get((pod.namespace, name))
+            if claim is None:
+                continue
+            volume = snapshot.volumes.get(("", claim.volume))
+            if volume and volume.node_terms is None and not volume.zone_labels:
+                classes.add(claim.storage_class)
+    return classes
+
+
 def _waiting_twin(storage_class: StorageClass) -> str:
+    """Returns the manifest of a storage class like this one, but which waits for the pod to be placed."""
     return (
         "apiVersion: storage.k8s.io/v1\nkind: StorageClass\n"
         f"metadata:\n  name: {storage_class.name}-wait\nprovisioner: {storage_class.provisioner}\n"
@@ -89,49 +151,27 @@ def _waiting_twin(storage_class: StorageClass) -> str:
     )
 
 
-def immediate_binding(subject: Subject) -> Iterator[Finding]:
-    snapshot = subject.state.snapshot
-    # Volumes that every zone can reach, such as network file systems, come to no harm by binding early.
-    claims = [snapshot.claims.get((pod.namespace, name)) for pod in subject.pods for name in pod.claims]
-    made = [(claim.storage_class, snapshot.volumes.get(("", claim.volume))) for claim in claims if claim]
-    zoneless = {name for name, volume in made if volume and volume.node_terms is None and not volume.zone_labels}
-    for prefix, class_name in subject.workload.claim_templates:
-        used = snapshot.storage_class(class_name)
-        if used is None or used.waits_for_consumer:
-            continue
-        twins = [
-            each.name
-            for each in snapshot.storage_classes.values()
-            if each.waits_for_consumer and each.provisioner == used.provisioner
-        ]
-        twin = min(twins, default=f"{used.name}-wait")
-        yield Finding(
-            "volume-binding-immediate",
-            "info" if used.name in zoneless else "warning",
-            f"Claim template {prefix} uses storage class {used.name}, which picks a volume's zone before the pod is "
-            f"placed, blind to spread rules. "
-            f"Use the WaitForFirstConsumer class {twin}{'' if twins else ', to be created'}.",
-            (Fix(f"Use storage class {twin} for new claims", manifest="" if twins else _waiting_twin(used)),),
-        )
-
-
 def blocking_budgets(subject: Subject) -> Iterator[Finding]:
+    """Finds disruption budgets under which none of the pods can ever be evicted."""
     covering = subject.state.budgets_of(subject.pod)
     if len(covering) > 1:
+        names = [budget.name for budget in covering]
         yield Finding(
-            "budget-overlap",
-            "warning",
-            f"{len(covering)} disruption budgets cover these pods ({wording.listed(each.name for each in covering)}). "
+            code=FindingCode.BUDGET_OVERLAP,
+            severity="warning",
+            message=f"{len(names)} disruption budgets cover these pods ({wording.listed(names)}). "
             "Kubernetes refuses every eviction of such a pod, so node drains hang.",
-            (Fix("Delete or narrow all but one of the budgets"),),
+            fixes=(Fix("Delete or narrow all but one of the budgets"),),
+            fields={"budgets": names},
         )
     for budget in covering:
         status = budgets.status(subject.state, budget)
         if status.never_allows:
             yield Finding(
-                "budget-blocks",
-                "warning",
-                f"Disruption budget {budgets.describe(budget)} needs {status.required} of {status.expected} pods, "
-                "so it never allows an eviction: node drains and rebalancing hang.",
-                (Fix(f"Set maxUnavailable: 1 on {budget.name}, or add a replica"),),
+                code=FindingCode.BUDGET_BLOCKS,
+                severity="warning",
+                message=f"Disruption budget {budgets.describe(budget)} needs {status.required} of {status.expected} "
+                "pods, so it never allows an eviction: node drains and rebalancing hang.",
+                fixes=(Fix(f"Set maxUnavailable: 1 on {budget.name}, or add a replica"),),
+                fields={"budget": budget.name, "required": status.required, "expected": status.expected},
             )

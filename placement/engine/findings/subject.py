@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-from placement.engine.cluster import labels, replicas
+from placement.engine.cluster import replicas
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import present
-from placement.engine.predict.explain import Fix
+from placement.engine.predict.explain import Fix, mode_line
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.spread import Count
 from placement.engine.scheduler.state import ClusterState
@@ -46,14 +46,20 @@ CODES = tuple(code.value for code in FindingCode)
 
 
 class Finding(Value, frozen=True, omit_defaults=False):
+    """One thing that is wrong with a workload's placement. Its code is a FindingCode."""
+
     code: str
     severity: Severity
     message: str
     fixes: tuple[Fix, ...] = ()
+    # The names and numbers that identify and measure it, as JSON values.
+    fields: dict[str, Any] = {}
 
 
 @dataclass
 class Subject:
+    """The workload under assessment, with the facts about it that several checks need."""
+
     state: ClusterState
     workload: Workload
 
@@ -62,14 +68,18 @@ class Subject:
         self.pods = snapshot.pods_of(self.workload.key)
         self.bound = [pod for pod in self.pods if pod.node]
         self.distribution = snapshot.distribution(self.pods)
+        # Stands for the next pod that the workload would create.
         self.pod: Pod = replicas.specimen(snapshot, self.workload)
         self.rules = self.pod.spec.rules
         self.zone_rule = present.zone_rule(self.state, self.workload, self.rules)
         self.open_nodes = self.state.index.open_to(self.pod.spec)
         self.siblings = snapshot.siblings(self.workload.key)
         # What a zone's loss is judged on: a group stands or falls as one.
-        self.together = self.bound + [pod for each in self.siblings for pod in snapshot.pods_of(each.key) if pod.node]
+        self.together = list(self.bound)
+        for sibling in self.siblings:
+            self.together += [pod for pod in snapshot.pods_of(sibling.key) if pod.node]
         self.replicated = self.workload.replicas > 1
+        # One for each spread rule that has an effect.
         self.counts: list[Count] = [
             spread.count(self.state, self.pod, rule)
             for rule in self.rules.spread
@@ -80,25 +90,34 @@ class Subject:
     def rolling(self) -> bool:
         return replicas.is_rolling(self.state.snapshot, self.workload)
 
+    @property
+    def zone_count(self) -> Count | None:
+        """The zone rule's count, or None if there is no zone rule that has an effect."""
+        return next((count for count in self.counts if count.rule is self.zone_rule), None)
+
     def rewrite(self, rule: Spread, description: str) -> Fix:
-        """Stating a rule's mode again makes Zonewise write the rule in its sound form."""
-        key = "spread" if rule is self.zone_rule else "hosts" if rule.key == labels.HOSTNAME else ""
-        return Fix(description, f"{key}={'hard' if rule.hard else 'soft'}" if key else "")
+        """Returns a fix that states the rule's mode again, which makes Zonewise write the rule in its sound form."""
+        return Fix(description, mode_line(rule, self.zone_rule, hard=rule.hard))
 
     def closed_domains(self, tally: Count) -> list[str]:
-        """Domains that the rule counts although none of their nodes would take the pod."""
+        """Returns the domains that the rule counts although none of their nodes would take the pod."""
         if not tally.eligible & ~self.open_nodes:
             return []
         open_domains = set(self.state.index.domains_within(tally.rule.key, tally.eligible & self.open_nodes))
         return [domain for domain in tally.domains if domain not in open_domains]
 
     def skew(self, tally: Count) -> int:
-        """A soft rule cannot be blamed for a domain that no pod may enter; a hard one is held to it."""
+        """Returns how many more pods the rule's fullest domain holds than its emptiest.
+
+        A soft rule cannot be blamed for a domain that no pod may enter; a hard one is held to it.
+        """
         highest = max(tally.occupied.values(), default=0)
         if tally.rule.hard:
             return highest - tally.lowest
-        index, key = self.state.index, tally.rule.key
+        index = self.state.index
+        key = tally.rule.key
         open_nodes = tally.eligible & self.open_nodes
-        held_and_open = sum(bool(index.domains(key)[domain] & open_nodes) for domain in tally.occupied)
-        some_open_domain_is_empty = held_and_open < len(index.domains_within(key, open_nodes))
-        return highest - (0 if some_open_domain_is_empty else min(tally.occupied.values(), default=0))
+        occupied_and_open = sum(bool(index.domains(key)[domain] & open_nodes) for domain in tally.occupied)
+        some_open_domain_is_empty = occupied_and_open < len(index.domains_within(key, open_nodes))
+        lowest = 0 if some_open_domain_is_empty else min(tally.occupied.values(), default=0)
+        return highest - lowest

@@ -1,28 +1,35 @@
-"""If these nodes died now: what is lost, what comes back, and what room is left."""
+"""Predicts an outage: if these nodes died now, what is lost, what comes back, and what room is left.
+
+Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `recovery` places the replacements there.
+"""
 
 import dataclasses
-from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.kinds import BATCH_KINDS, STATEFUL_SET, UNREPLACED_KINDS
+from placement.engine.cluster import kinds, labels, replicas, wording
+from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot, by_name
-from placement.engine.predict import explain
-from placement.engine.scheduler import budgets, score
-from placement.engine.scheduler.fit import Cause, escapes, fit, unknowns
-from placement.engine.scheduler.nodeset import union
+from placement.engine.predict.recovery import Recovery, recover
+from placement.engine.scheduler import budgets
 from placement.engine.scheduler.state import ClusterState
 
-_UNREACHABLE = (Taint(labels.UNREACHABLE_TAINT, "NoSchedule"), Taint(labels.UNREACHABLE_TAINT, "NoExecute"))
+# The taints that Kubernetes puts on a node that stops answering.
+_BARS_NEW_PODS = Taint(labels.UNREACHABLE_TAINT, "NoSchedule")
+_EVICTS_PODS = Taint(labels.UNREACHABLE_TAINT, "NoExecute")
 # The node lifecycle controller's default grace period.
 DETECTION_SECONDS = 50
+# No cluster has room for more, and an autoscaler's maximum may be set to anything.
+_MOST_REPLICAS = 150_000
 
 
 class Loss(Value, frozen=True, omit_defaults=False):
+    """What an outage does to one workload."""
+
     namespace: str
     kind: str
     name: str
@@ -31,13 +38,14 @@ class Loss(Value, frozen=True, omit_defaults=False):
     rescheduled: int
     pending: int
     reason: str
+    # Whether it, or its group, loses every ready pod.
     goes_dark: bool
     # The budget that the surviving ready pods do not meet, if any.
     under_budget: str
     # None when the dead pods are not replaced until someone removes them or their Nodes.
     replaced_after_seconds: int | None
     pending_if_nodes_deleted: int
-    # None without an autoscaler.
+    # With the workload at its HorizontalPodAutoscaler's maximum; None if it has none.
     pending_at_max: int | None
     unknown: list[str]
 
@@ -47,7 +55,7 @@ class Loss(Value, frozen=True, omit_defaults=False):
 
 
 class Headroom(Value, frozen=True, omit_defaults=False):
-    """A surviving zone's unrequested CPU (millicores) and memory (bytes)."""
+    """A surviving zone's unrequested CPU (millicores) and memory (bytes), once the replacements are placed."""
 
     zone: str
     nodes: int
@@ -55,6 +63,7 @@ class Headroom(Value, frozen=True, omit_defaults=False):
     memory_allocatable: int
     cpu_free: int
     memory_free: int
+    # With every HorizontalPodAutoscaler at its maximum as well.
     cpu_free_at_max: int
     memory_free_at_max: int
 
@@ -66,180 +75,243 @@ class Drill(Value, frozen=True, omit_defaults=False):
     notes: list[str]
 
 
-@dataclasses.dataclass
-class _Recovery:
-    placed: list[Pod] = dataclasses.field(default_factory=list)
-    pending: int = 0
-    reason: str = ""
-    short_of_room: bool = False
-    unknown: list[str] = dataclasses.field(default_factory=list)
+class _Room(NamedTuple):
+    """The totals of a zone's usable nodes at one moment."""
 
-
-def _dead(node: Node) -> Node:
-    return replace(node, ready=False, taints=tuple(dict.fromkeys(node.taints + _UNREACHABLE)))
+    nodes: int
+    cpu_allocatable: int
+    memory_allocatable: int
+    cpu_free: int
+    memory_free: int
 
 
 def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = True) -> Drill:
-    """The worst case: every pod is lost at once, before any replacement is placed.
+    """Predicts the worst case, in which every pod on these nodes is lost at once, before any replacement is placed.
 
     Without `what_ifs`, neither the autoscalers' maximum nor the deletion of the dead Nodes is worked out.
     """
-    snapshot, dying = state.snapshot, frozenset(node_names)
-    lost = {key: pods for key in snapshot.workloads if (pods := [p for p in snapshot.pods_of(key) if p.node in dying])}
-    displaced = {
-        key: [
-            replicas.replacement(snapshot, snapshot.workloads[key], pod) for pod in sorted(pods, key=replicas.ordinal)
-        ]
-        for key, pods in lost.items()
-        if key.kind not in UNREPLACED_KINDS
-    }
-    after = ClusterState(_without(snapshot, dying, keep_nodes=True))
-    recovered = _recover(after, displaced)
-    free = _free_room(after, dying)
-    at_max = _recover(after, _autoscaled(snapshot) if what_ifs else {})
-    free_at_max = _free_room(after, dying)
-    if_deleted = _recover_without_nodes(snapshot, dying, displaced, recovered) if what_ifs else {}
-    contested = len(displaced) > 1 and any(each.short_of_room for each in recovered.values())
-    losses = []
-    for key in sorted(lost.keys() | {key for key, extra in at_max.items() if extra.pending}):
-        workload, recovery = snapshot.workloads[key], recovered.get(key, _Recovery())
-        gone = lost.get(key, [])
-        ready = [pod for each in (workload, *snapshot.siblings(key)) for pod in snapshot.pods_of(each.key) if pod.ready]
-        unreplaced = f"Nothing starts a {key.kind}'s pod on another node." if key.kind in UNREPLACED_KINDS else ""
-        losses.append(
-            Loss(
-                *key,
-                replicas=workload.replicas,
-                lost=len(gone),
-                rescheduled=len(recovery.placed),
-                pending=recovery.pending,
-                reason=unreplaced or recovery.reason or at_max.get(key, recovery).reason,
-                goes_dark=key.kind not in BATCH_KINDS and bool(ready) and all(pod.node in dying for pod in ready),
-                under_budget=_broken_budget(state, gone, dying),
-                replaced_after_seconds=_replacement_delay(workload, gone),
-                pending_if_nodes_deleted=if_deleted.get(key, recovery).pending,
-                pending_at_max=recovery.pending + at_max[key].pending if key in at_max else None,
-                unknown=recovery.unknown,
-            )
+    snapshot = state.snapshot
+    dying = frozenset(node_names)
+    lost = _lost_pods(snapshot, dying)
+    replacements = _replacements(snapshot, lost)
+
+    # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
+    after = ClusterState(_after_outage(snapshot, dying, keep_nodes=True))
+    recovered = recover(after, replacements)
+    room = _room_by_zone(after, dying)
+    scaled_up = recover(after, _autoscalers_extra_pods(snapshot)) if what_ifs else {}
+    room_at_max = _room_by_zone(after, dying)
+    if_nodes_deleted = _recover_without_nodes(snapshot, dying, replacements, recovered) if what_ifs else {}
+
+    cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
+    losses = [
+        _loss(
+            state,
+            snapshot.workloads[key],
+            dying,
+            lost=lost.get(key, []),
+            recovery=recovered.get(key, Recovery()),
+            scaled_up=scaled_up.get(key),
+            if_nodes_deleted=if_nodes_deleted.get(key),
         )
-    losses.sort(key=lambda loss: (not loss.goes_dark, -loss.pending, not loss.under_budget))
-    headroom = [Headroom(zone, *room, *free_at_max[zone][3:]) for zone, room in free.items()]
+        for key in sorted(lost.keys() | cannot_scale_up)
+    ]
     return Drill(
-        len(dying),
-        losses,
-        headroom,
-        ["Room runs out, so which workload's pods get the last of it depends on timing."] * contested,
+        nodes=len(dying),
+        workloads=sorted(losses, key=_worst_first),
+        headroom=[_headroom(zone, room[zone], room_at_max[zone]) for zone in room],
+        notes=_contention_notes(recovered),
     )
 
 
-def _recover_without_nodes(
-    snapshot: Snapshot, dying: frozenset[str], displaced: dict[Key, list[Pod]], recovered: dict[Key, _Recovery]
-) -> dict[Key, _Recovery]:
-    """Deleting dead Nodes only takes empty domains away, so pods that were placed can stay where they are."""
-    waiting = {key: displaced[key] for key, each in recovered.items() if each.pending}
-    if not waiting:
-        return {}
-    placed = by_name(pod for key, each in recovered.items() if key not in waiting for pod in each.placed)
-    left = _without(snapshot, dying, keep_nodes=False)
-    return _recover(ClusterState(dataclasses.replace(left, pods={**left.pods, **placed})), waiting)
+def _lost_pods(snapshot: Snapshot, dying: frozenset[str]) -> dict[Key, list[Pod]]:
+    lost = {}
+    for key in snapshot.workloads:
+        pods = [pod for pod in snapshot.pods_of(key) if pod.node in dying]
+        if pods:
+            lost[key] = pods
+    return lost
 
 
-def _without(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool) -> Snapshot:
-    nodes = {
-        name: _dead(node) if node.name in dying else node
-        for name, node in snapshot.nodes.items()
-        if keep_nodes or node.name not in dying
-    }
+def _replacements(snapshot: Snapshot, lost: dict[Key, list[Pod]]) -> dict[Key, list[Pod]]:
+    """Returns the pods that the controllers would create for the lost ones, in the order of their creation."""
+    replacements = {}
+    for key, pods in lost.items():
+        workload = snapshot.workloads[key]
+        if workload.traits.is_replaced:
+            in_order = sorted(pods, key=replicas.ordinal)
+            replacements[key] = [replicas.replacement(snapshot, workload, pod) for pod in in_order]
+    return replacements
+
+
+def _after_outage(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool) -> Snapshot:
+    """Returns the snapshot without the dying nodes' pods. The Nodes stay as unreachable, or are deleted too."""
+    nodes = {}
+    for name, node in snapshot.nodes.items():
+        if node.name not in dying:
+            nodes[name] = node
+        elif keep_nodes:
+            nodes[name] = _dead(node)
     pods = {name: pod for name, pod in snapshot.pods.items() if pod.node not in dying}
     return dataclasses.replace(snapshot, nodes=nodes, pods=pods)
 
 
-def _autoscaled(snapshot: Snapshot) -> dict[Key, list[Pod]]:
+def _dead(node: Node) -> Node:
+    taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, _EVICTS_PODS))
+    return replace(node, ready=False, taints=tuple(taints))
+
+
+def _autoscalers_extra_pods(snapshot: Snapshot) -> dict[Key, list[Pod]]:
+    """Returns the pods that each HorizontalPodAutoscaler would add on the way to its maximum."""
     extra = {}
     for key, autoscaler in sorted(snapshot.autoscaler_of.items()):
-        if (workload := snapshot.workloads.get(key)) and workload.replicas:
-            first = workload.strategy.first_ordinal
-            # No cluster has room for more, and an autoscaler's maximum may be set to anything.
-            numbers = range(first + workload.replicas, first + min(autoscaler.max_replicas, 150_000))
-            if key.kind == STATEFUL_SET:
-                extra[key] = [replicas.new_pod(snapshot, workload, number=number) for number in numbers]
-            else:
-                extra[key] = [replicas.specimen(snapshot, workload)] * len(numbers)
+        workload = snapshot.workloads.get(key)
+        if workload is None or not workload.replicas:
+            continue
+        first = workload.strategy.first_ordinal
+        ordinals = range(first + workload.replicas, first + min(autoscaler.max_replicas, _MOST_REPLICAS))
+        if workload.traits.has_ordinals:
+            extra[key] = [replicas.new_pod(snapshot, workload, number=ordinal) for ordinal in ordinals]
+        else:
+            extra[key] = [replicas.specimen(snapshot, workload)] * len(ordinals)
     return extra
 
 
-def _recover(state: ClusterState, pods: dict[Key, list[Pod]]) -> dict[Key, _Recovery]:
-    """Places pods as the scheduler's queue would: by priority, with workloads taking turns at the room."""
-    outcome = {key: _Recovery() for key in pods}
-    queue = sorted((-pod.spec.priority, turn, key) for key, each in pods.items() for turn, pod in enumerate(each))
-    workloads = state.snapshot.workloads
-    while queue:
-        left = []
-        refused: dict[Key, Pod] = {}
-        for entry in queue:
-            _, turn, key = entry
-            pod = pods[key][turn]
-            # An OrderedReady StatefulSet creates no pod while an earlier one is Pending.
-            held_up = key in refused and (refused[key] is pod or (key in workloads and workloads[key].strategy.ordered))
-            bound = None if held_up else score.place(state, pod)
-            if bound is None:
-                refused.setdefault(key, pod)
-                left.append(entry)
-            elif state.snapshot.nodes["", bound.node].ready:
-                outcome[key].placed.append(bound)
-            else:
-                outcome[key].pending += 1
-                outcome[key].reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
-        # One placement can make room for another under a spread or affinity rule.
-        if len(left) == len(queue):
-            break
-        queue = left
-    for _, turn, key in queue:
-        recovery, pod = outcome[key], pods[key][turn]
-        recovery.pending += 1
-        if not recovery.reason:
-            result = fit(state, pod)
-            recovery.reason = f"{explain.summary(state, result)}."
-            but_for_room = ~union(each.nodes for each in result.rejections if each.cause is not Cause.RESOURCES)
-            recovery.short_of_room = bool(state.index.all & but_for_room)
-            recovery.unknown += escapes(state, pod, result)
-    for key, each in pods.items():
-        distinct = each if each and each[0].claims else each[:1]
-        outcome[key].unknown += dict.fromkeys(reason for pod in distinct for reason in unknowns(state, pod))
-    return outcome
+def _recover_without_nodes(
+    snapshot: Snapshot, dying: frozenset[str], replacements: dict[Key, list[Pod]], recovered: dict[Key, Recovery]
+) -> dict[Key, Recovery]:
+    """Tries the workloads that were left with Pending pods again, as if the dead Nodes had been deleted.
+
+    Deleting dead Nodes only takes empty domains away, so the other workloads' pods can stay where they were placed.
+    """
+    to_retry = {}
+    staying: list[Pod] = []
+    for key, recovery in recovered.items():
+        if recovery.pending:
+            to_retry[key] = replacements[key]
+        else:
+            staying += recovery.placed
+    if not to_retry:
+        return {}
+    without_nodes = _after_outage(snapshot, dying, keep_nodes=False)
+    pods = {**without_nodes.pods, **by_name(staying)}
+    return recover(ClusterState(dataclasses.replace(without_nodes, pods=pods)), to_retry)
 
 
-def _free_room(state: ClusterState, dying: frozenset[str]) -> dict[str, tuple[int, int, int, int, int]]:
-    index = state.index
-    usable = ~index.named(dying) & ~index.unready & ~index.cordoned
-    room = {}
-    for zone, nodes in index.zones.items():
-        if nodes & usable:
-            flags = index.flags(nodes & usable)
-            cpu, memory = (int(state.allocatable(each)[flags].sum()) for each in ("cpu", "memory"))
-            free_cpu, free_memory = (int(state.free(each)[flags].clip(0).sum()) for each in ("cpu", "memory"))
-            room[zone] = (nodes & usable).bit_count(), cpu, memory, free_cpu, free_memory
-    return room
+def _loss(
+    state: ClusterState,
+    workload: Workload,
+    dying: frozenset[str],
+    *,
+    lost: list[Pod],
+    recovery: Recovery,
+    scaled_up: Recovery | None,
+    if_nodes_deleted: Recovery | None,
+) -> Loss:
+    """Sums up one workload. `state` is from before the outage, and a what-if that was not tried is None."""
+    if not workload.traits.is_replaced:
+        reason = f"Nothing starts a {workload.kind}'s pod on another node."
+    elif scaled_up and not recovery.reason:
+        reason = scaled_up.reason
+    else:
+        reason = recovery.reason
+    return Loss(
+        namespace=workload.namespace,
+        kind=workload.kind,
+        name=workload.name,
+        replicas=workload.replicas,
+        lost=len(lost),
+        rescheduled=len(recovery.placed),
+        pending=recovery.pending,
+        reason=reason,
+        goes_dark=_goes_dark(state.snapshot, workload, dying),
+        under_budget=_broken_budget(state, lost, dying),
+        replaced_after_seconds=_replacement_delay(workload, lost),
+        pending_if_nodes_deleted=if_nodes_deleted.pending if if_nodes_deleted else recovery.pending,
+        pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
+        unknown=recovery.unknown,
+    )
+
+
+def _worst_first(loss: Loss) -> tuple[bool, int, bool]:
+    return not loss.goes_dark, -loss.pending, not loss.under_budget
+
+
+def _goes_dark(snapshot: Snapshot, workload: Workload, dying: frozenset[str]) -> bool:
+    """Whether the workload and the rest of its group have ready pods, and lose them all."""
+    if workload.traits.runs_to_completion:
+        return False
+    ready = []
+    for member in (workload, *snapshot.siblings(workload.key)):
+        ready += [pod for pod in snapshot.pods_of(member.key) if pod.ready]
+    return bool(ready) and all(pod.node in dying for pod in ready)
 
 
 def _broken_budget(state: ClusterState, lost: list[Pod], dying: frozenset[str]) -> str:
-    for budget in state.budgets_of(lost[0]) if lost else ():
+    """Describes the first disruption budget that the surviving ready pods do not meet, or returns a blank."""
+    if not lost:
+        return ""
+    for budget in state.budgets_of(lost[0]):
         status = budgets.status(state, budget)
-        ready = sum(
-            pod.ready and pod.node not in dying for key in status.workloads for pod in state.snapshot.pods_of(key)
-        )
+        ready = 0
+        for key in status.workloads:
+            ready += sum(pod.ready and pod.node not in dying for pod in state.snapshot.pods_of(key))
         if ready < status.required:
             return f"{budgets.describe(budget)} needs {status.required} ready; {ready} left"
     return ""
 
 
 def _replacement_delay(workload: Workload, lost: list[Pod]) -> int | None:
-    if not lost or workload.kind in (STATEFUL_SET, *UNREPLACED_KINDS):
+    """Returns the seconds from the failure until replacements are created, or None if they do not come unaided."""
+    if not lost or workload.traits.replacement is not Replacement.AT_ONCE:
         return None
-    tolerated = [each.toleration_seconds for each in lost[0].spec.tolerations if each.tolerates(_UNREACHABLE[1])]
-    if None in tolerated:
-        return None
-    return DETECTION_SECONDS + max(min((each for each in tolerated if each is not None), default=0), 0)
+    tolerated_seconds = []
+    for toleration in lost[0].spec.tolerations:
+        if toleration.tolerates(_EVICTS_PODS):
+            if toleration.toleration_seconds is None:
+                # The pod stays on the dead node for ever.
+                return None
+            tolerated_seconds.append(max(toleration.toleration_seconds, 0))
+    return DETECTION_SECONDS + min(tolerated_seconds, default=0)
+
+
+def _room_by_zone(state: ClusterState, dying: frozenset[str]) -> dict[str, _Room]:
+    """Adds up the nodes that can still take pods. A zone with no such node is left out."""
+    index = state.index
+    usable = ~index.named(dying) & ~index.unready & ~index.cordoned
+    room = {}
+    for zone, zone_nodes in index.zones.items():
+        nodes = zone_nodes & usable
+        if not nodes:
+            continue
+        flags = index.flags(nodes)
+        room[zone] = _Room(
+            nodes=nodes.bit_count(),
+            cpu_allocatable=int(state.allocatable("cpu")[flags].sum()),
+            memory_allocatable=int(state.allocatable("memory")[flags].sum()),
+            cpu_free=int(state.free("cpu")[flags].clip(0).sum()),
+            memory_free=int(state.free("memory")[flags].clip(0).sum()),
+        )
+    return room
+
+
+def _headroom(zone: str, room: _Room, room_at_max: _Room) -> Headroom:
+    return Headroom(
+        zone=zone,
+        nodes=room.nodes,
+        cpu_allocatable=room.cpu_allocatable,
+        memory_allocatable=room.memory_allocatable,
+        cpu_free=room.cpu_free,
+        memory_free=room.memory_free,
+        cpu_free_at_max=room_at_max.cpu_free,
+        memory_free_at_max=room_at_max.memory_free,
+    )
+
+
+def _contention_notes(recovered: dict[Key, Recovery]) -> list[str]:
+    if len(recovered) > 1 and any(recovery.short_of_room for recovery in recovered.values()):
+        return ["Room runs out, so which workload's pods get the last of it depends on timing."]
+    return []
 
 
 def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] | None = None) -> list[str]:
@@ -247,35 +319,42 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
 
     `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
     """
-    notes = []
-    delays = Counter(loss.replaced_after_seconds for loss in losses if loss.replaced_after_seconds is not None)
+    return [*_timing_notes(losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+
+
+def _timing_notes(losses: list[Loss]) -> list[str]:
+    delays = []
+    # How the workloads without a delay replace their pods, which tells what they are waiting for.
+    waiting: set[Replacement] = set()
+    for loss in losses:
+        if loss.replaced_after_seconds is not None:
+            delays.append(loss.replaced_after_seconds)
+        elif loss.lost:
+            waiting.add(kinds.of(loss.kind).replacement)
+    lines = []
     if delays:
-        notes.append(
+        lines.append(
             f"Replacements are created up to {max(delays)} s after the failure: about {DETECTION_SECONDS} s to notice "
             "it, plus the time that each pod tolerates an unreachable node. Start-up time comes on top."
         )
-    waiting: dict[bool, list[Loss]] = defaultdict(list)
-    for loss in losses:
-        if loss.lost and loss.replaced_after_seconds is None and loss.kind not in UNREPLACED_KINDS:
-            waiting[loss.kind == STATEFUL_SET].append(loss)
-    if waiting[True]:
-        notes.append(
+    if Replacement.AFTER_DELETION in waiting:
+        lines.append(
             "StatefulSet pods are replaced only once the dead Nodes or the pods are deleted; the counts assume that."
         )
-    if waiting[False]:
-        notes.append("Some pods tolerate an unreachable node for ever, and are replaced only once they are deleted.")
-    pending, if_deleted = (
-        sum(loss.pending for loss in losses),
-        sum(loss.pending_if_nodes_deleted for loss in losses),
+    if Replacement.AT_ONCE in waiting:
+        lines.append("Some pods tolerate an unreachable node for ever, and are replaced only once they are deleted.")
+    return lines
+
+
+def _node_deletion_note(losses: list[Loss]) -> str:
+    pending = sum(loss.pending for loss in losses)
+    pending_if_deleted = sum(loss.pending_if_nodes_deleted for loss in losses)
+    if pending == pending_if_deleted:
+        return "Deleting the dead Nodes starts replacement at once, and leaves as many pods Pending."
+    return (
+        f"If the dead Nodes are deleted, spread rules stop counting them: {wording.plural(pending_if_deleted, 'pod')} "
+        f"left Pending instead of {pending}."
     )
-    if pending != if_deleted:
-        notes.append(
-            f"If the dead Nodes are deleted, spread rules stop counting them: {wording.plural(if_deleted, 'pod')} "
-            f"left Pending instead of {pending}."
-        )
-    else:
-        notes.append("Deleting the dead Nodes starts replacement at once, and leaves as many pods Pending.")
-    return notes + _missing_kind_notes(snapshot, needed_for)
 
 
 def _missing_kind_notes(snapshot: Snapshot, needed_for: Mapping[str, str] | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Says, zone by zone, why a pod cannot be placed, and what the smallest way out is."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,15 +9,22 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels, wording
 from placement.engine.cluster.objects import Node, Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
+from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import present
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, escapes, fit, unknowns
-from placement.engine.scheduler.nodeset import members, union
+from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
+
+SPREAD_INSTEAD_OF_ANTI_AFFINITY = "spread=hard zone-anti-affinity=remove max-unavailable=1"
+_MOST_FIXES = 4
+_MOST_NODE_CHANGES = 2
+# Kubernetes takes these off a node by itself when the node comes back.
+_TAINTS_OF_A_DOWN_NODE = (labels.UNREACHABLE_TAINT, labels.NOT_READY_TAINT)
 
 
 class Fix(Value, frozen=True, omit_defaults=False):
-    """A way out. With a constraint line it is an edit. With neither that nor `rebalance`, it is done by hand."""
+    """One way to solve a problem: an edit if it has `constraints`, else a rebalance, or else work to do by hand."""
 
     description: str
     constraints: str = ""
@@ -25,6 +33,8 @@ class Fix(Value, frozen=True, omit_defaults=False):
 
 
 class ZoneAccount(Value, frozen=True, omit_defaults=False):
+    """What one zone's nodes have against a Pending pod."""
+
     zone: str
     nodes: int
     feasible: int
@@ -33,6 +43,8 @@ class ZoneAccount(Value, frozen=True, omit_defaults=False):
 
 
 class PendingPod(Value, frozen=True, omit_defaults=False):
+    """Why some pods that are alike are Pending, and what would let them run."""
+
     pods: list[str]
     summary: str
     zones: list[ZoneAccount]
@@ -41,187 +53,279 @@ class PendingPod(Value, frozen=True, omit_defaults=False):
     scheduler_message: str
 
 
-def _reasons(result: Fit, nodes: int) -> Iterator[tuple[int, Rejection]]:
-    """Each node is put down to its most lasting obstacle."""
+class _Relaxation(NamedTuple):
+    """A change to a pod's rules, and the pod as it would be afterwards."""
+
+    fix: Fix
+    pod: Pod
+    # Whether the pods stay as well spread as before, so that the change gives nothing up.
+    keeps_protection: bool = False
+
+
+def allows_one_pod_a_zone(pod: Pod) -> bool:
+    """Whether a required anti-affinity keeps the pod out of every zone that holds one of its own kind."""
+    return any(not term.weight for term in present.self_repelling_terms(pod, labels.ZONE_KEYS))
+
+
+def mode_line(rule: Spread, zone_rule: Spread | None, *, hard: bool) -> str:
+    """Returns the constraint line that makes the rule hard or soft, or a blank if no line reaches this rule."""
+    mode = "hard" if hard else "soft"
+    if rule is zone_rule:
+        return f"spread={mode}"
+    return f"hosts={mode}" if rule.key == labels.HOSTNAME else ""
+
+
+def _skew_line(rule: Spread, zone_rule: Spread | None, max_skew: int) -> str:
+    if rule is zone_rule:
+        return f"max-skew={max_skew}"
+    return f"host-skew={max_skew}" if rule.key == labels.HOSTNAME else ""
+
+
+def _obstacles(result: Fit, nodes: NodeSet) -> Iterator[tuple[int, Rejection]]:
+    """Yields each rejection with how many of these nodes it explains. A node counts under its most lasting one."""
+    unexplained = nodes
     for rejection in result.rejections:
-        if hit := rejection.nodes & nodes:
-            nodes &= ~hit
-            yield hit.bit_count(), rejection
+        if explained := rejection.nodes & unexplained:
+            unexplained &= ~explained
+            yield explained.bit_count(), rejection
 
 
-def _never_meant_for_it(rejection: Rejection) -> bool:
-    """Nodes of another pool say nothing about why the pod's own nodes turn it away."""
+def _is_of_another_pool(rejection: Rejection) -> bool:
+    """Whether the nodes were never meant for the pod, and so say nothing about why its own nodes turn it away."""
     dedicated = rejection.cause is Cause.TAINT and not rejection.subject.startswith("node.kubernetes.io/")
     return dedicated or rejection.cause is Cause.NODE_AFFINITY
 
 
 def summary(state: ClusterState, result: Fit) -> str:
-    """One sentence, in which zones with the same obstacles stand together."""
+    """Says in one sentence what each zone has against the pod. Zones with the same obstacles stand together."""
     zones_by_reason: dict[str, list[str]] = {}
     for zone, nodes in state.index.zones.items():
-        reasons = [rejection for _, rejection in _reasons(result, nodes)]
-        telling = [each for each in reasons if not _never_meant_for_it(each)] or reasons
-        reason = ", or ".join(each.explanation for each in telling)
-        if reason and not nodes & (~state.index.unready | result.feasible):
-            reason = "its nodes are down"
-        zones_by_reason.setdefault(reason or "fits", []).append(wording.zone_name(zone))
+        zones_by_reason.setdefault(_zone_reason(state, result, nodes), []).append(wording.zone_name(zone))
     parts = [f"{wording.listed(zones)}: {reason}" for reason, zones in zones_by_reason.items()]
     return "; ".join(parts) or "the cluster has no nodes"
 
 
-def _arithmetic(state: ClusterState, pod: Pod, zone: str) -> Iterator[str]:
-    nodes = state.index.zones[zone]
-    for rule in spread.rules_of(state, pod):
-        if rule.hard and rule.key in labels.ZONE_KEYS:
-            tally = spread.count(state, pod, rule)
-            if zone in tally.domains:
-                here, itself = tally.occupied.get(zone, 0), int(tally.counts_itself)
-                skew = here + itself - tally.minimum
-                lowest = "lowest" if tally.minimum == tally.lowest else f"(under minDomains {rule.min_domains})"
-                sign = ">" if skew > rule.max_skew else "≤"
-                yield f"{here} here + {itself} new - {tally.minimum} {lowest} = {skew} {sign} maxSkew {rule.max_skew}"
-    if usable := nodes & state.index.open_to(pod.spec):
-        for resource, amount in pod.spec.requests:
-            most = int(state.free(resource)[state.index.flags(usable)].max())
-            if most < amount:
-                needs, free = wording.amount(resource, amount), wording.amount(resource, max(most, 0))
-                yield f"needs {needs} {resource}; the emptiest node has {free} free"
+def _zone_reason(state: ClusterState, result: Fit, nodes: NodeSet) -> str:
+    rejections = [rejection for _, rejection in _obstacles(result, nodes)]
+    if not rejections:
+        return "fits"
+    ready_or_feasible = nodes & (~state.index.unready | result.feasible)
+    if not ready_or_feasible:
+        return "its nodes are down"
+    of_own_pool = [rejection for rejection in rejections if not _is_of_another_pool(rejection)]
+    return ", or ".join(rejection.explanation for rejection in of_own_pool or rejections)
 
 
 def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> PendingPod:
-    """For pods that the scheduler cannot tell apart."""
-    pod = pods[0]
-    result = fit(state, pod)
-    unknown = unknowns(state, pod)
-    accounts = [
-        ZoneAccount(
-            zone=zone,
-            nodes=nodes.bit_count(),
-            feasible=(nodes & result.feasible).bit_count(),
-            reasons=[f"{wording.plural(count, 'node')}: {each.explanation}" for count, each in _reasons(result, nodes)],
-            arithmetic=list(_arithmetic(state, pod, zone)),
-        )
-        for zone, nodes in state.index.zones.items()
-    ]
+    """Explains why these pods have no node. They must be so alike that the scheduler cannot tell them apart."""
+    specimen = pods[0]
+    result = fit(state, specimen)
+    unknown = unknowns(state, specimen)
+    accounts = [_zone_account(state, specimen, result, zone) for zone in state.index.zones]
+    fixes = []
     if not result.feasible:
         sentence = f"No node can take it. {summary(state, result)}."
-        unknown += escapes(state, pod, result)
-    elif unknown or pod.unschedulable:
+        unknown += escapes(state, specimen, result)
+        fixes = smallest_changes(state, workload, specimen, result)
+    elif unknown or specimen.unschedulable:
         sentence = "Unknown: no filter that Zonewise models keeps it from running."
     else:
         sentence = f"It fits on {wording.plural(result.feasible.bit_count(), 'node')} and is waiting for the scheduler."
-    fixes = [] if result.feasible else smallest_changes(state, workload, pod, result)
-    return PendingPod([each.name for each in pods], sentence, accounts, fixes, unknown, pod.unschedulable)
+    return PendingPod(
+        pods=[pod.name for pod in pods],
+        summary=sentence,
+        zones=accounts,
+        fixes=fixes,
+        unknown=unknown,
+        scheduler_message=specimen.unschedulable,
+    )
+
+
+def _zone_account(state: ClusterState, pod: Pod, result: Fit, zone: str) -> ZoneAccount:
+    nodes = state.index.zones[zone]
+    obstacles = _obstacles(result, nodes)
+    return ZoneAccount(
+        zone=zone,
+        nodes=nodes.bit_count(),
+        feasible=(nodes & result.feasible).bit_count(),
+        reasons=[f"{wording.plural(count, 'node')}: {rejection.explanation}" for count, rejection in obstacles],
+        arithmetic=[*_skew_arithmetic(state, pod, zone), *_room_arithmetic(state, pod, nodes)],
+    )
+
+
+def _skew_arithmetic(state: ClusterState, pod: Pod, zone: str) -> Iterator[str]:
+    """Writes out the sum that the scheduler does for each hard zone rule, were the pod to land in this zone."""
+    for rule in spread.rules_of(state, pod):
+        if not rule.hard or rule.key not in labels.ZONE_KEYS:
+            continue
+        count = spread.count(state, pod, rule)
+        if zone not in count.domains:
+            continue
+        here = count.occupied.get(zone, 0)
+        itself = int(count.counts_itself)
+        skew = here + itself - count.minimum
+        lowest = "lowest" if count.minimum == count.lowest else f"(under minDomains {rule.min_domains})"
+        sign = ">" if skew > rule.max_skew else "≤"
+        yield f"{here} here + {itself} new - {count.minimum} {lowest} = {skew} {sign} maxSkew {rule.max_skew}"
+
+
+def _room_arithmetic(state: ClusterState, pod: Pod, nodes: NodeSet) -> Iterator[str]:
+    """Names each resource of which none of these nodes, among those open to the pod, has enough."""
+    usable = nodes & state.index.open_to(pod.spec)
+    if not usable:
+        return
+    for resource, amount in pod.spec.requests:
+        most_free = int(state.free(resource)[state.index.flags(usable)].max())
+        if most_free < amount:
+            needs = wording.amount(resource, amount)
+            free = wording.amount(resource, max(most_free, 0))
+            yield f"needs {needs} {resource}; the emptiest node has {free} free"
 
 
 def smallest_changes(state: ClusterState, workload: Workload, pod: Pod, result: Fit) -> list[Fix]:
-    """Single changes, each checked to let the pod run, from the one that gives up least."""
-    relaxed = [
-        fix if workload.editable else replace(fix, constraints="")
-        for fix, changed in _relaxations(state, workload, pod)
-        if fit(state, changed).feasible
-    ]
-    on_nodes = list(_node_changes(state, pod, result))
-    keeps_protection = [fix for fix in relaxed[:1] if "nodeTaintsPolicy" in fix.description]
-    return (keeps_protection + on_nodes[:2] + relaxed[len(keeps_protection) :])[:4] or _several_changes(state, result)
+    """Returns single changes that would each let the pod run, starting with the one that gives up least."""
+    working = [relaxed for relaxed in _relaxations(state, workload, pod) if fit(state, relaxed.pod).feasible]
+    rule_changes = [relaxed.fix for relaxed in working]
+    if not workload.editable:
+        rule_changes = [replace(fix, constraints="") for fix in rule_changes]
+    node_changes = list(_node_changes(state, pod, result))[:_MOST_NODE_CHANGES]
+    if working and working[0].keeps_protection:
+        fixes = [rule_changes[0], *node_changes, *rule_changes[1:]]
+    else:
+        fixes = [*node_changes, *rule_changes]
+    return fixes[:_MOST_FIXES] or [_clear_one_node(state, result, state.index.all)]
 
 
-def _relaxations(state: ClusterState, workload: Workload, pod: Pod) -> Iterator[tuple[Fix, Pod]]:
-    rules = pod.spec.rules
-    zone_rule = present.zone_rule(state, workload, rules)
-
-    def with_rules(**changes: object) -> Pod:
-        return replace(pod, spec=replace(pod.spec, rules=replace(rules, **changes)))
-
-    def with_rule(old: Spread, **changes: object) -> Pod:
-        return with_rules(spread=tuple(replace(each, **changes) if each is old else each for each in rules.spread))
-
-    for rule in (each for each in rules.spread if each.hard):
-        is_zone, is_host = rule is zone_rule, rule.key == labels.HOSTNAME
-        mode, skew = ("spread={}", "max-skew={}") if is_zone else ("hosts={}", "host-skew={}") if is_host else ("", "")
-        tally = spread.count(state, pod, rule)
-        if not rule.honor_taints:
-            description = f"Stop counting tainted and cordoned nodes on {rule.key} (nodeTaintsPolicy: Honor)"
-            yield Fix(description, mode.format("hard")), with_rule(rule, honor_taints=True)
-        if is_zone and not state.index.carrying(rule.key):
-            label = state.snapshot.zone_label
-            yield (
-                Fix(f"Spread on {label}, which nodes have", f"topology-key={label}"),
-                with_rule(rule, key=label),
-            )
-        if 0 < (domains := len(tally.domains)) < rule.min_domains:
-            fix = Fix(f"Lower minDomains to {domains}", f"min-domains={domains}" if is_zone else "")
-            yield fix, with_rule(rule, min_domains=domains)
-        for needed in sorted({pods + 1 - tally.minimum for pods in tally.occupied.values()}):
-            if needed > rule.max_skew and fit(state, with_rule(rule, max_skew=needed)).feasible:
-                yield (
-                    Fix(f"Raise maxSkew on {rule.key} to {needed}", skew.format(needed)),
-                    with_rule(rule, max_skew=needed),
-                )
-                break
-        yield Fix(f"Make the rule on {rule.key} soft", mode.format("soft")), with_rule(rule, hard=False)
+def _relaxations(state: ClusterState, workload: Workload, pod: Pod) -> Iterator[_Relaxation]:
+    """Yields the ways to loosen the pod's rules, whether or not they help."""
+    zone_rule = present.zone_rule(state, workload, pod.spec.rules)
+    for rule in pod.spec.rules.spread:
+        if rule.hard:
+            yield from _relaxations_of_rule(state, pod, rule, zone_rule)
     if present.policy_of(state, workload, pod).zones:
-        terms = [tuple(each for each in term if each.key not in labels.ZONE_KEYS) for term in rules.node_terms or ()]
-        selector = tuple(each for each in rules.node_selector if each.key not in labels.ZONE_KEYS)
-        anywhere = with_rules(node_selector=selector, node_terms=tuple(terms) if terms and all(terms) else None)
-        yield Fix("Allow every zone", "zones=all"), anywhere
+        yield _Relaxation(Fix("Allow every zone", "zones=all"), _allowed_in_every_zone(pod))
+
+
+def _relaxations_of_rule(
+    state: ClusterState, pod: Pod, rule: Spread, zone_rule: Spread | None
+) -> Iterator[_Relaxation]:
+    count = spread.count(state, pod, rule)
+    if not rule.honor_taints:
+        description = f"Stop counting tainted and cordoned nodes on {rule.key} (nodeTaintsPolicy: Honor)"
+        fix = Fix(description, mode_line(rule, zone_rule, hard=True))
+        yield _Relaxation(fix, _with_changed_rule(pod, rule, honor_taints=True), keeps_protection=True)
+    if rule is zone_rule and not state.index.carrying(rule.key):
+        label = state.snapshot.zone_label
+        fix = Fix(f"Spread on {label}, which nodes have", f"topology-key={label}")
+        yield _Relaxation(fix, _with_changed_rule(pod, rule, key=label))
+    domains = len(count.domains)
+    if 0 < domains < rule.min_domains:
+        fix = Fix(f"Lower minDomains to {domains}", f"min-domains={domains}" if rule is zone_rule else "")
+        yield _Relaxation(fix, _with_changed_rule(pod, rule, min_domains=domains))
+    # Of the skews that one more pod would cause in some domain, only the lowest that opens a node is offered.
+    for skew in sorted({pods + 1 - count.minimum for pods in count.occupied.values()}):
+        if skew <= rule.max_skew:
+            continue
+        relaxed = _with_changed_rule(pod, rule, max_skew=skew)
+        if fit(state, relaxed).feasible:
+            yield _Relaxation(Fix(f"Raise maxSkew on {rule.key} to {skew}", _skew_line(rule, zone_rule, skew)), relaxed)
+            break
+    fix = Fix(f"Make the rule on {rule.key} soft", mode_line(rule, zone_rule, hard=False))
+    yield _Relaxation(fix, _with_changed_rule(pod, rule, hard=False))
+
+
+def _with_rules(pod: Pod, **changes: object) -> Pod:
+    return replace(pod, spec=replace(pod.spec, rules=replace(pod.spec.rules, **changes)))
+
+
+def _with_changed_rule(pod: Pod, old: Spread, **changes: object) -> Pod:
+    new = replace(old, **changes)
+    return _with_rules(pod, spread=tuple(new if rule is old else rule for rule in pod.spec.rules.spread))
+
+
+def _allowed_in_every_zone(pod: Pod) -> Pod:
+    def without_zones(selector: Selector) -> Selector:
+        return tuple(requirement for requirement in selector if requirement.key not in labels.ZONE_KEYS)
+
+    rules = pod.spec.rules
+    terms = tuple(without_zones(term) for term in rules.node_terms or ())
+    # A node needs to match only one term, so a term that asked for nothing but a zone now lets every node in.
+    still_selective = bool(terms) and all(terms)
+    return _with_rules(
+        pod, node_selector=without_zones(rules.node_selector), node_terms=terms if still_selective else None
+    )
 
 
 def _node_changes(state: ClusterState, pod: Pod, result: Fit) -> Iterator[Fix]:
-    """For each obstacle that is some node's only one, what would remove it there."""
-    index = state.index
+    """Yields, for each obstacle that is some node's only one, what would remove it there."""
+    if nodes := _barred_only_by(state, result, Cause.CORDON):
+        yield Fix(f"Uncordon node {state.index.names(nodes)[0]}")
+    if nodes := _barred_only_by(state, result, Cause.RESOURCES):
+        yield _make_room(state, pod, nodes)
+    if nodes := _barred_only_by(state, result, Cause.TAINT):
+        yield _lift_taints(state, pod, nodes)
+    if nodes := _barred_only_by(state, result, Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):
+        if allows_one_pod_a_zone(pod):
+            description = "Replace the zone anti-affinity, which allows one pod a zone, with a spread rule"
+            yield Fix(description, SPREAD_INSTEAD_OF_ANTI_AFFINITY)
+        else:
+            yield _clear_one_node(state, result, nodes)
 
-    def obstacle(rejection: Rejection) -> Cause:
+
+def _barred_only_by(state: ClusterState, result: Fit, *causes: Cause) -> NodeSet:
+    """Returns the nodes that have nothing against the pod apart from these causes."""
+
+    def cause_of(rejection: Rejection) -> Cause:
+        # A cordoned node also carries a taint, which goes when it is uncordoned.
         return Cause.CORDON if rejection.subject == labels.UNSCHEDULABLE_TAINT else rejection.cause
 
-    def only(*causes: Cause) -> int:
-        return index.all & ~union(each.nodes for each in result.rejections if obstacle(each) not in causes)
+    barred_otherwise = union(rejection.nodes for rejection in result.rejections if cause_of(rejection) not in causes)
+    return state.index.all & ~barred_otherwise
 
-    if nodes := only(Cause.CORDON):
-        yield Fix(f"Uncordon node {index.names(nodes)[0]}")
-    if nodes := only(Cause.RESOURCES):
-        free = {resource: (amount, state.free(resource)) for resource, amount in (*pod.spec.requests, ("pods", 1))}
 
-        def shortfall(position: int) -> dict[str, int]:
-            gaps = {resource: amount - int(left[position]) for resource, (amount, left) in free.items()}
-            return {resource: gap for resource, gap in gaps.items() if gap > 0}
+def _make_room(state: ClusterState, pod: Pod, nodes: NodeSet) -> Fix:
+    """Says what to free on the one of these nodes that lacks the smallest share of the pod's requests."""
+    requests = dict((*pod.spec.requests, ("pods", 1)))
+    lacking = {resource: (amount - state.free(resource)).clip(0) for resource, amount in requests.items()}
+    lacking_share = np.sum([lacking[resource] / max(amount, 1) for resource, amount in requests.items()], axis=0)
+    position = int(np.where(state.index.flags(nodes), lacking_share, np.inf).argmin())
+    gaps = []
+    for resource, by_node in lacking.items():
+        if gap := int(by_node[position]):
+            gaps.append(f"{wording.amount(resource, gap)} {resource}")
+    node = state.index.nodes[position]
+    return Fix(f"Free {' and '.join(gaps)} on node {node.name}, or add a node in {wording.zone_name(node.zone)}")
 
-        lacking_share = np.sum([(amount - left).clip(0) / max(amount, 1) for amount, left in free.values()], axis=0)
-        best = int(np.where(index.flags(nodes), lacking_share, np.inf).argmin())
-        gaps = " and ".join(f"{wording.amount(each, gap)} {each}" for each, gap in shortfall(best).items())
-        node = index.nodes[best]
-        yield Fix(f"Free {gaps} on node {node.name}, or add a node in {wording.zone_name(node.zone)}")
-    if nodes := only(Cause.TAINT):
-        barring = [each for each in index.untolerated(pod.spec) if each.effect != "PreferNoSchedule"]
-        passing = (labels.UNREACHABLE_TAINT, labels.NOT_READY_TAINT)
 
-        def lasting_taints(node: Node) -> list[str]:
-            return [str(each) for each in node.taints if each in barring and (node.ready or each.key not in passing)]
+def _lift_taints(state: ClusterState, pod: Pod, nodes: NodeSet) -> Fix:
+    """Says how to open the one of these tainted nodes that takes the least work."""
+    index = state.index
+    barring = [taint for taint in index.untolerated(pod.spec) if taint.effect != "PreferNoSchedule"]
 
+    def lasting_taints(node: Node) -> list[str]:
+        passing = () if node.ready else _TAINTS_OF_A_DOWN_NODE
+        return [str(taint) for taint in node.taints if taint in barring and taint.key not in passing]
+
+    def effort(node: Node) -> tuple[int, bool]:
         # A node that is merely down comes before one that was set aside for other pods.
-        node = min(
-            (index.nodes[each] for each in members(nodes)), key=lambda each: (len(lasting_taints(each)), not each.ready)
-        )
-        taints = wording.listed(lasting_taints(node))
-        if node.ready:
-            yield Fix(f"Remove or tolerate {taints} on node {node.name}")
-        else:
-            yield Fix(f"Bring node {node.name} back" + (f", and remove or tolerate {taints} on it" if taints else ""))
-    if nodes := only(Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):
-        if any(not term.weight for term in present.self_repelling_terms(pod, labels.ZONE_KEYS)):
-            line = "spread=hard zone-anti-affinity=remove max-unavailable=1"
-            yield Fix("Replace the zone anti-affinity, which allows one pod a zone, with a spread rule", line)
-        else:
-            yield from _several_changes(state, result, among=nodes)
+        return len(lasting_taints(node)), not node.ready
+
+    node = min((index.nodes[position] for position in members(nodes)), key=effort)
+    taints = wording.listed(lasting_taints(node))
+    if node.ready:
+        return Fix(f"Remove or tolerate {taints} on node {node.name}")
+    if taints:
+        return Fix(f"Bring node {node.name} back, and remove or tolerate {taints} on it")
+    return Fix(f"Bring node {node.name} back")
 
 
-def _several_changes(state: ClusterState, result: Fit, among: int = -1) -> list[Fix]:
-    """The node with the fewest obstacles, when no single change is enough."""
+def _clear_one_node(state: ClusterState, result: Fit, nodes: NodeSet) -> Fix:
+    """Lists all that bars the pod from the one of these nodes with the fewest obstacles."""
 
     def obstacles(position: int) -> list[str]:
-        return [each.explanation for each in result.rejections if each.nodes >> position & 1]
+        return [rejection.explanation for rejection in result.rejections if rejection.nodes >> position & 1]
 
-    best = min(members(state.index.all & among), key=lambda position: len(obstacles(position)), default=None)
-    if best is None:
-        return [Fix("Add a node")]
-    return [Fix(f"Clear the way to node {state.index.nodes[best].name}: {'; '.join(obstacles(best))}")]
+    if not nodes:
+        return Fix("Add a node")
+    best = min(members(nodes), key=lambda position: len(obstacles(position)))
+    return Fix(f"Clear the way to node {state.index.nodes[best].name}: {'; '.join(obstacles(best))}")

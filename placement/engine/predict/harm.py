@@ -1,14 +1,14 @@
 """Judges an edit before it is made: what it does, whether it must be refused, and the ways out."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, wording
-from placement.engine.cluster.kinds import ROLLOUT, STATEFUL_SET
-from placement.engine.cluster.objects import Node, Workload
+from placement.engine.cluster.kinds import Update
+from placement.engine.cluster.objects import Node, PodSpec, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import by_name
@@ -25,6 +25,7 @@ from placement.engine.scheduler.state import ClusterState
 _MOST_NEW_NODES_OF_A_KIND = 50
 # Trying a way out costs a whole simulation, which large workloads cannot afford many times over.
 _PODS_TO_SPEND_ON_WAYS_OUT = 1500
+_HIGHER_SKEWS_TO_TRY = 6
 
 
 class ProblemCode(StrEnum):
@@ -52,7 +53,7 @@ class ProblemCode(StrEnum):
 
 
 class Problem(Reason, frozen=True):
-    """Its code is a ProblemCode."""
+    """A reason to refuse an edit, or to warn of it. Its code is a ProblemCode."""
 
 
 class Judgement(Value, frozen=True, omit_defaults=False):
@@ -62,197 +63,272 @@ class Judgement(Value, frozen=True, omit_defaults=False):
     ways_out: list[Fix]
 
 
+def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
+    """Predicts the rollout from `workload` to `edited`, and lists what speaks against it.
+
+    `policy` is None for an undo, which has no policy to check or to adjust.
+    """
+    prediction = rollout.simulate(state, workload, edited)
+    refusals = unknown_names(state, workload, policy) if policy else []
+    refusals += _out_of_turn(state, workload, edited)
+    warnings = [*_other_managers(workload, edited), *_side_effects(state, workload, edited)]
+    harm = _harm(state, workload, edited, prediction)
+    ways_out: list[Fix] = []
+    if harm and _new_nodes_would_help(state, workload, edited):
+        message = f"{harm.message} New nodes would solve it, and this cluster can grow."
+        warnings.append(Problem(ProblemCode.NEEDS_NODES, message, {"harm": harm.code, **harm.fields}))
+    elif harm:
+        if policy and not refusals:
+            ways_out = list(_ways_out(state, workload, policy))
+        refusals.append(harm)
+    elif prediction.stranded:
+        message = f"{wording.plural(prediction.stranded, 'pod')} will still be Pending. {prediction.cause}."
+        warnings.append(Problem(ProblemCode.STILL_PENDING, message, {"stranded": prediction.stranded}))
+    for unknown in prediction.unknown:
+        warnings.append(Problem(ProblemCode.UNKNOWN, f"The prediction may be wrong: {unknown}.", {"unknown": unknown}))
+    return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=ways_out)
+
+
 def unknown_names(state: ClusterState, workload: Workload, policy: Policy) -> list[Problem]:
-    """Zones, regions and labels in the policy that the cluster does not have."""
+    """Returns a problem for each zone, region and node label that the policy names and the cluster does not have.
+
+    A zone or region to which the workload is already limited may stay.
+    """
     assert workload.template is not None
-    index, snapshot = state.index, state.snapshot
-    now = present.policy_of(state, workload, workload.template)
-    regions = sorted({node.region for node in index.nodes} - {""})
+    current = present.policy_of(state, workload, workload.template)
+    zones = state.snapshot.zones
+    regions = sorted({node.region for node in state.index.nodes} - {""})
     problems = []
-    for noun, names, known, kept in (
-        ("zone", (*(policy.zones or ()), *(policy.prefer_zones or ())), snapshot.zones, now.zones),
-        ("region", policy.regions or (), regions, now.regions),
-    ):
-        for name in dict.fromkeys(names):
-            if name not in known and name not in (kept or ()):
-                choices = f"The {noun}s are {wording.listed(known, 12)}." if known else f"No node has a {noun} label."
-                message = f"There is no {noun} {name}.{wording.did_you_mean(name, known)} {choices}"
-                problems.append(Problem(f"unknown-{noun}", message))
-    keys = [
-        policy.topology_key,
-        *(term.topology_key for term in (policy.pod_tags, policy.anti_pod_tags) if term),
-    ]
-    keys += [tag.key for tag in policy.node_tags or () if tag.operator == "In"]
-    for key in dict.fromkeys(keys):
-        if key and not index.carrying(key):
-            meant = labels.HOSTNAME if key.endswith(("/node", "/host")) else wording.nearest(key, index.label_keys)
-            suggestion = f" Did you mean {meant}?" if meant else ""
-            problems.append(Problem("topology-key-missing", f"No node has the label {key}.{suggestion}"))
+    for zone in dict.fromkeys((*(policy.zones or ()), *(policy.prefer_zones or ()))):
+        if zone not in zones and zone not in (current.zones or ()):
+            problems.append(_no_such_place(ProblemCode.UNKNOWN_ZONE, "zone", zone, zones))
+    for region in dict.fromkeys(policy.regions or ()):
+        if region not in regions and region not in (current.regions or ()):
+            problems.append(_no_such_place(ProblemCode.UNKNOWN_REGION, "region", region, regions))
+    for key in _node_labels_needed(policy):
+        if not state.index.carrying(key):
+            problems.append(_no_such_label(state, key))
     return problems
 
 
-def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
-    """`policy` is None for an undo, which has no policy to check or to adjust."""
-    outcome = rollout.simulate(state, workload, edited)
-    refusals = unknown_names(state, workload, policy) if policy else []
-    refusals += _out_of_turn(state, workload, edited)
-    warnings = [*_owners(workload, edited), *_side_effects(state, workload, edited)]
-    harm = _harm(state, workload, edited, outcome)
-    ways_out: list[Fix] = []
-    if harm and state.snapshot.can_grow and not _harm(_grown(state, workload, edited), workload, edited):
-        warnings.append(Problem("needs-nodes", f"{harm.message} New nodes would solve it, and this cluster can grow."))
-    elif harm:
-        ways_out = list(_ways_out(state, workload, policy)) if policy and not refusals else []
-        refusals.append(harm)
-    elif outcome.stranded:
-        message = f"{wording.plural(outcome.stranded, 'pod')} will still be Pending. {outcome.cause}."
-        warnings.append(Problem("still-pending", message))
-    warnings += [Problem("unknown", f"The prediction may be wrong: {each}.") for each in outcome.unknown]
-    return Judgement(outcome, refusals, warnings, ways_out)
+def _no_such_place(code: ProblemCode, noun: str, name: str, known: Sequence[str]) -> Problem:
+    choices = f"The {noun}s are {wording.listed(known, 12)}." if known else f"No node has a {noun} label."
+    message = f"There is no {noun} {name}.{wording.did_you_mean(name, known)} {choices}"
+    return Problem(code, message, {noun: name, "known": list(known)})
+
+
+def _node_labels_needed(policy: Policy) -> list[str]:
+    keys = [policy.topology_key]
+    keys += [term.topology_key for term in (policy.pod_tags, policy.anti_pod_tags) if term]
+    keys += [tag.key for tag in policy.node_tags or () if tag.operator == "In"]
+    return [key for key in dict.fromkeys(keys) if key]
+
+
+def _no_such_label(state: ClusterState, key: str) -> Problem:
+    meant = labels.HOSTNAME if key.endswith(("/node", "/host")) else wording.nearest(key, state.index.label_keys)
+    message = f"No node has the label {key}."
+    if meant:
+        message += f" Did you mean {meant}?"
+    return Problem(ProblemCode.TOPOLOGY_KEY_MISSING, message, {"topology_key": key, "suggestion": meant or None})
+
+
+def _restarts_pods(workload: Workload, edited: Workload) -> bool:
+    return fields.restarts_pods(workload.placement, edited.placement)
 
 
 def _out_of_turn(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
-    if workload.owner and edited.placement != workload.placement:
-        owner = f"{workload.owner.kind} {workload.owner.name}"
+    """Refuses an edit that is an operator's to make, or that must wait for another member of the group."""
+    owner = workload.owner
+    if owner and edited.placement != workload.placement:
         yield Problem(
-            "operator-owned", f"{owner} owns this workload and would undo the patch. Set the placement there."
+            ProblemCode.OPERATOR_OWNED,
+            f"{owner.kind} {owner.name} owns this workload and would undo the patch. Set the placement there.",
+            {"owner_kind": owner.kind, "owner_name": owner.name},
         )
-    if fields.restarts_pods(workload.placement, edited.placement) and (
-        down := replicas.disrupted_sibling(state.snapshot, workload)
-    ):
+    if not _restarts_pods(workload, edited):
+        return
+    if sibling := replicas.disrupted_sibling(state.snapshot, workload):
         yield Problem(
-            "group-disrupted",
-            f"{down} is in the same group and is not fully available. A group is disrupted one zone at a time.",
+            ProblemCode.GROUP_DISRUPTED,
+            f"{sibling} is in the same group and is not fully available. A group is disrupted one zone at a time.",
+            {"sibling": sibling},
         )
 
 
-def _owners(workload: Workload, edited: Workload) -> Iterator[Problem]:
+def _other_managers(workload: Workload, edited: Workload) -> Iterator[Problem]:
+    """Warns of the tools that also manage the workload, and may revert the edit or set its pace."""
     if edited.placement == workload.placement:
         return
-    if tools := [str(each) for each in ownership.managers(workload) if each.tool != ownership.OPERATOR]:
+    managers = [manager for manager in ownership.managers(workload) if manager.tool != ownership.OPERATOR]
+    if managers:
         yield Problem(
-            "managed",
-            f"It is managed by {' and '.join(tools)}, which may revert a patch. "
+            ProblemCode.MANAGED,
+            f"It is managed by {' and '.join(map(str, managers))}, which may revert a patch. "
             "Deliver the change through Git instead.",
+            {"managers": [{"tool": manager.tool, "name": manager.name} for manager in managers]},
         )
     for conflict in ownership.conflicts(workload, edited):
-        yield Problem("field-conflict", conflict)
-    if workload.kind == ROLLOUT and fields.restarts_pods(workload.placement, edited.placement):
+        appliers = sorted({owner.manager for owner in workload.field_owners if owner.applies})
+        yield Problem(ProblemCode.FIELD_CONFLICT, conflict, {"server_side_appliers": appliers})
+    if workload.traits.update is Update.BY_CANARY and _restarts_pods(workload, edited):
         yield Problem(
-            "starts-canary",
+            ProblemCode.STARTS_CANARY,
             "This starts a canary or blue-green update, at Argo Rollouts' own pace. "
             "Zonewise neither follows it nor rolls it back.",
+            {"kind": workload.kind},
         )
 
 
-def _unheld(workload: Workload) -> Workload:
-    kind = "RollingUpdate" if workload.strategy.type == "OnDelete" else workload.strategy.type
-    return replace(workload, strategy=replace(workload.strategy, type=kind, paused=False, partition=0))
+def _with_nothing_held_back(workload: Workload) -> Workload:
+    strategy = replace(workload.strategy, paused=False, partition=0)
+    if strategy.type == "OnDelete":
+        strategy = replace(strategy, type="RollingUpdate")
+    return replace(workload, strategy=strategy)
 
 
 def _harm(
-    state: ClusterState, workload: Workload, edited: Workload, outcome: RolloutPrediction | None = None
+    state: ClusterState, workload: Workload, edited: Workload, prediction: RolloutPrediction | None = None
 ) -> Problem | None:
+    """Returns how the edit would hang the rollout or strand pods, if it would.
+
+    A caller that has already simulated the edit passes its `prediction`, to save doing so again.
+    """
+    restarts_pods = _restarts_pods(workload, edited)
     same_strategy = workload.placement.get(fields.MAX_UNAVAILABLE) == edited.placement.get(fields.MAX_UNAVAILABLE)
-    if same_strategy and not fields.restarts_pods(workload.placement, edited.placement):
+    if same_strategy and not restarts_pods:
         return None
     # Pods that a pause, a partition or OnDelete holds back get the new rules later, with nobody watching.
-    eventual = _unheld(edited)
-    if outcome is None or eventual != edited:
-        outcome = rollout.simulate(state, workload, eventual)
-    when = "" if eventual == edited else "Once every pod gets the new rules: "
-    pending = sum(not pod.node for pod in state.snapshot.pods_of(workload.key))
-    stranded = wording.plural(outcome.stranded, "pod")
-    if outcome.stuck and not fields.restarts_pods(workload.placement, edited.placement) and outcome.stranded <= pending:
+    eventual = _with_nothing_held_back(edited)
+    held_back = eventual != edited
+    if prediction is None or held_back:
+        prediction = rollout.simulate(state, workload, eventual)
+    already_pending = sum(not pod.node for pod in state.snapshot.pods_of(workload.key))
+    strands_more = prediction.stranded > already_pending
+    if prediction.stuck and not restarts_pods and not strands_more:
+        # The rollout hangs as it is, and the edit makes that no worse.
         return None
-    if outcome.stuck:
-        left = wording.plural(outcome.stuck, "old pod")
-        return Problem(
-            "rollout-deadlock",
-            f"{when}The rollout would hang with {stranded} Pending and {left} left. {outcome.cause}.",
-        )
-    if outcome.stranded > pending:
-        return Problem("strands-pods", f"{when}{stranded} would stay Pending. {outcome.cause}.")
-    if not edited.replicas:
-        pod = replicas.new_pod(state.snapshot, workload, edited=edited)
-        if not state.index.open_to(pod.spec):
-            cause = explain.summary(state, fit(state, pod))
-            return Problem("strands-pods", f"When it is scaled up, no pod could be placed. {cause}.")
-    return None
+    if prediction.stuck or strands_more:
+        return _failed_rollout(prediction, held_back=held_back)
+    return None if edited.replicas else _harm_when_scaled_up(state, workload, edited)
+
+
+def _failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Problem:
+    when = "Once every pod gets the new rules: " if held_back else ""
+    stranded = wording.plural(prediction.stranded, "pod")
+    facts = {"stranded": prediction.stranded, "stuck": prediction.stuck, "held_back": held_back}
+    if prediction.stuck:
+        left = wording.plural(prediction.stuck, "old pod")
+        message = f"{when}The rollout would hang with {stranded} Pending and {left} left. {prediction.cause}."
+        return Problem(ProblemCode.ROLLOUT_DEADLOCK, message, facts)
+    return Problem(ProblemCode.STRANDS_PODS, f"{when}{stranded} would stay Pending. {prediction.cause}.", facts)
+
+
+def _harm_when_scaled_up(state: ClusterState, workload: Workload, edited: Workload) -> Problem | None:
+    """Checks that some node is open to a workload that is scaled to zero, and so has no rollout to simulate."""
+    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
+    if state.index.open_to(pod.spec):
+        return None
+    message = f"When it is scaled up, no pod could be placed. {explain.summary(state, fit(state, pod))}."
+    return Problem(ProblemCode.STRANDS_PODS, message, {"replicas": 0})
 
 
 def _side_effects(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
-    if not fields.restarts_pods(workload.placement, edited.placement) or not workload.replicas:
+    """Warns of what restarting the pods brings with it, wherever they land."""
+    if not _restarts_pods(workload, edited) or not workload.replicas:
         return
+    if warning := _strategy_warning(workload, edited):
+        yield warning
+    if edited.strategy.type != "Recreate":
+        yield from _single_node_volumes(state, workload)
+    if replicas.is_rolling(state.snapshot, workload):
+        message = "A rollout is already under way; this change starts another on top of it."
+        yield Problem(ProblemCode.ROLLING, message, {"generation": workload.generation})
+
+
+def _strategy_warning(workload: Workload, edited: Workload) -> Problem | None:
+    """Says so if the update strategy holds pods back, or stops them all at once."""
     strategy = edited.strategy
     if strategy.paused:
-        yield Problem("held-back", "The Deployment is paused: no pod changes until it is resumed.")
-    elif strategy.type == "OnDelete":
-        yield Problem("held-back", "The update strategy is OnDelete: a pod gets the new rules only when it is deleted.")
-    elif strategy.partition:
-        yield Problem("held-back", f"Partition {strategy.partition} keeps the old rules on the pods below it.")
-    elif strategy.type == "Recreate":
-        yield Problem("downtime", "The strategy is Recreate: every pod stops before a new one starts.")
-    elif workload.replicas == 1 and (workload.kind == STATEFUL_SET or rollout.surge_and_unavailable(edited)[1]):
-        yield Problem("downtime", "The only pod stops before its replacement is ready.")
+        message = "The Deployment is paused: no pod changes until it is resumed."
+        return Problem(ProblemCode.HELD_BACK, message, {"paused": True})
+    if strategy.type == "OnDelete":
+        message = "The update strategy is OnDelete: a pod gets the new rules only when it is deleted."
+        return Problem(ProblemCode.HELD_BACK, message, {"strategy": strategy.type})
+    if strategy.partition:
+        message = f"Partition {strategy.partition} keeps the old rules on the pods below it."
+        return Problem(ProblemCode.HELD_BACK, message, {"partition": strategy.partition})
+    facts = {"strategy": strategy.type, "replicas": workload.replicas}
+    if strategy.type == "Recreate":
+        message = "The strategy is Recreate: every pod stops before a new one starts."
+        return Problem(ProblemCode.DOWNTIME, message, facts)
+    if workload.replicas == 1 and _stops_a_pod_first(edited):
+        return Problem(ProblemCode.DOWNTIME, "The only pod stops before its replacement is ready.", facts)
+    return None
+
+
+def _stops_a_pod_first(workload: Workload) -> bool:
+    if workload.traits.has_ordinals:
+        return True
+    _, unavailable = rollout.surge_and_unavailable(workload)
+    return bool(unavailable)
+
+
+def _single_node_volumes(state: ClusterState, workload: Workload) -> Iterator[Problem]:
     assert workload.template is not None
-    for name in workload.template.claims if strategy.type != "Recreate" else ():
+    for name in workload.template.claims:
         claim = state.snapshot.claims.get((workload.namespace, name))
         if claim and claim.single_node:
             yield Problem(
-                "single-node-volume",
+                ProblemCode.SINGLE_NODE_VOLUME,
                 f"Claim {name} is ReadWriteOnce. A new pod on another node cannot start while an old one holds it.",
+                {"claim": name},
             )
-    if replicas.is_rolling(state.snapshot, workload):
-        yield Problem("rolling", "A rollout is already under way; this change starts another on top of it.")
+
+
+def _new_nodes_would_help(state: ClusterState, workload: Workload, edited: Workload) -> bool:
+    return state.snapshot.can_grow and not _harm(_grown(state, workload, edited), workload, edited)
 
 
 def _grown(state: ClusterState, workload: Workload, edited: Workload) -> ClusterState:
-    """The cluster with as many empty copies of each kind of node as the workload could use."""
-    snapshot, index = state.snapshot, state.index
+    """Returns the cluster with as many empty copies of each kind of node as the workload could use."""
+    snapshot = state.snapshot
     spec = replicas.new_pod(snapshot, workload, edited=edited).spec
-    usable = index.all & ~index.unready & ~index.cordoned & ~index.barred_by_taints(spec)
-    empty_zones = [zone for zone in snapshot.declared_zones if zone not in index.zones]
-    selecting = {each.key for term in (spec.rules.node_selector, *(spec.rules.node_terms or ())) for each in term}
-    kinds: dict[object, Node] = {}
-    for node in (index.nodes[position] for position in members(usable)):
-        for zone in (node.zone, *empty_zones):
-            zoned = node.labels | {key: zone for key in labels.ZONE_KEYS if key in node.labels}
-            selected = tuple(zoned.get(key) for key in sorted(selecting - {labels.HOSTNAME}))
-            size = tuple(node.allocatable.get(resource, 0) >= amount for resource, amount in spec.requests)
-            kinds.setdefault((zone, selected, size), replace(node, labels=zoned))
-    copies = [
-        replace(node, name=name, labels=node.labels | {labels.HOSTNAME: name})
-        for number, node in enumerate(kinds.values())
-        for name in (f"new node {number}.{copy}" for copy in range(min(edited.replicas + 1, _MOST_NEW_NODES_OF_A_KIND)))
-    ]
+    copies = []
+    for number, node in enumerate(_one_node_of_each_kind(state, spec)):
+        for copy in range(min(edited.replicas + 1, _MOST_NEW_NODES_OF_A_KIND)):
+            name = f"new node {number}.{copy}"
+            copies.append(replace(node, name=name, labels=node.labels | {labels.HOSTNAME: name}))
     return ClusterState(dataclasses.replace(snapshot, nodes={**snapshot.nodes, **by_name(copies)}))
 
 
+def _one_node_of_each_kind(state: ClusterState, spec: PodSpec) -> list[Node]:
+    """Returns the nodes that a node autoscaler could add, also in the declared zones that have none yet.
+
+    Nodes are of one kind if they agree on the zone, the labels that the pod selects by, and which requests fit.
+    """
+    index = state.index
+    usable = index.all & ~index.unready & ~index.cordoned & ~index.barred_by_taints(spec)
+    empty_zones = [zone for zone in state.snapshot.declared_zones if zone not in index.zones]
+    selected_keys: set[str] = set()
+    for selector in (spec.rules.node_selector, *(spec.rules.node_terms or ())):
+        selected_keys.update(requirement.key for requirement in selector)
+    telling_keys = sorted(selected_keys - {labels.HOSTNAME})
+    by_kind: dict[object, Node] = {}
+    for position in members(usable):
+        node = index.nodes[position]
+        requests_fit = tuple(node.allocatable.get(resource, 0) >= amount for resource, amount in spec.requests)
+        for zone in (node.zone, *empty_zones):
+            zoned_labels = node.labels | {key: zone for key in labels.ZONE_KEYS if key in node.labels}
+            selected_values = tuple(zoned_labels.get(key) for key in telling_keys)
+            by_kind.setdefault((zone, selected_values, requests_fit), replace(node, labels=zoned_labels))
+    return list(by_kind.values())
+
+
 def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterator[Fix]:
-    """Nearby policies that a simulation shows to be harmless."""
-    assert workload.template is not None
-    snapshot = state.snapshot
-    wanted = present.policy_of(state, workload, workload.template).overlaid(policy)
-    domains = len(wanted.zones or snapshot.zones)
-    occupied = {zone for zone in snapshot.distribution(snapshot.pods_of(workload.key)) if zone}
-    candidates = [("Let the rollout stop one old pod first", Policy(max_unavailable=1))]
-    if any(not term.weight for term in present.self_repelling_terms(workload.template, labels.ZONE_KEYS)):
-        swap = Policy(zone_anti_affinity="remove", max_unavailable=1, spread=policy.spread or "hard")
-        candidates.append(("Replace the zone anti-affinity with the spread rule", swap))
-    if (wanted.min_domains or 0) > domains:
-        candidates.append((f"Lower min-domains to {domains}", Policy(min_domains=domains)))
-    if wanted.zones and (needed := sorted(occupied - set(wanted.zones))):
-        widened = Policy(zones=tuple(sorted({*wanted.zones, *needed})))
-        candidates.append((f"Also allow {wording.listed(needed)}", widened))
-    if wanted.hosts == "hard":
-        candidates.append(("Make the host rule soft", Policy(hosts="soft")))
-    skews = range((wanted.max_skew or 1) + 1, min(workload.replicas, (wanted.max_skew or 1) + 6) + 1)
-    candidates += [(f"Raise max-skew to {skew}", Policy(max_skew=skew)) for skew in skews]
-    soft = ("Make the zone rule soft", Policy(spread="soft", min_domains=0 if wanted.min_domains else None))
-    affordable = max(_PODS_TO_SPEND_ON_WAYS_OUT // max(workload.replicas, 1), 1)
+    """Yields the policies near this one that a simulation shows to be harmless."""
     skew_found = False
-    for description, change in [*candidates[:affordable], soft]:
+    for description, change in _changes_to_try(state, workload, policy):
+        # The skews come in rising order, and the lowest that works is enough.
         if change.max_skew and skew_found:
             continue
         adjusted = policy.overlaid(change)
@@ -261,5 +337,33 @@ def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterat
         except PolicyError:
             continue
         if adjusted != policy and not _harm(state, workload, edited):
-            skew_found = skew_found or bool(change.max_skew)
+            if change.max_skew:
+                skew_found = True
             yield Fix(description, line.format_line(adjusted))
+
+
+def _changes_to_try(state: ClusterState, workload: Workload, policy: Policy) -> list[tuple[str, Policy]]:
+    """Returns described changes to the policy, as many as the workload's size affords. A soft rule is always last."""
+    assert workload.template is not None
+    snapshot = state.snapshot
+    wanted = present.policy_of(state, workload, workload.template).overlaid(policy)
+    changes = [("Let the rollout stop one old pod first", Policy(max_unavailable=1))]
+    if explain.allows_one_pod_a_zone(workload.template):
+        swap = Policy(zone_anti_affinity="remove", max_unavailable=1, spread=policy.spread or "hard")
+        changes.append(("Replace the zone anti-affinity with the spread rule", swap))
+    domains = len(wanted.zones or snapshot.zones)
+    if (wanted.min_domains or 0) > domains:
+        changes.append((f"Lower min-domains to {domains}", Policy(min_domains=domains)))
+    occupied = {zone for zone in snapshot.distribution(snapshot.pods_of(workload.key)) if zone}
+    if wanted.zones and (left_out := sorted(occupied - set(wanted.zones))):
+        widened = Policy(zones=tuple(sorted({*wanted.zones, *left_out})))
+        changes.append((f"Also allow {wording.listed(left_out)}", widened))
+    if wanted.hosts == "hard":
+        changes.append(("Make the host rule soft", Policy(hosts="soft")))
+    wanted_skew = wanted.max_skew or 1
+    highest_skew = min(workload.replicas, wanted_skew + _HIGHER_SKEWS_TO_TRY)
+    for skew in range(wanted_skew + 1, highest_skew + 1):
+        changes.append((f"Raise max-skew to {skew}", Policy(max_skew=skew)))
+    affordable = max(_PODS_TO_SPEND_ON_WAYS_OUT // max(workload.replicas, 1), 1)
+    soft = Policy(spread="soft", min_domains=0 if wanted.min_domains else None)
+    return [*changes[:affordable], ("Make the zone rule soft", soft)]

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas
-from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
 from placement.engine.cluster.objects import Pod, Workload, scaled
-from placement.engine.cluster.rules import Value
+from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
@@ -18,11 +17,14 @@ from placement.engine.scheduler.volumes import pinned_zone
 
 
 class RolloutPrediction(Value, frozen=True, omit_defaults=False):
+    """How a rollout would end. `before` and `after` count the pods in each zone."""
+
     before: dict[str, int]
     after: dict[str, int]
-    # False when ties and timing decide, and `after` is one outcome of several.
+    # False when ties and timing decide, and `after` is one of several possible ends.
     certain: bool
     restarted: int
+    # New pods that would stay Pending.
     stranded: int
     # Old pods that the rollout would wait for ever to replace.
     stuck: int
@@ -31,12 +33,17 @@ class RolloutPrediction(Value, frozen=True, omit_defaults=False):
 
 
 def surge_and_unavailable(workload: Workload) -> tuple[int, int]:
+    """Returns maxSurge and maxUnavailable as numbers of pods, resolved as the Deployment controller does."""
     surge = scaled(workload.strategy.max_surge, workload.replicas, round_up=True)
     unavailable = scaled(workload.strategy.max_unavailable, workload.replicas, round_up=False)
-    return surge, min(unavailable if surge or unavailable else 1, workload.replicas)
+    if not surge and not unavailable:
+        # The rollout could never take a step.
+        unavailable = 1
+    return surge, min(unavailable, workload.replicas)
 
 
 def deletion_cost(pod: Pod) -> int:
+    """Returns the pod's deletion cost, or 0 if the annotation is absent or is not a number."""
     try:
         return int(pod.annotations.get(labels.DELETION_COST, 0))
     except ValueError:
@@ -44,22 +51,33 @@ def deletion_cost(pod: Pod) -> int:
 
 
 def simulate(state: ClusterState, workload: Workload, edited: Workload) -> RolloutPrediction:
-    """The worse of two timings: which of equal pods goes first is up to chance."""
-    outcomes = []
+    """Predicts the rollout from `workload` to `edited`, and leaves `state` as it was.
+
+    Which of equal pods goes first is up to chance, so two opposite timings are played, and the worse is returned.
+    """
+    predictions = []
     for other_timing in (False, True):
         with state.trial():
-            outcomes.append(_Play(state, workload, edited, other_timing).run())
-    worst = max(outcomes, key=lambda outcome: (outcome.stuck, outcome.stranded))
-    return replace(worst, certain=worst.certain and outcomes[0].after == outcomes[1].after)
+            predictions.append(_Play(state, workload, edited, other_timing).run())
+    worst = max(predictions, key=lambda prediction: (prediction.stuck, prediction.stranded))
+    timings_agree = predictions[0].after == predictions[1].after
+    return replace(worst, certain=worst.certain and timings_agree)
 
 
 @dataclass
 class _Play:
+    """One run of a rollout, which stops and places pods in `state`."""
+
     state: ClusterState
     workload: Workload
     edited: Workload
+    # Breaks every tie the other way, and stops old pods before the scheduler has placed the new ones.
     other_timing: bool
+    # Pods of another template that have yet to be replaced.
     old: list[Pod] = field(default_factory=list)
+    # Pods of another template that a pause, a partition or OnDelete leaves alone.
+    held: list[Pod] = field(default_factory=list)
+    # Pods of the edited template, with a node and without one.
     new: list[Pod] = field(default_factory=list)
     waiting: list[Pod] = field(default_factory=list)
     restarted: int = 0
@@ -67,28 +85,25 @@ class _Play:
     def run(self) -> RolloutPrediction:
         snapshot = self.state.snapshot
         pods = snapshot.pods_of(self.workload.key)
-        fresh = replicas.new_pod(snapshot, self.workload, edited=self.edited, number=self.edited.strategy.first_ordinal)
-        held: list[Pod] = []
-        for pod in pods:
-            if self._is_on_target(pod):
-                (self.new if pod.node else self.waiting).append(pod)
-            else:
-                (self.old if replicas.will_restart(self.edited, pod) else held).append(pod)
-        if self.workload.kind == STATEFUL_SET:
+        fresh = self._new_pod(self.edited.strategy.first_ordinal)
+        self._sort_out(pods)
+        if self.workload.traits.has_ordinals:
             self._replace_by_ordinal({replicas.ordinal(pod) for pod in pods})
         elif not self.edited.strategy.paused:
-            self._roll(fresh)
-        after = snapshot.distribution([*held, *self.old, *self.new])
-        subject = self.waiting[0] if self.waiting else fresh
-        unknown, cause = unknowns(self.state, subject), ""
+            self._replace_by_replica_sets(fresh)
+        after = snapshot.distribution([*self.held, *self.old, *self.new])
+        specimen = self.waiting[0] if self.waiting else fresh
+        unknown = unknowns(self.state, specimen)
+        cause = ""
         if self.waiting:
-            result = fit(self.state, subject)
+            result = fit(self.state, specimen)
             cause = explain.summary(self.state, result)
-            unknown += escapes(self.state, subject, result)
+            unknown += escapes(self.state, specimen, result)
+        surely_finishes = not unknown and not self.waiting
         return RolloutPrediction(
             before=snapshot.distribution(pods),
             after=after,
-            certain=not unknown and not self.waiting and (not self.restarted or self._is_forced(fresh, after)),
+            certain=surely_finishes and (not self.restarted or self._is_forced(fresh, after)),
             restarted=self.restarted,
             stranded=len(self.waiting),
             stuck=len(self.old) if self.waiting else 0,
@@ -96,17 +111,29 @@ class _Play:
             unknown=unknown,
         )
 
-    def _is_on_target(self, pod: Pod) -> bool:
+    def _new_pod(self, ordinal: int) -> Pod:
+        return replicas.new_pod(self.state.snapshot, self.workload, edited=self.edited, number=ordinal)
+
+    def _sort_out(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            if self._has_edited_template(pod):
+                group = self.new if pod.node else self.waiting
+            else:
+                group = self.old if replicas.will_restart(self.edited, pod) else self.held
+            group.append(pod)
+
+    def _has_edited_template(self, pod: Pod) -> bool:
         snapshot = self.state.snapshot
         if self.edited.template_digest == self.workload.template_digest:
             return replicas.is_current(snapshot, self.workload, pod)
-        if label := HASH_LABELS.get(self.workload.kind):
+        if label := self.workload.traits.template_hash_label:
             # An undo returns to a ReplicaSet that may still have its pods.
             return pod.labels.get(label, "") == replicas.template_hash(snapshot, self.edited)
+        # With no hash to go by, an undo's pods are those that the last rollout left behind with the same rules.
         assert self.edited.template is not None
-        unchanged = not fields.restarts_pods(self.workload.placement, self.edited.placement)
+        restarts_pods = fields.restarts_pods(self.workload.placement, self.edited.placement)
         left_behind = not replicas.is_current(snapshot, self.workload, pod)
-        return not unchanged and left_behind and pod.spec.rules == self.edited.template.spec.rules
+        return restarts_pods and left_behind and pod.spec.rules == self.edited.template.spec.rules
 
     def _is_forced(self, fresh: Pod, after: dict[str, int]) -> bool:
         """Whether the rules leave the scheduler no other distribution."""
@@ -114,64 +141,82 @@ class _Play:
         zones = index.zones_within(index.open_to(fresh.spec))
         if len(zones) == 1 or all(pinned_zone(self.state, pod) for pod in self.new):
             return True
-        return len({after.get(zone, 0) for zone in zones}) == 1 and any(
-            rule.hard and rule.max_skew == 1 and rule.key in labels.ZONE_KEYS and rule.selector
-            and (self.workload.kind == STATEFUL_SET or HASH_LABELS[self.workload.kind] in rule.match_label_keys)
-            for rule in fresh.spec.rules.spread
-        )  # fmt: skip
+        is_even = len({after.get(zone, 0) for zone in zones}) == 1
+        return is_even and any(self._keeps_zones_even(rule) for rule in fresh.spec.rules.spread)
+
+    def _keeps_zones_even(self, rule: Spread) -> bool:
+        """Whether the rule is strict, and old pods that are about to stop cannot mislead it."""
+        is_strict = rule.hard and rule.max_skew == 1
+        counts_zones = rule.key in labels.ZONE_KEYS and bool(rule.selector)
+        traits = self.workload.traits
+        ignores_leaving_pods = traits.has_ordinals or traits.template_hash_label in rule.match_label_keys
+        return is_strict and counts_zones and ignores_leaving_pods
 
     def _place_waiting(self) -> None:
-        while self.waiting and (bound := score.place(self.state, self.waiting[0], last_of_ties=self.other_timing)):
+        while self.waiting:
+            bound = score.place(self.state, self.waiting[0], last_of_ties=self.other_timing)
+            if bound is None:
+                return
             self.new.append(bound)
             self.waiting.pop(0)
 
     def _stop(self, pod: Pod) -> None:
         self.old.remove(pod)
         self.state.remove(pod)
-        self.restarted += bool(pod.node)
+        if pod.node:
+            self.restarted += 1
 
-    def _roll(self, fresh: Pod) -> None:
+    def _replace_by_replica_sets(self, fresh: Pod) -> None:
+        """Grows the new ReplicaSet and shrinks the old, within maxSurge and maxUnavailable, until nothing moves."""
         wanted = self.edited.replicas
         surge, unavailable = surge_and_unavailable(self.edited)
-        siblings = Counter(pod.node for pod in self.old)
-        age = 1 if self.other_timing else -1
-        self.old.sort(key=lambda pod: pod.name, reverse=self.other_timing)
-        self.old.sort(
-            key=lambda pod: (
-                bool(pod.node),
-                pod.ready,
-                deletion_cost(pod),
-                -siblings[pod.node],
-                age * pod.created,
-            )
-        )
+        self._order_old_pods_for_scale_down()
         if self.edited.strategy.type == "Recreate":
             for pod in list(self.old):
                 self._stop(pod)
-        progress = None
-        while progress != (progress := (len(self.old), len(self.new), len(self.waiting))):
-            coming = len(self.new) + len(self.waiting)
-            self.waiting += [fresh] * min(wanted - coming, wanted + surge - coming - len(self.old))
+        while True:
+            progress = self._progress()
+            created = len(self.new) + len(self.waiting)
+            to_create = min(wanted - created, wanted + surge - created - len(self.old))
+            self.waiting += [fresh] * to_create
             if not self.other_timing:
                 self._place_waiting()
             # The controller counts old pods as if all were up, and takes those that are not first.
-            for pod in self.old[: max(len(self.old) + len(self.new) - (wanted - unavailable), 0)]:
+            to_stop = max(len(self.old) + len(self.new) - (wanted - unavailable), 0)
+            for pod in self.old[:to_stop]:
                 self._stop(pod)
             self._place_waiting()
+            if self._progress() == progress:
+                return
+
+    def _progress(self) -> tuple[int, int, int]:
+        return len(self.old), len(self.new), len(self.waiting)
+
+    def _order_old_pods_for_scale_down(self) -> None:
+        """Puts first the pod that the ReplicaSet controller would delete first."""
+        pods_on_node = Counter(pod.node for pod in self.old)
+
+        def rank(pod: Pod) -> tuple[bool, bool, int, int, float]:
+            by_age = pod.created if self.other_timing else -pod.created
+            return bool(pod.node), pod.ready, deletion_cost(pod), -pods_on_node[pod.node], by_age
+
+        # The sort is stable, so the names settle the ties that the rank leaves.
+        self.old.sort(key=lambda pod: pod.name, reverse=self.other_timing)
+        self.old.sort(key=rank)
 
     def _replace_by_ordinal(self, existing: set[int]) -> None:
-        def successor(number: int) -> Pod:
-            return replicas.new_pod(self.state.snapshot, self.workload, edited=self.edited, number=number)
-
-        first = self.edited.strategy.first_ordinal
+        """Creates the missing ordinals, then replaces one pod at a time from the highest, until one stays Pending."""
         self.old.sort(key=lambda pod: (bool(pod.node), -replicas.ordinal(pod)))
         # A Pending pod of the old template would hold the controller up, so the job evicts it first.
-        for pod in [each for each in self.old if not each.node]:
+        old_and_pending = [pod for pod in self.old if not pod.node]
+        for pod in old_and_pending:
             self._stop(pod)
             existing.discard(replicas.ordinal(pod))
-        self.waiting += [successor(each) for each in range(first, first + self.edited.replicas) if each not in existing]
+        first = self.edited.strategy.first_ordinal
+        wanted = range(first, first + self.edited.replicas)
+        self.waiting += [self._new_pod(ordinal) for ordinal in wanted if ordinal not in existing]
         self._place_waiting()
         while self.old and not self.waiting:
-            self.waiting.append(successor(replicas.ordinal(self.old[0])))
+            self.waiting.append(self._new_pod(replicas.ordinal(self.old[0])))
             self._stop(self.old[0])
             self._place_waiting()

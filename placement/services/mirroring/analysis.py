@@ -159,8 +159,9 @@ def _rows(
     workload: Workload, assessment: Assessment, muted: dict[str, str]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     row = msgspec.to_builtins(assessment)
-    findings = [
-        {**each, "position": position, "muted_reason": muted.get(each["code"], "")}
+    findings: list[dict[str, Any]] = [
+        {name: value for name, value in each.items() if name != "fields"}
+        | {"position": position, "muted_reason": muted.get(each["code"], "")}
         for position, each in enumerate(row.pop("findings"))
     ]
     severities = (each["severity"] for each in findings if not each["muted_reason"])

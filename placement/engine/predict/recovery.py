@@ -1,0 +1,113 @@
+"""Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from placement.engine.cluster.objects import Key, Pod
+from placement.engine.predict import explain
+from placement.engine.scheduler import score
+from placement.engine.scheduler.fit import Cause, escapes, fit, unknowns
+from placement.engine.scheduler.nodeset import union
+from placement.engine.scheduler.state import ClusterState
+
+
+@dataclass
+class Recovery:
+    """What becomes of one workload's new pods."""
+
+    placed: list[Pod] = field(default_factory=list)
+    pending: int = 0
+    # Why a pod stays Pending.
+    reason: str = ""
+    # Whether some node turns that pod away only for lack of resources.
+    short_of_room: bool = False
+    # What the model cannot judge, and so may make this prediction wrong.
+    unknown: list[str] = field(default_factory=list)
+
+
+class _Queued(NamedTuple):
+    workload: Key
+    # The pod's position among its workload's new pods.
+    turn: int
+    pod: Pod
+
+
+def recover(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Recovery]:
+    """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared."""
+    recoveries = {key: Recovery() for key in new_pods}
+    queue = _scheduling_queue(new_pods)
+    # One placement can make room for another under a spread or affinity rule, so refused pods are tried again.
+    while queue:
+        refused = _try_each_once(state, queue, recoveries)
+        if len(refused) == len(queue):
+            break
+        queue = refused
+    for queued in queue:
+        _leave_pending(state, queued.pod, recoveries[queued.workload])
+    for key, pods in new_pods.items():
+        recoveries[key].unknown += _unknowns(state, pods)
+    return recoveries
+
+
+def _scheduling_queue(new_pods: dict[Key, list[Pod]]) -> list[_Queued]:
+    """Orders the pods by priority. Within one priority, the workloads take turns at the room."""
+    queue = []
+    for key, pods in new_pods.items():
+        queue += [_Queued(key, turn, pod) for turn, pod in enumerate(pods)]
+    return sorted(queue, key=lambda queued: (-queued.pod.spec.priority, queued.turn, queued.workload))
+
+
+def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
+    """Binds every pod of the queue that finds a node, and returns the others."""
+    refused = []
+    first_refused: dict[Key, Pod] = {}
+    for queued in queue:
+        key, pod = queued.workload, queued.pod
+        if key in first_refused and _waits_behind(state, queued, first_refused[key]):
+            refused.append(queued)
+            continue
+        bound = score.place(state, pod)
+        recovery = recoveries[key]
+        if bound is None:
+            first_refused.setdefault(key, pod)
+            refused.append(queued)
+        elif state.snapshot.nodes["", bound.node].ready:
+            recovery.placed.append(bound)
+        else:
+            recovery.pending += 1
+            recovery.reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
+    return refused
+
+
+def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> bool:
+    """Whether the pod need not be tried in this pass, now that another pod of its workload was refused."""
+    # Replicas that are alike are one and the same object, and would get the same answer.
+    if queued.pod is refused_pod:
+        return True
+    # An OrderedReady StatefulSet creates no pod while an earlier one is Pending.
+    workload = state.snapshot.workloads.get(queued.workload)
+    return workload is not None and workload.strategy.ordered
+
+
+def _leave_pending(state: ClusterState, pod: Pod, recovery: Recovery) -> None:
+    """Counts the pod as Pending, and explains why unless its workload already has a reason."""
+    recovery.pending += 1
+    if recovery.reason:
+        return
+    result = fit(state, pod)
+    recovery.reason = f"{explain.summary(state, result)}."
+    barred_by_more_than_room = union(
+        rejection.nodes for rejection in result.rejections if rejection.cause is not Cause.RESOURCES
+    )
+    recovery.short_of_room = bool(state.index.all & ~barred_by_more_than_room)
+    recovery.unknown += escapes(state, pod, result)
+
+
+def _unknowns(state: ClusterState, pods: list[Pod]) -> list[str]:
+    """Lists what the model cannot judge about one workload's pods, each thing once."""
+    # The pods differ only in their claims, so without claims the first speaks for all.
+    have_claims = bool(pods and pods[0].claims)
+    reasons: list[str] = []
+    for pod in pods if have_claims else pods[:1]:
+        reasons += unknowns(state, pod)
+    return list(dict.fromkeys(reasons))
