@@ -1,17 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint benchmark sandbox
+.PHONY: demo check test test-all lint benchmark sandbox
 
 demo: sandbox
 	$(BIN)/zonewise demo --open
 
-test: SELECTION := -m "not extended"
+check: lint
+	$(BIN)/pytest -n 2 -m "not real_parts" $(ARGS)
+
 test test-all: sandbox
 	$(BIN)/python scripts/browser.py
 	@# The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
 	@$(BIN)/python -m compileall -q dashboard placement
-	$(BIN)/pytest -n 3 --dist loadgroup $(SELECTION) $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -23,6 +23,16 @@ garbage.collect_less_often()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 DELAY = 0.1
+# These start a control plane, a browser, a database server or processes of the product.
+_SLOW_FIXTURES = {"sandbox", "services", "product", "programs"}
+_SLOW_FOLDERS = {"benchmarks", "browser", "differential", "production", "sandbox"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames) or item.path.parent.name in _SLOW_FOLDERS:
+            item.add_marker("real_parts")
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def context_name(kubeconfig: str, context: str = "") -> str:
         merged = config.kube_config.KubeConfigMerger(kubeconfig).config
         if merged is None:
             raise errors.BadConfig(f"There is no kubeconfig at {kubeconfig}.")
-        names = [each["name"] for each in merged.safe_get("contexts") and merged["contexts"]]
+        names = [entry["name"] for entry in merged.safe_get("contexts") and merged["contexts"]]
         chosen: str = context or merged.safe_get("current-context") or ""
     except _CONFIG_ERRORS as error:
         raise _unusable(kubeconfig, error) from error
@@ -70,7 +70,7 @@ def _unusable(source: str, error: Exception) -> errors.BadConfig:
 def error_from_status(code: int, status: Mapping[str, Any]) -> errors.KubeError:
     if code == 401:
         return errors.Unauthorized("The cluster rejected the credentials (401): the token may have expired.", code)
-    causes = tuple(each.get("reason", "") for each in (status.get("details") or {}).get("causes") or ())
+    causes = tuple(cause.get("reason", "") for cause in (status.get("details") or {}).get("causes") or ())
     message = status.get("message") or f"The cluster answered with status {code}."
     return _BY_STATUS.get(code, errors.KubeError)(message, code, causes)
 
@@ -100,7 +100,7 @@ class Connection:
         return client.ApiClient(settings)
 
     def _reload_credentials(self) -> bool:
-        """False if they now lead elsewhere, where a call that was checked against this cluster must not go."""
+        """Reads the credentials again. Returns False, and keeps the old ones, if the new ones lead to another host."""
         renewed = self._load()
         if renewed.configuration.host != self.host:
             return False

@@ -9,7 +9,7 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, rules
+from placement.engine.cluster import kinds, labels, rules
 from placement.engine.cluster.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields
@@ -28,14 +28,6 @@ _KEPT_ANNOTATIONS = frozenset(
         labels.HELM_RELEASE,
     )
 )
-_BUILT_IN_GROUPS = {
-    "Deployment": "apps",
-    "StatefulSet": "apps",
-    "DaemonSet": "apps",
-    "ReplicaSet": "apps",
-    "Job": "batch",
-    "CronJob": "batch",
-}
 _STAND_IN_REQUESTS = dict(zip(("cpu", "memory"), PodSpec().scored_requests, strict=True))
 # Sums of amounts must stay within the engine's 64-bit integers.
 _LARGEST_AMOUNT = 2**52
@@ -56,13 +48,14 @@ def kept_annotations(metadata: wire.Metadata) -> dict[str, str]:
 
 def owner(reference: wire.OwnerReference) -> Owner:
     group = reference.api_version.partition("/")[0]
+    built_in_group = kinds.of(reference.kind).built_in_group
     # Some operators reuse a built-in kind's name, such as OpenKruise's StatefulSet.
-    impostor = group and _BUILT_IN_GROUPS.get(reference.kind, group) != group
+    impostor = bool(group and built_in_group) and group != built_in_group
     return Owner(f"{reference.kind}.{group}" if impostor else reference.kind, reference.name)
 
 
 def controller(metadata: wire.Metadata) -> Owner | None:
-    return next((owner(each) for each in metadata.owner_references or () if each.controller), None)
+    return next((owner(reference) for reference in metadata.owner_references or () if reference.controller), None)
 
 
 def template_placement(spec: wire.PodSpec) -> Document:
@@ -79,13 +72,15 @@ def _pod_level_requests(spec: wire.PodSpec) -> dict[str, int]:
     """In a template, a pod-level limit stands for the request where no container states one."""
     if spec.resources is None:
         return {}
-    containers = (*(spec.init_containers or ()), *(spec.containers or ()))
-    stated = {resource for container in containers for resource in _own_requests(container.resources)}
+    stated: set[str] = set()
+    for container in (*(spec.init_containers or ()), *(spec.containers or ())):
+        stated.update(_own_requests(container.resources))
     limits = {resource: amount for resource, amount in amounts(spec.resources.limits).items() if resource not in stated}
     return limits | amounts(spec.resources.requests)
 
 
 def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[str]:
+    """What the scheduler reserves for the pod. `absent` stands in for requests that a container leaves out."""
     sidecars: Counter[str] = Counter()
     start_up_peak: Counter[str] = Counter()
     for container in spec.init_containers or ():
@@ -93,7 +88,9 @@ def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[st
         start_up_peak |= running
         if container.restart_policy == "Always":
             sidecars = running
-    total = sum((Counter({**absent, **_own_requests(each.resources)}) for each in spec.containers or ()), sidecars)
+    total = sidecars.copy()
+    for container in spec.containers or ():
+        total += Counter({**absent, **_own_requests(container.resources)})
     total |= start_up_peak
     for resource, amount in _pod_level_requests(spec).items():
         total[resource] = amount
@@ -101,7 +98,7 @@ def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[st
 
 
 def _host_ports(spec: wire.PodSpec) -> Iterable[HostPort]:
-    sidecars = [each for each in spec.init_containers or () if each.restart_policy == "Always"]
+    sidecars = [container for container in spec.init_containers or () if container.restart_policy == "Always"]
     for container in (*sidecars, *(spec.containers or ())):
         for port in container.ports or ():
             if number := port.host_port or (port.container_port if spec.host_network else 0):
@@ -124,24 +121,27 @@ def _shared_spec(encoded: bytes) -> PodSpec:
         scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
         gated=bool(spec.scheduling_gates),
         resource_claims=bool(spec.resource_claims),
-        local_storage=any(each.empty_dir is not None or each.host_path is not None for each in volumes),
+        local_storage=any(volume.empty_dir is not None or volume.host_path is not None for volume in volumes),
         ephemeral_volumes=tuple(
-            (each.name, each.ephemeral.volume_claim_template.spec.storage_class_name)
-            for each in volumes
-            if each.ephemeral
+            (volume.name, volume.ephemeral.volume_claim_template.spec.storage_class_name)
+            for volume in volumes
+            if volume.ephemeral
         ),
     )
 
 
 def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status: wire.PodStatus) -> Pod:
-    claims, shared_volumes = [], []
+    claims = []
+    shared_volumes = []
     for volume in spec.volumes or ():
         if volume.persistent_volume_claim:
             claims.append(volume.persistent_volume_claim.claim_name)
         elif volume.ephemeral or volume.empty_dir is not None or volume.host_path is not None:
             shared_volumes.append(volume)
-            claims += [f"{metadata.name}-{volume.name}"] if volume.ephemeral else []
-    ready, unschedulable = False, ""
+            if volume.ephemeral:
+                claims.append(f"{metadata.name}-{volume.name}")
+    ready = False
+    unschedulable = ""
     for condition in status.conditions or ():
         if condition.type == "Ready":
             ready = condition.status == "True"

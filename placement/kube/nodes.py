@@ -17,7 +17,7 @@ Announce = Callable[[], None]
 def _change(
     connection: Connection, name: str, change: Callable[[Document], Document | None], announce: Announce
 ) -> bool:
-    """Returns whether the node's schedulability was changed."""
+    """Patches the node with what `change` makes of it. Returns whether its schedulability was changed."""
     for _ in range(_ATTEMPTS):
         try:
             node = json.loads(connection.get(NODES.path(name=name)))
@@ -36,7 +36,7 @@ def _change(
 
 
 def _other_taints(node: Document) -> list[Document]:
-    return [each for each in node["spec"].get("taints", []) if each["key"] != labels.UNSCHEDULABLE_TAINT]
+    return [taint for taint in node["spec"].get("taints", []) if taint["key"] != labels.UNSCHEDULABLE_TAINT]
 
 
 def cordon(connection: Connection, name: str, announce: Announce) -> bool:
@@ -59,11 +59,7 @@ def uncordon_ours(connection: Connection, name: str, announce: Announce) -> bool
             return None
         body: Document = {"metadata": {"annotations": {labels.CORDONED: None}}}
         # Someone may have uncordoned the node and cordoned it again for reasons of their own.
-        entries = node["metadata"].get("managedFields") or ()
-        setters = {
-            each["manager"] for each in entries if "f:unschedulable" in each.get("fieldsV1", {}).get("f:spec", {})
-        }
-        if node["spec"].get("unschedulable") and setters <= {write.FIELD_MANAGER}:
+        if node["spec"].get("unschedulable") and write.only_we_set(node["metadata"], "unschedulable"):
             body["spec"] = {"unschedulable": None, "taints": _other_taints(node)}
         return body
 

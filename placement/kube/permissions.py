@@ -34,5 +34,7 @@ def _is_denied(connection: Connection, permission: Permission) -> bool:
 
 
 def require(connection: Connection, permissions: Iterable[Permission]) -> None:
-    if missing := [str(each) for each in dict.fromkeys(permissions) if _is_denied(connection, each)]:
+    """Raises MissingPermission, naming each of these that the credentials lack."""
+    missing = [str(permission) for permission in dict.fromkeys(permissions) if _is_denied(connection, permission)]
+    if missing:
         raise errors.MissingPermission(f"Missing permission to {wording.listed(missing, 6)}.", 403)

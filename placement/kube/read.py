@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, cast
 
@@ -14,7 +15,8 @@ from placement.engine.cluster.objects import Key, Object, Workload
 from placement.engine.cluster.snapshot import Name
 from placement.kube import errors, wire
 from placement.kube.connection import Connection, error_from_status
-from placement.kube.resources import BY_KIND, PODS, RESOURCES, Resource
+from placement.kube.mirrored import Resource
+from placement.kube.resources import BY_KIND, PODS, RESOURCES
 
 PAGE_SIZE = 1000
 # A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.
@@ -35,9 +37,11 @@ class Changes:
     version: str
     listed: bool
     objects: dict[Name, Object | None] = field(default_factory=dict)
+    # An optional kind that the cluster does not serve, or does not let us read.
+    missing: bool = False
 
     def same_objects(self, other: "Changes") -> bool:
-        return (self.listed, self.objects) == (other.listed, other.objects)
+        return (self.listed, self.missing, self.objects) == (other.listed, other.missing, other.objects)
 
 
 @dataclass
@@ -51,7 +55,10 @@ class LiveWorkload(NamedTuple):
 
 
 class Reading:
-    """Changes since `versions`, by Snapshot field. An idle watch lasts a second, so the kinds go side by side."""
+    """Reads each kind's changes since its version in `versions`, or lists it if it has none or is in `relist`.
+
+    An idle watch lasts a second, so the kinds are read side by side.
+    """
 
     def __init__(self, connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> None:
         self._connection = connection
@@ -61,7 +68,7 @@ class Reading:
             if version and field not in relist
         }
         self._pool = ThreadPoolExecutor(len(RESOURCES), thread_name_prefix="read")
-        self._kinds = {each.field: self._pool.submit(self._read, each) for each in RESOURCES}
+        self._kinds = {resource.field: self._pool.submit(self._read, resource) for resource in RESOURCES}
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +85,7 @@ class Reading:
             return list_objects(self._connection, resource)
         except (errors.Forbidden, errors.NotFound) as error:
             if resource.optional:
-                return Changes("", listed=True)
+                return Changes("", listed=True, missing=True)
             if isinstance(error, errors.NotFound):
                 raise errors.NotFound(
                     f"The cluster does not serve {resource.plural} in {resource.api_version}."
@@ -87,7 +94,10 @@ class Reading:
             raise errors.Forbidden(message, error.status) from error
 
     def at_first_lull(self) -> dict[str, Changes]:
-        """Very likely all that there is, though only `result` can tell: a watch replays at once and then idles."""
+        """The changes so far, once every kind has been listed or its watch has fallen quiet.
+
+        A watch replays at once and then idles, so this is very likely all. Only `result` can tell for sure.
+        """
         while wait(self._kinds.values(), timeout=_LULL_SECONDS / 4).not_done:
             so_far = {field: self._if_quiet(field) for field in self._kinds}
             if all(so_far.values()):
@@ -103,7 +113,7 @@ class Reading:
         return None
 
     def result(self) -> dict[str, Changes]:
-        return {field: each.result() for field, each in self._kinds.items()}
+        return {field: future.result() for field, future in self._kinds.items()}
 
 
 def read_all(connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> dict[str, Changes]:
@@ -112,13 +122,11 @@ def read_all(connection: Connection, versions: Mapping[str, str], relist: Collec
 
 
 def list_objects(connection: Connection, resource: Resource) -> Changes:
-    attempts = _LIST_ATTEMPTS
-    while True:
-        try:
+    """Lists a kind page by page, and starts again if the server's continue token expires on the way."""
+    for _ in range(_LIST_ATTEMPTS - 1):
+        with suppress(errors.Expired):
             return _list_pages(connection, resource)
-        except errors.Expired:
-            if not (attempts := attempts - 1):
-                raise
+    return _list_pages(connection, resource)
 
 
 def _page(connection: Connection, resource: Resource, token: str = "") -> wire.Page[wire.Object]:
@@ -151,7 +159,7 @@ def _peek(connection: Connection, resource: Resource) -> wire.Page[msgspec.Raw]:
 
 
 def count_pods(connection: Connection) -> int:
-    """An estimate, without listing them. 0 if they may not be listed, which a sync will put into words."""
+    """Estimates the number of pods without listing them. 0 if that is forbidden, which a sync will then report."""
     try:
         page = _peek(connection, PODS)
     except errors.Forbidden:
@@ -164,7 +172,7 @@ def _present_version(connection: Connection, resource: Resource) -> int:
 
 
 def _watch(connection: Connection, resource: Resource, changes: _Watched) -> bool:
-    """False when the changes cannot be had, and the kind must be listed again."""
+    """Brings `changes` up to the present by watching. Returns False if the kind must be listed again instead."""
     try:
         target = _present_version(connection, resource)
         # A version from the future means that etcd was restored from a backup; a watch would wait for it in silence.

@@ -13,7 +13,8 @@ import yaml
 from placement.engine.cluster.objects import Object
 from placement.engine.cluster.snapshot import Name
 from placement.kube.errors import Unreadable
-from placement.kube.resources import BY_KIND, Resource
+from placement.kube.mirrored import Resource
+from placement.kube.resources import BY_KIND
 
 LARGEST_FILE = 256 * 2**20
 # YAML parses some twenty times slower than JSON.
@@ -110,7 +111,8 @@ def _check_yaml_shape(text: str) -> None:
                     raise Unreadable(
                         f"Line {line} repeats the key {event.value}. Put a line with --- between documents."
                     )
-                top_keys |= {event.value} if at_top_key else set()
+                if at_top_key:
+                    top_keys.add(event.value)
                 anchored_sizes[event.anchor] = len(event.value) + 1
             elif isinstance(event, yaml.CollectionStartEvent):
                 open_nodes.append(_OpenNode(event.anchor, size, isinstance(event, yaml.MappingStartEvent)))
@@ -122,6 +124,7 @@ def _check_yaml_shape(text: str) -> None:
 
 
 def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
+    """Adds the objects in a document to `saved`. `inherited` is the kind that an enclosing list gives its items."""
     if document is None:
         return
     if isinstance(document, list):

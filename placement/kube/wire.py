@@ -122,27 +122,6 @@ class Pod(Object, frozen=True):
     status: PodStatus = PodStatus()
 
 
-class Taint(Wire, frozen=True):
-    key: str
-    effect: str
-    value: str = ""
-
-
-class NodeSpec(Wire, frozen=True):
-    unschedulable: bool = False
-    taints: list[Taint] | None = None
-
-
-class NodeStatus(Wire, frozen=True):
-    allocatable: Quantities | None = None
-    conditions: list[Condition] | None = None
-
-
-class Node(Object, frozen=True):
-    spec: NodeSpec = NodeSpec()
-    status: NodeStatus = NodeStatus()
-
-
 class Template(Wire, frozen=True):
     metadata: Metadata = Metadata()
     spec: Raw = Raw(b"{}")
@@ -223,48 +202,6 @@ class Workload(Object, frozen=True):
     metadata: ManagedMetadata
     spec: WorkloadSpec = WorkloadSpec()
     status: WorkloadStatus = WorkloadStatus()
-
-
-class ReplicaSet(Object, frozen=True):
-    spec: WorkloadSpec = WorkloadSpec()
-
-
-class VolumeSpec(Wire, frozen=True):
-    node_affinity: Json | None = None
-
-
-class Volume(Object, frozen=True):
-    spec: VolumeSpec = VolumeSpec()
-
-
-class PersistentClaim(Object, frozen=True):
-    spec: ClaimSpec = ClaimSpec()
-
-
-class StorageClass(Object, frozen=True):
-    provisioner: str = ""
-    volume_binding_mode: str = ""
-    allowed_topologies: list[Json] | None = None
-
-
-class BudgetSpec(Wire, frozen=True):
-    selector: Json | None = None
-    min_available: int | str | None = None
-    max_unavailable: int | str | None = None
-
-
-class Budget(Object, frozen=True):
-    spec: BudgetSpec = BudgetSpec()
-
-
-class AutoscalerSpec(Wire, frozen=True):
-    scale_target_ref: OwnerReference
-    max_replicas: int
-    min_replicas: int = 1
-
-
-class Autoscaler(Object, frozen=True):
-    spec: AutoscalerSpec
 
 
 class ListMetadata(Wire, frozen=True):

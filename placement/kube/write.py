@@ -11,8 +11,9 @@ from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Document
 from placement.kube import errors
 from placement.kube.connection import Connection
+from placement.kube.mirrored import Resource
 from placement.kube.read import LiveWorkload, live_workload
-from placement.kube.resources import BY_KIND, PODS, Resource
+from placement.kube.resources import BY_KIND, PODS
 
 FIELD_MANAGER = "zonewise"
 
@@ -35,7 +36,7 @@ class Eviction(NamedTuple):
 
 @contextmanager
 def fenced(check: Callable[[], None]) -> Iterator[None]:
-    """Has `check` called last thing before each write from this thread. It raises to stop the write."""
+    """Within the block, calls `check` just before each write from this thread. It raises to stop the write."""
     token = _fence.set(check)
     try:
         yield
@@ -74,7 +75,7 @@ def patch(
             resource.path(namespace, name),
             query,
             body,
-            f"application/{'strategic-' * strategic}merge-patch+json",
+            "application/strategic-merge-patch+json" if strategic else "application/merge-patch+json",
         )
     except errors.Forbidden as error:
         if error.lacks_permission:
@@ -87,7 +88,7 @@ def patch(
 def patch_workload(
     connection: Connection, live: LiveWorkload, body: Document, *, dry_run: bool = False, strategic: bool = False
 ) -> LiveWorkload:
-    """Raises Conflict if the workload was written to since it was read."""
+    """Patches the workload as it was read. Raises Conflict if it has been written to since."""
     workload = live.workload
     guarded = {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": live.version}}
     reply = patch(
@@ -105,13 +106,19 @@ def patch_workload(
 def last_set_replicas(connection: Connection, key: Key) -> bool:
     """Whether the replica count was last changed by us, as far as the server has kept track."""
     metadata = json.loads(connection.get(BY_KIND[key.kind].path(key.namespace, key.name)))["metadata"]
-    entries = metadata.get("managedFields") or ()
-    managers = {each["manager"] for each in entries if "f:replicas" in each.get("fieldsV1", {}).get("f:spec", {})}
-    return managers <= {FIELD_MANAGER}
+    return only_we_set(metadata, "replicas")
+
+
+def only_we_set(metadata: Document, spec_field: str) -> bool:
+    """Whether an object's managedFields name no other manager for this field of its spec."""
+    for entry in metadata.get("managedFields") or ():
+        if f"f:{spec_field}" in entry.get("fieldsV1", {}).get("f:spec", {}) and entry["manager"] != FIELD_MANAGER:
+            return False
+    return True
 
 
 def annotate_pod(connection: Connection, pod: Pod, annotations: dict[str, str | None]) -> None:
-    """A pod that is gone needs no annotation."""
+    """Sets the pod's annotations, where None removes one. Does nothing if the pod is gone."""
     try:
         patch(
             connection,
@@ -144,11 +151,11 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
             raise errors.MissingPermission(
                 f"Missing permission to create pods/eviction. {error}", error.status
             ) from error
-        outcome = _refusal(error)
+        answer = _refusal(error)
         # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.
-        if outcome is EvictionAnswer.DENIED and error.status >= 500 and not _is_from_admission(error):
+        if answer is EvictionAnswer.DENIED and error.status >= 500 and not _is_from_admission(error):
             raise
-        return Eviction(outcome, str(error))
+        return Eviction(answer, str(error))
     return Eviction(EvictionAnswer.EVICTED)
 
 

@@ -19,4 +19,37 @@ class Migration(migrations.Migration):
                 to="placement.cluster",
             ),
         ),
+        migrations.AddField(
+            model_name="cluster",
+            name="mirror_version",
+            field=models.CharField(blank=True, db_default="", default="", max_length=32),
+        ),
+        migrations.CreateModel(
+            name="OtherObject",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("value", models.TextField()),
+                ("kind", models.CharField(max_length=63)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="placement.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["cluster_id", "namespace", "name"],
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("cluster", "kind", "namespace", "name"), name="otherobject_identity"
+                    )
+                ],
+            },
+        ),
     ]

@@ -4,7 +4,7 @@ from placement.engine.cluster.objects import Key
 
 
 class Leased(models.Model):
-    """A row that one process at a time may work on. See services.leases."""
+    """A row that one process at a time may work on. See services.base.leases."""
 
     lease_owner = models.CharField(max_length=400, blank=True)
     lease_until = models.DateTimeField(null=True)

@@ -25,6 +25,8 @@ class Cluster(Leased):
     scheduler_defaults = models.JSONField(null=True)
     paused = models.BooleanField(default=False)
 
+    # Of the code that last listed and analysed the cluster. Other code may keep other fields, and so starts afresh.
+    mirror_version = models.CharField(max_length=32, blank=True, db_default="", default="")
     resource_versions = models.JSONField(default=dict)
     # How many objects of each kind the mirror holds.
     sizes = models.JSONField(default=dict)

@@ -83,6 +83,18 @@ class Autoscaler(Mirrored):
     pass
 
 
+class OtherObject(Mirrored):
+    """An object of any kind that has no table of its own, so that mirroring a new kind needs no migration."""
+
+    # The kind's name in a snapshot.
+    kind = models.CharField(max_length=63)
+
+    class Meta(Mirrored.Meta):
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "kind", "namespace", "name"], name="otherobject_identity")
+        ]
+
+
 class Workload(Mirrored):
     """A top owner of pods, with the result of its analysis."""
 
@@ -112,7 +124,7 @@ class Workload(Mirrored):
     health = models.PositiveSmallIntegerField(choices=Health.choices)
     # Of all the above and the findings, so that a poll can tell what to leave alone.
     digest = models.CharField(max_length=32)
-    # What the analysis rested on, so that a poll can tell what it need not assess again. See services.analysis.
+    # What the analysis rested on, so that a poll can tell what it need not assess again. See mirroring.analysis.
     basis = models.TextField(default="")
 
     class Meta:

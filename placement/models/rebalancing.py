@@ -57,10 +57,12 @@ class Plan(Keyed):
     @property
     def totals(self) -> dict[str, dict[str, int]]:
         """Pods by zone of the workloads that it moves, `before` and `after`."""
-        return {
-            when: dict(sum((Counter(each[when]) for each in self.workloads), Counter[str]()))
-            for when in ("before", "after")
-        }
+        before: Counter[str] = Counter()
+        after: Counter[str] = Counter()
+        for shift in self.workloads:
+            before += Counter(shift["before"])
+            after += Counter(shift["after"])
+        return {"before": dict(before), "after": dict(after)}
 
     @property
     def runnable(self) -> bool:

@@ -4,8 +4,6 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 from tests.benchmarks import large
 from tests.benchmarks.installation import CHECKOUT
 
@@ -17,7 +15,6 @@ ROWS = {
 }
 
 
-@pytest.mark.extended
 def test_every_part_prints_its_rows():
     # Side by side, because each spends most of its time waiting.
     runs = [

@@ -2,13 +2,11 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import follow, inspect, open_dashboard, press, row
 
 
-@pytest.mark.extended
 def test_the_skew_appears_the_drill_comes_true_and_a_rebalance_repairs_it(product, page):
     open_dashboard(page, product, command="demo")
     expect(page.get_by_text("If it goes")).to_have_count(3)

@@ -5,7 +5,6 @@ import re
 import shlex
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
@@ -20,7 +19,6 @@ def open_import(page, product, tmp_path, objects, name="saved"):
     open_dashboard(page, product)
 
 
-@pytest.mark.extended
 def test_the_address_keeps_search_order_and_page(product, page, tmp_path):
     apps = [each for number in range(60) for each in deployment("a1 b1", name=f"app-{number:02}")]
     open_import(page, product, tmp_path, [*nodes(), *apps, *deployment("a1 a2")])
@@ -75,7 +73,6 @@ def test_live_updates_keep_focus_scroll_and_a_half_filled_form(world, product, p
     expect(page.get_by_text("This page is no longer updating")).to_be_visible()
 
 
-@pytest.mark.extended
 def test_the_keyboard_alone_fixes_a_workload(world, zonewise, page):
     world.nodes("a")
     key = world.deploy("web", 3)
@@ -95,7 +92,6 @@ def test_the_keyboard_alone_fixes_a_workload(world, zonewise, page):
     assert world.zones(key) == {"a": 1, "b": 1, "c": 1}
 
 
-@pytest.mark.extended
 def test_picks_outlive_a_filter_and_are_applied_together(world, zonewise, page):
     world.nodes()
     keys = [world.deploy(name, 2) for name in ("one", "two", "three")]
@@ -115,7 +111,6 @@ def test_picks_outlive_a_filter_and_are_applied_together(world, zonewise, page):
     assert ["topologySpreadConstraints" in world.pod_spec(key) for key in keys] == [True, True, False]
 
 
-@pytest.mark.extended
 def test_a_copied_api_call_does_what_the_page_did(product, page, tmp_path):
     open_import(page, product, tmp_path, [*nodes(), *deployment("a1 a2")])
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -129,7 +124,6 @@ def test_a_copied_api_call_does_what_the_page_did(product, page, tmp_path):
     assert (status, [(each["name"], each["lost"]) for each in drill["workloads"]]) == (200, [("web", 2)])
 
 
-@pytest.mark.extended
 def test_the_map_lights_up_a_workload_among_a_thousand_nodes(product, page, tmp_path):
     *healthy, last = nodes("abcd", 250)
     filler = [each for n in range(12) for each in deployment("a1 a10 b1 b10 c1 c10 d1 d10", name=f"app-{n}")]
@@ -147,7 +141,6 @@ def test_the_map_lights_up_a_workload_among_a_thousand_nodes(product, page, tmp_
     expect(page.locator(".box .picked")).to_have_count(8)
 
 
-@pytest.mark.extended
 def test_every_page_bears_the_longest_names(product, page, tmp_path):
     zones, name = ["x" * 63, "y" * 63, "z" * 63], "w" * 63
     machines = [m.node(f"{zone[0]}{'n' * 62}", zone) for zone in zones]

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 
 from placement.sandbox.processes import free_port
@@ -13,7 +12,6 @@ from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET, Provider
 PASSWORD = "a horse with batteries"
 
 
-@pytest.mark.extended
 def test_an_admin_by_single_sign_on_invites_someone_who_chooses_a_password(page, product):
     with closing(Provider()) as provider, closing(Webhook()) as webhook:
         provider.claims = {"sub": "1", "preferred_username": "lee", "groups": ["platform"]}

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-import pytest
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
@@ -121,7 +120,6 @@ def test_schedule_a_rebalance_and_see_it_run(world, zonewise, page):
     inspect(page)
 
 
-@pytest.mark.extended
 def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(product, page, tmp_path):
     file = tmp_path / "cluster.json"
     file.write_text(json.dumps([*nodes(), *deployment("a1 a2")]))
@@ -162,7 +160,6 @@ def test_fetch_a_git_patch_for_a_managed_workload(world, zonewise, page):
     inspect(page)
 
 
-@pytest.mark.extended
 def test_apply_a_default_then_drain_a_zone_and_restore_it(world, zonewise, page):
     world.nodes()
     key = world.deploy("web", 3)

@@ -5,7 +5,6 @@ from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
-import pytest
 import yaml
 
 from placement.models import Role
@@ -54,7 +53,6 @@ class Faults(LocalServer):
         return 200, SERIES.replace("RISING", str(next(self.scrapes))), {"Content-Type": "text/plain; version=0.0.4"}
 
 
-@pytest.mark.extended
 def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_alone(live_server, admin):
     clusters.import_saved(admin, "bad", json.dumps([*nodes(), *deployment("a1 a2")]).encode())
     program = tools.installed("prometheus", ["prometheus"], ["prometheus"])["prometheus"]

@@ -68,7 +68,6 @@ def test_a_cluster_is_pinned_to_the_context_that_it_was_added_with(world, produc
     assert [each["name"] for each in product.json("cluster", "list")] == ["prod"]
 
 
-@pytest.mark.extended
 def test_an_import_of_real_kubectl_output_reports_what_the_live_cluster_does(world, zonewise, tmp_path):
     world.nodes()
     world.sandbox.create(

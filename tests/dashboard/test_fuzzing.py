@@ -30,7 +30,6 @@ def application():
         signal.connect(close_old_connections)
 
 
-@pytest.mark.extended
 def test_no_request_gets_a_server_error(tenants, application, admin):
     headers = {"Authorization": f"Bearer {tokens.create(admin, 'fuzzer')}"}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/", application, headers=headers)

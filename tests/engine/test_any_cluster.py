@@ -6,13 +6,13 @@ import pytest
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import Spread
-from placement.engine.cluster.snapshot import WITHOUT
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.findings.assess import assess
 from placement.engine.findings.subject import CODES
 from placement.engine.predict import drill
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import plan
+from placement.kube.resources import WITHOUT
 from placement.sandbox import manifests as m
 from tests.support.snapshots import NS, judged, running, state_of, workload_in
 

@@ -157,7 +157,6 @@ def environment_of(container, secret):
     return {name: value.replace("$(POD_IP)", found["POD_IP"]) for name, value in found.items()}
 
 
-@pytest.mark.extended
 def test_its_containers_migrate_at_once_register_the_cluster_and_poll_it(
     helm, release, world, services, product, tmp_path
 ):

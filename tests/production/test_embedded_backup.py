@@ -2,10 +2,7 @@
 
 import shutil
 
-import pytest
 
-
-@pytest.mark.extended
 def test_a_copy_of_the_data_folder_is_a_whole_installation(product, tmp_path):
     product.token = product.run("token", "create", "ada").stdout.strip()
     shutil.copytree(product.home, tmp_path / "copy")

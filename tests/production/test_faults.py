@@ -282,7 +282,6 @@ def test_the_workloads_are_created_again_before_the_answers_arrive(site, scene):
     assert scene.audit() == [("apply", "intended"), ("evict", "intended")]
 
 
-@pytest.mark.extended
 def test_a_backup_from_before_the_writes_is_restored_into_a_new_database(site, scene, tmp_path):
     url, dump, programs = site.env["DATABASE_URL"], tmp_path / "zonewise.dump", site.services.programs
     with scene.before_the_writes(answer=None):

@@ -19,15 +19,20 @@ class Group(Value, frozen=True, omit_defaults=False):
 
 
 def _only_zone(workload: Workload) -> str | None:
+    """The zone that the workload's template pins its pods to, if it allows exactly one."""
     assert workload.template is not None
     rules = workload.template.spec.rules
-    terms = [rules.node_selector + term for term in rules.node_terms or ()] or [rules.node_selector]
-    pins = [
-        {value for each in term if each.key in labels.ZONE_KEYS and each.operator == "In" for value in each.values}
-        for term in terms
-    ]
-    zones = set().union(*pins)
-    return zones.pop() if len(zones) == 1 and all(pins) else None
+    alternatives = [rules.node_selector + term for term in rules.node_terms or ()] or [rules.node_selector]
+    zones: set[str] = set()
+    for requirements in alternatives:
+        named: set[str] = set()
+        for requirement in requirements:
+            if requirement.key in labels.ZONE_KEYS and requirement.operator == "In":
+                named.update(requirement.values)
+        if not named:
+            return None
+        zones |= named
+    return zones.pop() if len(zones) == 1 else None
 
 
 def _stem(name: str, zone: str) -> str | None:
@@ -38,28 +43,39 @@ def _stem(name: str, zone: str) -> str | None:
     return name[: parts[-1].start()] + name[parts[-1].end() :] if parts else None
 
 
+def _group_name(workload: Workload) -> str | None:
+    """The name of the group that a StatefulSet seems to be part of, by its pin to a zone and its labels or name."""
+    zone = _only_zone(workload)
+    if not zone:
+        return None
+    for label in _GROUP_LABELS:
+        if name := workload.labels.get(label):
+            return name
+    return _stem(workload.name, zone)
+
+
+def _grouped(namespace: str, name: str, members: list[Workload]) -> dict[Key, Group]:
+    if len(members) < 2:
+        return {}
+    group = Group(namespace, name, tuple(sorted(member.name for member in members)))
+    return {member.key: group for member in members}
+
+
 def find(stateful_sets: Iterable[Workload], declared: Iterable[Group]) -> Mapping[Key, Group]:
-    existing = {(each.namespace, each.name): each for each in sorted(stateful_sets, key=lambda each: each.key)}
+    """The group of each StatefulSet that is in one. Declared groups come before recognised ones."""
+    in_order = sorted(stateful_sets, key=lambda workload: workload.key)
+    existing = {(workload.namespace, workload.name): workload for workload in in_order}
     found: dict[Key, Group] = {}
-
-    def add(namespace: str, name: str, members: list[Workload]) -> None:
-        if len(members) > 1:
-            group = Group(namespace, name, tuple(sorted(each.name for each in members)))
-            found.update(dict.fromkeys((each.key for each in members), group))
-
     for group in declared:
-        add(
-            group.namespace,
-            group.name,
-            [existing[group.namespace, each] for each in group.members if (group.namespace, each) in existing],
-        )
-    alike: dict[tuple[str, str], list[Workload]] = defaultdict(list)
-    for workload in existing.values():
-        if workload.key not in found and (zone := _only_zone(workload)):
-            name = next(filter(None, map(workload.labels.get, _GROUP_LABELS)), None) or _stem(workload.name, zone)
-            if name:
-                alike[workload.namespace, name].append(workload)
-    for (namespace, name), members in alike.items():
-        if len(set(map(_only_zone, members))) == len(members):
-            add(namespace, name, members)
+        names = [(group.namespace, member) for member in group.members]
+        found |= _grouped(group.namespace, group.name, [existing[name] for name in names if name in existing])
+
+    candidates: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+    for workload in in_order:
+        if workload.key not in found and (group_name := _group_name(workload)):
+            candidates[workload.namespace, group_name].append(workload)
+    for (namespace, group_name), members in candidates.items():
+        zones = {_only_zone(member) for member in members}
+        if len(zones) == len(members):
+            found |= _grouped(namespace, group_name, members)
     return found

@@ -2,32 +2,34 @@
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels
-from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
 from placement.engine.cluster.objects import Owner, Pod, Workload
+from placement.engine.cluster.rules import Rules
 from placement.engine.cluster.snapshot import Snapshot
 
 _UNSEEN_REVISION = "next"
 
 
 def ordinal(pod: Pod) -> int:
+    """The number at the end of a StatefulSet pod's name."""
     suffix = pod.name.rpartition("-")[2]
     return int(suffix) if suffix.isdecimal() else 0
 
 
 def template_hash(snapshot: Snapshot, workload: Workload) -> str | None:
+    """The hash of the ReplicaSet that has the workload's present template, if there is one yet."""
     return snapshot.template_hashes.get((workload.key, workload.template_digest))
 
 
 def is_current(snapshot: Snapshot, workload: Workload, pod: Pod) -> bool:
     """Whether the pod was made from the workload's present template."""
-    if workload.kind == STATEFUL_SET and workload.status.revision:
-        return pod.labels.get(labels.REVISION_HASH) == workload.status.revision
-    if workload.kind in HASH_LABELS and workload.editable:
+    traits = workload.traits
+    if traits.has_ordinals and workload.status.revision:
+        return pod.labels.get(traits.revision_label) == workload.status.revision
+    if traits.template_hash_label and workload.editable:
         revision = template_hash(snapshot, workload)
         if revision is None:
             return workload.status.observed and not workload.strategy.paused
-        return pod.labels.get(HASH_LABELS[workload.kind], "") == revision
+        return pod.labels.get(traits.revision_label, "") == revision
     return True
 
 
@@ -37,7 +39,8 @@ def is_rolling(snapshot: Snapshot, workload: Workload) -> bool:
         return True
     pods = snapshot.pods_of(workload.key)
     if not workload.editable:
-        return len({pod.controller for pod in pods}) > 1 and workload.kind != "CronJob"
+        # Pods of two controllers mean two revisions, except that a CronJob's runs may overlap.
+        return len({pod.controller for pod in pods}) > 1 and not workload.traits.runs_to_completion
     return any(not is_current(snapshot, workload, pod) and will_restart(workload, pod) for pod in pods)
 
 
@@ -55,11 +58,15 @@ def will_restart(workload: Workload, pod: Pod) -> bool:
     strategy = workload.strategy
     if strategy.paused or strategy.type == "OnDelete":
         return False
-    return workload.kind != STATEFUL_SET or ordinal(pod) - strategy.first_ordinal >= strategy.partition
+    return not workload.traits.has_ordinals or not _is_below_partition(workload, pod)
+
+
+def _is_below_partition(workload: Workload, pod: Pod) -> bool:
+    return ordinal(pod) - workload.strategy.first_ordinal < workload.strategy.partition
 
 
 def unbound(pod: Pod) -> Pod:
-    """A new pod just like this one, with generic ephemeral volumes of its own."""
+    """A pod just like this one that has yet to be placed, with new generic ephemeral volumes of its own."""
     own_claims = {f"{pod.name}-{volume}" for volume, _ in pod.spec.ephemeral_volumes}
     return replace(
         pod,
@@ -77,46 +84,68 @@ def unbound(pod: Pod) -> Pod:
 
 def replacement(snapshot: Snapshot, workload: Workload, pod: Pod) -> Pod:
     """The pod that takes this one's place when it is deleted."""
-    strategy = workload.strategy
-    upgraded = workload.kind == STATEFUL_SET and ordinal(pod) - strategy.first_ordinal >= strategy.partition
-    if upgraded and workload.editable and not is_current(snapshot, workload, pod):
+    # A ReplicaSet replaces a pod from its own template, however old. A StatefulSet uses the present one.
+    gets_present_template = workload.traits.has_ordinals and not _is_below_partition(workload, pod)
+    if gets_present_template and workload.editable and not is_current(snapshot, workload, pod):
         return new_pod(snapshot, workload, number=ordinal(pod))
     return unbound(pod)
 
 
 def new_pod(snapshot: Snapshot, workload: Workload, *, number: int = 0, edited: Workload | None = None) -> Pod:
-    """A pod of the workload's template, or of `edited`'s; `number` is a StatefulSet pod's ordinal."""
-    pods = snapshot.pods_of(workload.key)
+    """A pod of the workload's template, or of `edited`'s if given. `number` is a StatefulSet pod's ordinal."""
     target = edited or workload
     if workload.template is None or target.template is None:
-        return unbound(pods[0])
-    pod = unbound(target.template)
-    if workload.kind == STATEFUL_SET:
-        pod = _stateful_pod(snapshot, target, pod, number)
+        return unbound(snapshot.pods_of(workload.key)[0])
+    if workload.traits.has_ordinals:
+        pod = _numbered_pod(snapshot, target, unbound(target.template), number)
     else:
-        revision = template_hash(snapshot, target) or _UNSEEN_REVISION
-        if revision == _UNSEEN_REVISION and pods and target.template_digest == workload.template_digest:
-            revision = max(pods, key=lambda each: each.created).labels.get(HASH_LABELS[workload.kind], revision)
-        pod_labels = {**pod.labels, HASH_LABELS[workload.kind]: revision}
-        pod = replace(
-            pod, name=f"{workload.name}-new", labels=pod_labels, controller=Owner(workload.kind, workload.name)
-        )
+        pod = _replica_set_pod(snapshot, workload, target, unbound(target.template))
     rules = replace(pod.spec.rules, pod_terms=tuple(term.admitted(pod.labels) for term in pod.spec.rules.pod_terms))
-    # Admission adds sidecars, default requests, tolerations, priority and node selectors that no template
-    # shows, so everything but the edited rules is taken from a pod that went through it.
-    admitted = next((each for each in pods if is_current(snapshot, workload, each)), None)
+    admitted = _current_pod(snapshot, workload)
     if admitted is None:
         return replace(pod, spec=replace(pod.spec, rules=rules))
+    return _as_admitted(workload, pod, rules, admitted)
+
+
+def _current_pod(snapshot: Snapshot, workload: Workload) -> Pod | None:
+    return next((pod for pod in snapshot.pods_of(workload.key) if is_current(snapshot, workload, pod)), None)
+
+
+def _as_admitted(workload: Workload, pod: Pod, rules: Rules, admitted: Pod) -> Pod:
+    """The new pod with `rules`, and with everything else taken from a pod that went through admission.
+
+    Admission adds sidecars, default requests, tolerations, priority and node selectors that no template shows.
+    """
+    assert workload.template is not None
     own_selector = workload.template.spec.rules.node_selector
-    injected = tuple(each for each in admitted.spec.rules.node_selector if each not in own_selector)
+    injected = tuple(term for term in admitted.spec.rules.node_selector if term not in own_selector)
     rules = replace(rules, node_selector=rules.node_selector + injected)
     spec = replace(admitted.spec, rules=rules, gated=admitted.spec.gated or pod.spec.gated)
-    return replace(pod, spec=spec, labels=pod.labels if workload.kind == STATEFUL_SET else admitted.labels | pod.labels)
+    # A numbered pod's labels name that one pod, so they are not handed on.
+    pod_labels = pod.labels if workload.traits.has_ordinals else admitted.labels | pod.labels
+    return replace(pod, spec=spec, labels=pod_labels)
 
 
-def _stateful_pod(snapshot: Snapshot, workload: Workload, pod: Pod, number: int) -> Pod:
+def _replica_set_pod(snapshot: Snapshot, workload: Workload, target: Workload, pod: Pod) -> Pod:
+    label = workload.traits.revision_label
+    pods = snapshot.pods_of(workload.key)
+    revision = template_hash(snapshot, target) or _UNSEEN_REVISION
+    if revision == _UNSEEN_REVISION and pods and target.template_digest == workload.template_digest:
+        # The ReplicaSets were not read, so the newest pod is the best sign of the present revision.
+        newest = max(pods, key=lambda existing: existing.created)
+        revision = newest.labels.get(label, revision)
+    return replace(
+        pod,
+        name=f"{workload.name}-new",
+        labels={**pod.labels, label: revision},
+        controller=Owner(workload.kind, workload.name),
+    )
+
+
+def _numbered_pod(snapshot: Snapshot, workload: Workload, pod: Pod, number: int) -> Pod:
     name = f"{workload.name}-{number}"
-    claims, new_claims = list(pod.claims), list(pod.new_claims)
+    claims = list(pod.claims)
+    new_claims = list(pod.new_claims)
     for prefix, storage_class in workload.claim_templates:
         if (workload.namespace, f"{prefix}-{name}") in snapshot.claims or "claims" in snapshot.missing:
             claims.append(f"{prefix}-{name}")
@@ -124,7 +153,7 @@ def _stateful_pod(snapshot: Snapshot, workload: Workload, pod: Pod, number: int)
             new_claims.append(storage_class)
     identity = {
         "statefulset.kubernetes.io/pod-name": name,
-        labels.REVISION_HASH: workload.status.revision or _UNSEEN_REVISION,
+        workload.traits.revision_label: workload.status.revision or _UNSEEN_REVISION,
     }
     return replace(
         pod,
@@ -132,12 +161,11 @@ def _stateful_pod(snapshot: Snapshot, workload: Workload, pod: Pod, number: int)
         labels=pod.labels | identity,
         claims=tuple(claims),
         new_claims=tuple(new_claims),
-        controller=Owner(STATEFUL_SET, workload.name),
+        controller=Owner(workload.kind, workload.name),
     )
 
 
 def specimen(snapshot: Snapshot, workload: Workload) -> Pod:
     """A pod that carries the workload's present rules and labels."""
-    pods = snapshot.pods_of(workload.key)
-    current = next((pod for pod in pods if is_current(snapshot, workload, pod)), None)
+    current = _current_pod(snapshot, workload)
     return unbound(current) if current else new_pod(snapshot, workload, number=workload.strategy.first_ordinal)

@@ -22,6 +22,8 @@ class Value(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Spread(Value, frozen=True):
+    """One topology spread constraint."""
+
     key: str
     max_skew: Annotated[int, Meta(ge=1, le=2**31 - 1)] = 1
     hard: bool = True
@@ -32,6 +34,7 @@ class Spread(Value, frozen=True):
     match_label_keys: tuple[str, ...] = ()
 
     def selector_for(self, pod_labels: Mapping[str, str]) -> Selector | None:
+        """The selector by which the rule counts pods, for a pod with these labels."""
         if not self.match_label_keys:
             return self.selector
         return selectors.narrowed(self.selector, self.match_label_keys, pod_labels)
@@ -50,7 +53,7 @@ class PodTerm(Value, frozen=True):
     mismatch_label_keys: tuple[str, ...] = ()
 
     def scopes(self, holder_namespace: str) -> set[str | None]:
-        """The namespaces that it looks at; None stands for any, when it picks them by label."""
+        """The namespaces whose pods the term looks at. None stands for any, when it picks them by label."""
         return {None} if self.namespace_selector is not None else set(self.namespaces or [holder_namespace])
 
     def admitted(self, pod_labels: Mapping[str, str]) -> "PodTerm":
@@ -69,6 +72,7 @@ class Rules(Value, frozen=True):
 
 
 def node_term(term: Mapping[str, Any]) -> Selector:
+    """One node selector term as a selector, in which the node's name stands as a label."""
     by_name = selectors.from_expressions(term.get("matchFields"))
     return selectors.from_expressions(term.get("matchExpressions")) + tuple(
         Requirement(labels.NODE_NAME, field.operator, field.values) for field in by_name
@@ -76,6 +80,7 @@ def node_term(term: Mapping[str, Any]) -> Selector:
 
 
 def node_terms(required: Mapping[str, Any] | None) -> tuple[Selector, ...] | None:
+    """The alternatives of a required node affinity, or None if there is no such affinity."""
     return None if required is None else tuple(map(node_term, required.get("nodeSelectorTerms") or ()))
 
 
@@ -86,7 +91,8 @@ def from_manifest(pod_spec: Mapping[str, Any]) -> Rules:
         node_selector=selectors.equal_to(pod_spec.get("nodeSelector") or {}),
         node_terms=node_terms(node_affinity.get(REQUIRED)),
         preferred_nodes=tuple(
-            (each["weight"], node_term(each["preference"])) for each in node_affinity.get(PREFERRED) or ()
+            (preferred["weight"], node_term(preferred["preference"]))
+            for preferred in node_affinity.get(PREFERRED) or ()
         ),
         pod_terms=tuple(_pod_terms(affinity)),
         spread=tuple(map(spread_from_manifest, pod_spec.get("topologySpreadConstraints") or ())),
@@ -110,7 +116,7 @@ def _pod_terms(affinity: Mapping[str, Any]) -> Iterator[PodTerm]:
     for field, anti in (("podAffinity", False), ("podAntiAffinity", True)):
         section = affinity.get(field) or {}
         weighted = [(0, term) for term in section.get(REQUIRED) or ()]
-        weighted += [(each["weight"], each["podAffinityTerm"]) for each in section.get(PREFERRED) or ()]
+        weighted += [(preferred["weight"], preferred["podAffinityTerm"]) for preferred in section.get(PREFERRED) or ()]
         for weight, term in weighted:
             yield PodTerm(
                 key=term["topologyKey"],

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Generic, TypeVar
 
 from placement.engine.cluster.selectors import Selector, matches
@@ -31,15 +32,16 @@ class LabelledItems(Generic[T]):
         return found
 
     def _candidates(self, selector: Selector) -> list[tuple[Mapping[str, str], T]]:
-        choices = [
-            [self._by_label.get((requirement.key, value), []) for value in dict.fromkeys(requirement.values)]
-            for requirement in selector
-            if requirement.operator == "In"
-        ]
+        """The items that meet the selector's most selective In requirement, or all items if it has none."""
+        choices: list[list[list[int]]] = []
+        for requirement in selector:
+            if requirement.operator == "In":
+                values = dict.fromkeys(requirement.values)
+                choices.append([self._by_label.get((requirement.key, value), []) for value in values])
         if not choices:
             return self._items
         narrowest = min(choices, key=lambda lists: sum(map(len, lists)))
-        return [self._items[position] for positions in narrowest for position in positions]
+        return [self._items[position] for position in chain.from_iterable(narrowest)]
 
 
 class SelectingItems(Generic[T]):
@@ -51,12 +53,16 @@ class SelectingItems(Generic[T]):
     def add(self, selector: Selector | None, item: T) -> None:
         if selector is None:
             return
-        choices = [[(each.key, value) for value in set(each.values)] for each in selector if each.operator == "In"]
+        choices = []
+        for requirement in selector:
+            if requirement.operator == "In":
+                choices.append([(requirement.key, value) for value in set(requirement.values)])
         if not choices:
             self._by_label[None].append((selector, item))
             return
         # Filed under its least shared label, so that a label common to a whole fleet makes no long list.
-        for label in min(choices, key=lambda labels: sum(len(self._by_label[each]) for each in labels)):
+        least_shared = min(choices, key=lambda labels: sum(len(self._by_label[label]) for label in labels))
+        for label in least_shared:
             self._by_label[label].append((selector, item))
 
     def selecting(self, labels: Mapping[str, str]) -> Iterator[T]:

@@ -59,7 +59,8 @@ def equal_to(labels: Mapping[str, str]) -> Selector:
 
 def from_expressions(expressions: Iterable[Mapping[str, Any]] | None) -> Selector:
     return tuple(
-        Requirement(each["key"], each["operator"], tuple(each.get("values") or ())) for each in expressions or ()
+        Requirement(expression["key"], expression["operator"], tuple(expression.get("values") or ()))
+        for expression in expressions or ()
     )
 
 

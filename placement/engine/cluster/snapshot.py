@@ -1,14 +1,14 @@
 """A cluster at one moment, and the lookups that follow from it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from placement.engine.cluster import groups, labels
+from placement.engine.cluster import groups, kinds, labels
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
     BatchJob,
@@ -28,30 +28,19 @@ from placement.engine.cluster.objects import (
 )
 from placement.engine.cluster.rules import Spread
 
+# An object's namespace, blank for cluster-wide kinds, and its name.
 Name = tuple[str, str]
 T = TypeVar("T", bound=Object)
 
-# Kinds that a snapshot may lack, and what cannot be judged without each.
-WITHOUT = {
-    "nodes": "zones, room and every prediction",
-    "pods": "where workloads run and how much room is left",
-    "deployments": "rollouts and edits of Deployments",
-    "stateful_sets": "rollouts and edits of StatefulSets",
-    "replica_sets": "which revision a Deployment's pod belongs to, and pods of custom owners",
-    "jobs": "which CronJob a Job belongs to",
-    "namespaces": "pod affinity terms with a namespace selector",
-    "volumes": "which zone a volume pins its pod to",
-    "claims": "which zone a volume pins its pod to",
-    "storage_classes": "where new volumes can be created, and their binding mode",
-    "budgets": "disruption budgets",
-    "autoscalers": "drills at the autoscalers' maximum",
-}
-# Few clusters have Argo Rollouts, so none is said to lack them.
-KINDS = (*WITHOUT, "rollouts")
+# The mirrored kinds that have a field of their own in a Snapshot. Any other kind is kept in `other_kinds`.
+KINDS = (
+    "nodes", "pods", "deployments", "stateful_sets", "replica_sets", "jobs", "namespaces", "volumes", "claims",
+    "storage_classes", "budgets", "autoscalers", "rollouts",
+)  # fmt: skip
 
 
 def by_name(objects: Iterable[T]) -> dict[Name, T]:
-    return {(each.namespace, each.name): each for each in objects}
+    return {(value.namespace, value.name): value for value in objects}
 
 
 def is_real_zone(zone: str) -> bool:
@@ -74,6 +63,7 @@ class Snapshot:
     storage_classes: Mapping[Name, StorageClass] = field(default_factory=dict)
     budgets: Mapping[Name, Budget] = field(default_factory=dict)
     autoscalers: Mapping[Name, HorizontalPodAutoscaler] = field(default_factory=dict)
+    # Kinds that were not read. Answers that need one of them say so, and do not take it for empty.
     missing: frozenset[str] = frozenset()
     # The server's minor version; None for saved output, which does not say.
     minor_version: int | None = None
@@ -82,6 +72,22 @@ class Snapshot:
     declared_groups: tuple[Group, ...] = ()
     # The scheduler's own default constraints; None for its built-in ones.
     default_spread: tuple[Spread, ...] | None = None
+    other_kinds: Mapping[str, Mapping[Name, Object]] = field(default_factory=dict)
+
+    @property
+    def kind_names(self) -> tuple[str, ...]:
+        return (*KINDS, *self.other_kinds)
+
+    def objects(self, kind: str) -> Mapping[Name, Any]:
+        """The objects of a mirrored kind, such as "pods"."""
+        found: Mapping[Name, Any] = getattr(self, kind) if kind in KINDS else self.other_kinds.get(kind, {})
+        return found
+
+    def with_objects(self, by_kind: Mapping[str, Mapping[Name, Any]]) -> "Snapshot":
+        """A copy in which each of the given kinds holds the given objects, and no others."""
+        own_fields: dict[str, Any] = {kind: found for kind, found in by_kind.items() if kind in KINDS}
+        others = {kind: found for kind, found in by_kind.items() if kind not in KINDS}
+        return replace(self, **own_fields, other_kinds={**self.other_kinds, **others})
 
     @cached_property
     def zone_label(self) -> str:
@@ -92,11 +98,14 @@ class Snapshot:
         return self._label_in_use(labels.REGION, labels.LEGACY_REGION)
 
     def _label_in_use(self, current: str, legacy: str) -> str:
-        carrying = Counter(key for node in self.nodes.values() for key in (current, legacy) if key in node.labels)
-        return legacy if carrying[legacy] > carrying[current] else current
+        """The legacy label only if more nodes carry it than the current one."""
+        with_current = sum(current in node.labels for node in self.nodes.values())
+        with_legacy = sum(legacy in node.labels for node in self.nodes.values())
+        return legacy if with_legacy > with_current else current
 
     @cached_property
     def zone_of(self) -> dict[str, str]:
+        """Each node's zone, by the node's name."""
         return {node.name: node.zone for node in self.nodes.values()}
 
     @cached_property
@@ -111,16 +120,16 @@ class Snapshot:
         return {zone: zones.count(zone) for zone in sorted(set(zones))}
 
     def top_owner(self, pod: Pod) -> Key:
-        """Follows owner references, never selectors, which may match other workloads' pods."""
+        """The workload that a pod belongs to, by owner references. Selectors may match other workloads' pods."""
         owner = pod.controller
         if owner is None:
-            return Key(pod.namespace, "Pod", pod.name)
+            return Key(pod.namespace, kinds.BARE_POD, pod.name)
         parent: ReplicaSet | BatchJob | None = None
-        if owner.kind == "ReplicaSet":
+        if owner.kind == kinds.REPLICA_SET:
             parent = self.replica_sets.get((pod.namespace, owner.name))
             if parent is None:
                 owner = self._deployment_named_by(pod, owner) or owner
-        elif owner.kind == "Job":
+        elif owner.kind == kinds.JOB:
             parent = self.jobs.get((pod.namespace, owner.name))
         if parent is not None and parent.owner is not None:
             owner = parent.owner
@@ -130,29 +139,30 @@ class Snapshot:
         # A ReplicaSet that we have not seen still tells its Deployment: it is named <deployment>-<hash>.
         name = replica_set.name.removesuffix(f"-{pod.labels.get(labels.TEMPLATE_HASH)}")
         found = name != replica_set.name and (pod.namespace, name) in self.deployments
-        return Owner("Deployment", name) if found else None
+        return Owner(kinds.DEPLOYMENT, name) if found else None
 
     @cached_property
     def pods_by_name(self) -> list[Pod]:
-        """No answer may depend on the order in which pods were listed, watched or loaded."""
+        """Every pod in a fixed order, so that no answer depends on how pods were listed, watched or loaded."""
         return [self.pods[name] for name in sorted(self.pods)]
 
     @cached_property
     def _pods_by_owner(self) -> dict[Key, list[Pod]]:
         owned: dict[Key, list[Pod]] = defaultdict(list)
-        for (namespace, controller), run in groupby(self.pods_by_name, attrgetter("namespace", "controller")):
-            active = [pod for pod in run if pod.active]
-            # Only without a controller, or without its ReplicaSet, does the owner depend on the pod itself.
-            if (
-                active
-                and controller
-                and (controller.kind != "ReplicaSet" or (namespace, controller.name) in self.replica_sets)
-            ):
+        for (namespace, controller), siblings in groupby(self.pods_by_name, attrgetter("namespace", "controller")):
+            active = [pod for pod in siblings if pod.active]
+            if active and self._decides_owner(namespace, controller):
                 owned[self.top_owner(active[0])] += active
             else:
                 for pod in active:
                     owned[self.top_owner(pod)].append(pod)
         return dict(owned)
+
+    def _decides_owner(self, namespace: str, controller: Owner | None) -> bool:
+        """Whether all pods of this controller have the same top owner, which then need be looked up only once."""
+        if controller is None:
+            return False
+        return controller.kind != kinds.REPLICA_SET or (namespace, controller.name) in self.replica_sets
 
     def pods_of(self, key: Key) -> list[Pod]:
         """The workload's pods that are neither terminating nor finished, by name."""
@@ -160,8 +170,12 @@ class Snapshot:
 
     @cached_property
     def workloads(self) -> dict[Key, Workload]:
-        found = {each.key: each for each in (*self.deployments.values(), *self.stateful_sets.values())}
-        found |= {each.key: each for each in self.rollouts.values() if each.editable}
+        """Every top owner in order: those whose manifests were read, and those known only through their pods."""
+        found: dict[Key, Workload] = {}
+        for kind in kinds.MIRRORED_WORKLOAD_KINDS:
+            for workload in self.objects(kind.mirrored_as).values():
+                if workload.editable:
+                    found[workload.key] = workload
         for key, pods in self._pods_by_owner.items():
             if key not in found:
                 found[key] = Workload(key.namespace, key.name, key.kind, replicas=len(pods))
@@ -179,11 +193,12 @@ class Snapshot:
     @cached_property
     def template_hashes(self) -> dict[tuple[Key, str], str]:
         """The pod-template-hash of each Deployment's revisions, by template digest."""
-        hashes, newest = {}, {}
-        for each in sorted(self.replica_sets.values(), key=attrgetter("revision", "replicas", "name")):
-            if each.owner:
-                key = Key(each.namespace, each.owner.kind, each.owner.name)
-                hashes[key, each.template_digest] = newest[key] = each.template_hash
+        hashes: dict[tuple[Key, str], str] = {}
+        newest: dict[Key, str] = {}
+        for replica_set in sorted(self.replica_sets.values(), key=attrgetter("revision", "replicas", "name")):
+            if replica_set.owner:
+                key = Key(replica_set.namespace, replica_set.owner.kind, replica_set.owner.name)
+                hashes[key, replica_set.template_digest] = newest[key] = replica_set.template_hash
         # Saved output is often trimmed, and then templates that were equal no longer are.
         for deployment in self.deployments.values():
             if deployment.key in newest and deployment.status.observed and not deployment.strategy.paused:
@@ -192,11 +207,19 @@ class Snapshot:
 
     @cached_property
     def autoscaler_of(self) -> dict[Key, HorizontalPodAutoscaler]:
-        return {Key(each.namespace, each.target.kind, each.target.name): each for each in self.autoscalers.values()}
+        """The autoscaler of each workload that has one."""
+        return {
+            Key(autoscaler.namespace, autoscaler.target.kind, autoscaler.target.name): autoscaler
+            for autoscaler in self.autoscalers.values()
+        }
 
     @cached_property
     def default_storage_class(self) -> StorageClass | None:
-        return next((each for _, each in sorted(self.storage_classes.items()) if each.default), None)
+        for _, storage_class in sorted(self.storage_classes.items()):
+            if storage_class.default:
+                return storage_class
+        return None
 
     def storage_class(self, name: str | None) -> StorageClass | None:
+        """The class of this name. None stands for the default class, as it does in a claim."""
         return self.default_storage_class if name is None else self.storage_classes.get(("", name))

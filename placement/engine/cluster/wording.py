@@ -14,17 +14,20 @@ def zone_name(zone: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
+    """The names with commas between them, cut short with "and N more"."""
     items = list(names)
     shown = ", ".join(items[:most])
     return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def counts(per_domain: Mapping[str, int]) -> str:
+    """Pods by zone or other domain, as in "a: 2, b: 1"."""
     return listed((f"{zone_name(domain)}: {pods}" for domain, pods in per_domain.items()), most=8) or "no pods"
 
 
 @lru_cache(maxsize=1024)
 def amount(resource: str, value: int) -> str:
+    """A quantity as Kubernetes writes it, such as 250m or 1.5Gi."""
     if resource == "cpu":
         return f"{value / 1000:g}" if value % 1000 == 0 or value > 10_000 else f"{value}m"
     if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):

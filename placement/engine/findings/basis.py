@@ -10,19 +10,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from zlib import crc32
 
-from placement.engine.cluster import replicas
+from placement.engine.cluster import kinds, replicas
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.objects import HostPort, Key, Pod, Workload
 from placement.engine.cluster.rules import PodTerm, Value
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector
-from placement.engine.cluster.snapshot import KINDS, Snapshot
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.findings.assess import Assessment, assess, next_zones
-from placement.engine.scheduler.nodeset import NodeSet, Numbers
+from placement.engine.scheduler.nodeset import NodeSet, Numbers, members
 from placement.engine.scheduler.state import ClusterState, PodGroup, TermHolders
 
 Requests = tuple[tuple[str, int], ...]
-_WORKLOAD_KINDS = ("deployments", "stateful_sets", "rollouts")
+_WORKLOAD_KINDS = tuple(kind.mirrored_as for kind in kinds.MIRRORED_WORKLOAD_KINDS)
 # A change to any other kind, such as a node, can reach every workload.
 _TRACED_KINDS = {
     *_WORKLOAD_KINDS,
@@ -31,7 +31,7 @@ _TRACED_KINDS = {
 
 
 class Basis(Value, frozen=True):
-    """Beyond the workload itself, its own pods, its namespace's budgets and the nodes."""
+    """What an assessment read, beyond the workload itself, its own pods, its namespace's budgets and the nodes."""
 
     # Any pod on any node may matter, as it does to an account of why there is no room.
     everything: bool = False
@@ -60,19 +60,26 @@ class _Notes:
 
 
 class RecordingState(ClusterState):
+    """A state that notes which questions an assessment puts to it."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._notes = _Notes()
         super().__init__(snapshot)
 
     def assess(self, workload: Workload) -> tuple[Assessment, Basis]:
         notes = self._notes = _Notes()
-        assessment, snapshot = assess(self, workload), self.snapshot
+        snapshot = self.snapshot
+        assessment = assess(self, workload)
         self._notes = _Notes()
         if notes.open_fits or notes.everything:
             return assessment, Basis(everything=True)
-        counted = {snapshot.top_owner(group.example) for groups in notes.selectors.values() for group in groups}
-        neighbours = counted.union(each.key for each in snapshot.siblings(workload.key)) - {workload.key}
-        pods = [*snapshot.pods_of(workload.key), *filter(None, [workload.template])]
+        neighbours = {sibling.key for sibling in snapshot.siblings(workload.key)}
+        for counted in notes.selectors.values():
+            neighbours.update(snapshot.top_owner(group.example) for group in counted)
+        neighbours.discard(workload.key)
+        pods = list(snapshot.pods_of(workload.key))
+        if workload.template:
+            pods.append(workload.template)
         return assessment, Basis(
             selectors=tuple(notes.selectors),
             labels=tuple(notes.labels),
@@ -121,7 +128,7 @@ class RecordingState(ClusterState):
         # Not the same node for all, or its filling up would have every workload assessed again.
         start = crc32(pod.name.encode()) % nodes.bit_length()
         onwards = nodes >> start
-        spare = self.index.nodes[start + (onwards & -onwards).bit_length() - 1]
+        spare = self.index.nodes[start + next(members(onwards))]
         self._notes.spare_nodes[spare.name, pod.spec.requests] = None
         self._notes.open_fits -= 1
 
@@ -140,8 +147,8 @@ class Review:
 
     def __init__(self, difference: Difference, state: ClusterState) -> None:
         self._state = state
-        before, after, names = difference.before, difference.after, difference.names
-        self._nothing_holds = any(names[kind] for kind in KINDS if kind not in _TRACED_KINDS)
+        names = difference.names
+        self._nothing_holds = any(changed for kind, changed in names.items() if kind not in _TRACED_KINDS)
         self._touched: set[Key] = set()
         self._pods_in: dict[str, LabelledItems[Pod]] = defaultdict(LabelledItems)
         # By the namespace that a term looks at; None for terms that pick namespaces by label.
@@ -152,19 +159,25 @@ class Review:
         self._free: dict[str, list[int]] = {}
         if self._nothing_holds:
             return
-        for side, pod in difference.pod_versions():
-            self._note_pod(side, pod)
-        for side in (before, after):
-            for kind in _WORKLOAD_KINDS:
-                self._touched |= {each.key for name in names[kind] if (each := getattr(side, kind).get(name))}
-            for name in names["replica_sets"]:
-                if (replica_set := side.replica_sets.get(name)) and (owner := replica_set.owner):
-                    self._touched.add(Key(name[0], owner.kind, owner.name))
-        groups = before.groups.keys() | after.groups.keys()
-        self._touched |= {key for key in groups if before.groups.get(key) != after.groups.get(key)}
+        for snapshot, pod in difference.pod_versions():
+            self._note_pod(snapshot, pod)
+        for snapshot in (difference.before, difference.after):
+            self._note_changed_workloads(snapshot, difference)
+        old_groups, new_groups = difference.before.groups, difference.after.groups
+        grouped = old_groups.keys() | new_groups.keys()
+        self._touched |= {key for key in grouped if old_groups.get(key) != new_groups.get(key)}
 
-    def _note_pod(self, side: Snapshot, pod: Pod) -> None:
-        self._touched.add(side.top_owner(pod))
+    def _note_changed_workloads(self, snapshot: Snapshot, difference: Difference) -> None:
+        for kind in _WORKLOAD_KINDS:
+            workloads = snapshot.objects(kind)
+            self._touched |= {workloads[name].key for name in difference.names[kind] if name in workloads}
+        for name in difference.names["replica_sets"]:
+            replica_set = snapshot.replica_sets.get(name)
+            if replica_set and replica_set.owner:
+                self._touched.add(Key(replica_set.namespace, replica_set.owner.kind, replica_set.owner.name))
+
+    def _note_pod(self, snapshot: Snapshot, pod: Pod) -> None:
+        self._touched.add(snapshot.top_owner(pod))
         self._pods_in[pod.namespace].add(pod.labels, pod)
         if pod.claims:
             self._claims_changed_in.add(pod.namespace)
@@ -173,26 +186,32 @@ class Review:
                 self._terms_for[scope].add(term.selector, term)
 
     def holds(self, workload: Workload, basis: Basis) -> bool:
+        """Whether an assessment that rested on `basis` is still right."""
+        if self._nothing_holds or basis.everything:
+            return False
         namespace = workload.namespace
-        return not (
-            self._nothing_holds
-            or basis.everything
-            or workload.key in self._touched
-            or namespace in self._budgets_changed_in
-            or not self._touched.isdisjoint(basis.neighbours)
-            or (basis.storage and (self._volumes_changed or namespace in self._claims_changed_in))
-            or any(self._counts_a_changed_pod(*each) for each in basis.selectors)
-            or any(self._is_selected_by_a_changed_pod(namespace, each) for each in basis.labels)
-            or not all(self._has_room(*each) for each in basis.spare_nodes)
-            or (basis.next_zones is not None and basis.next_zones != self._next_zones(workload))
-        )
+        if workload.key in self._touched or not self._touched.isdisjoint(basis.neighbours):
+            return False
+        if namespace in self._budgets_changed_in:
+            return False
+        if basis.storage and (self._volumes_changed or namespace in self._claims_changed_in):
+            return False
+        if any(self._counts_a_changed_pod(counted_in, selector) for counted_in, selector in basis.selectors):
+            return False
+        if any(self._is_selected_by_a_changed_pod(namespace, labels) for labels in basis.labels):
+            return False
+        if not all(self._has_room(node, requests) for node, requests in basis.spare_nodes):
+            return False
+        return basis.next_zones is None or basis.next_zones == self._next_zones(workload)
 
     def _counts_a_changed_pod(self, namespace: str, selector: Selector) -> bool:
         return namespace in self._pods_in and bool(self._pods_in[namespace].selected_by(selector))
 
     def _is_selected_by_a_changed_pod(self, namespace: str, labels: dict[str, str]) -> bool:
-        scopes = (scope for scope in (namespace, None) if scope in self._terms_for)
-        return any(True for scope in scopes for _ in self._terms_for[scope].selecting(labels))
+        for scope in (namespace, None):
+            if scope in self._terms_for and next(self._terms_for[scope].selecting(labels), None) is not None:
+                return True
+        return False
 
     def _has_room(self, node: str, requests: Requests) -> bool:
         position = self._state.index.position[node]

@@ -3,24 +3,22 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 from django.db import connection
 from django.utils import timezone
 
-from placement import engine, models
+from placement import models
+from placement.engine.cluster import kinds
 from placement.engine.cluster.difference import Difference
-from placement.engine.cluster.kinds import BATCH_KINDS
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.constraints import ownership
 from placement.engine.findings.assess import Assessment, ordered
 from placement.engine.findings.basis import Basis, RecordingState, Review
 from placement.models import Cluster
 from placement.services.base import database
-from placement.services.mirroring import governing, mirror
+from placement.services.mirroring import governing, mirror, version
 from placement.services.mirroring.mirror import encode
 
 Health = models.Workload.Health
@@ -28,7 +26,8 @@ _SAMPLED = ("replicas", "zones", "pending", "rolling", "template_digest")
 
 
 def health(unmuted_severities: Iterable[str], verdicts: Mapping[str, Mapping[str, str]]) -> Health:
-    severities, answers = set(unmuted_severities), {verdict["answer"] for verdict in verdicts.values()}
+    severities = set(unmuted_severities)
+    answers = {verdict["answer"] for verdict in verdicts.values()}
     if "critical" in severities:
         return Health.CRITICAL
     if "warning" in severities:
@@ -39,7 +38,7 @@ def health(unmuted_severities: Iterable[str], verdicts: Mapping[str, Mapping[str
 
 
 class _Grounds(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """The `basis` column."""
+    """What a stored result rests on. It is kept in the workload's `basis` column."""
 
     # Of all that the result depends on besides the cluster's objects: the code, settings, policies and mutes.
     circumstances: str
@@ -55,6 +54,8 @@ class _Stored(NamedTuple):
 
 @dataclass
 class Results:
+    """What an analysis has to write, worked out before the transaction."""
+
     cluster: str
     ids: dict[Key, int]
     rows: dict[Key, dict[str, Any]] = field(default_factory=dict)
@@ -76,7 +77,9 @@ class Results:
         if self.findings.keys() - ids.keys():
             stored = models.Workload.objects.filter(cluster=self.cluster).order_by()
             ids = {Key(*key): pk for pk, *key in stored.values_list("pk", *Key._fields)}
-        findings = [{"workload_id": ids[key], **each} for key, found in self.findings.items() for each in found]
+        findings = []
+        for key, of_workload in self.findings.items():
+            findings += [{"workload_id": ids[key], **finding} for finding in of_workload]
         database.upsert(models.Finding, (), findings)
         database.upsert(models.Sample, (), self.samples)
 
@@ -85,11 +88,9 @@ def _digest(*values: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(values, order="deterministic"), digest_size=16).hexdigest()
 
 
-@cache
 def _code_digest() -> str:
     """Results that other code has stored are never taken over, even under the same version number."""
-    files = [*sorted(Path(engine.__file__).parent.rglob("*.py")), Path(governing.__file__), Path(__file__)]
-    return _digest(*(file.read_bytes() for file in files))
+    return version.current()
 
 
 def _mutes(cluster: Cluster) -> dict[Key, dict[str, str]]:
@@ -100,37 +101,71 @@ def _mutes(cluster: Cluster) -> dict[Key, dict[str, str]]:
 
 
 def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> Results:
-    """The stored results must be those of the snapshot before `difference`. Those that still hold are kept."""
-    snapshot = state.snapshot
+    """Assesses each workload whose stored result may no longer hold.
+
+    The stored results must be those of the snapshot before `difference`.
+    """
+    workloads = state.snapshot.workloads
     rows = models.Workload.objects.filter(cluster=cluster).order_by().values_list(*Key._fields, *_Stored._fields)
     stored = {Key(*row[:3]): _Stored(*row[3:]) for row in rows}
-    decisions, mutes, review = governing.Decisions.of(cluster.name), _mutes(cluster), Review(difference, state)
-    shared = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
-    results = Results(cluster.name, {key: each.pk for key, each in stored.items()}, caught_up=decisions.caught_up)
-    results.gone = [(each.pk,) for key, each in stored.items() if key not in snapshot.workloads]
-    for key, workload in snapshot.workloads.items():
-        known, muted, decided = stored.get(key), mutes.get(key, {}), decisions.about(key)
-        circumstances = _digest(shared, muted, decided) if muted or decided else shared
-        grounds = _grounds(known)
+    decisions = governing.Decisions.of(cluster.name)
+    mutes = _mutes(cluster)
+    review = Review(difference, state)
+    shared_circumstances = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
+    results = Results(
+        cluster.name,
+        ids={key: known.pk for key, known in stored.items()},
+        gone=[(known.pk,) for key, known in stored.items() if key not in workloads],
+        caught_up=decisions.caught_up,
+    )
+    for key, workload in workloads.items():
+        muted = mutes.get(key, {})
+        decided = decisions.about(key)
+        circumstances = _digest(shared_circumstances, muted, decided) if muted or decided else shared_circumstances
+        grounds = _grounds(stored.get(key))
         if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
             continue
-        assessment, basis = state.assess(workload)
-        drift, standing = decisions.judge(state, workload, assessment.constraints)
-        if drift:
-            assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *drift]))
-        governance = {"standing": standing, "group": snapshot.groups.get(key)}
-        digest = _digest(_code_digest(), workload, assessment, muted, governance)
-        new_grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
-        if known and known.digest == digest:
-            results.bases += [(encode(new_grounds), known.pk)] if new_grounds != grounds else []
-            continue
-        row, findings = _rows(workload, assessment, muted)
-        row |= msgspec.to_builtins(governance | {"managers": ownership.managers(workload)})
-        results.rows[key] = row | {"cluster_id": cluster.name, "digest": digest, "basis": encode(new_grounds)}
-        if grounds is None or grounds.findings_digest != new_grounds.findings_digest:
-            results.findings[key] = findings
+        assessed = _assess(state, decisions, workload, muted, circumstances)
+        _add_if_changed(results, assessed, stored.get(key), grounds)
     results.samples = _samples(results)
     return results
+
+
+class _Assessed(NamedTuple):
+    workload: Workload
+    assessment: Assessment
+    # Reasons by the code of each muted finding.
+    muted: dict[str, str]
+    # The `standing` and `group` columns.
+    governance: dict[str, object]
+    grounds: _Grounds
+
+
+def _assess(
+    state: RecordingState, decisions: governing.Decisions, workload: Workload, muted: dict[str, str], circumstances: str
+) -> _Assessed:
+    assessment, basis = state.assess(workload)
+    drift, standing = decisions.judge(state, workload, assessment.constraints)
+    if drift:
+        assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *drift]))
+    governance: dict[str, object] = {"standing": standing, "group": state.snapshot.groups.get(workload.key)}
+    grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
+    return _Assessed(workload, assessment, muted, governance, grounds)
+
+
+def _add_if_changed(results: Results, assessed: _Assessed, known: _Stored | None, old_grounds: _Grounds | None) -> None:
+    """Adds as little as will do: nothing, only the new grounds, the workload's row, or its findings too."""
+    workload, assessment, muted, governance, grounds = assessed
+    digest = _digest(_code_digest(), workload, assessment, muted, governance)
+    if known and known.digest == digest:
+        if grounds != old_grounds:
+            results.bases.append((encode(grounds), known.pk))
+        return
+    row, findings = _rows(workload, assessment, muted)
+    row |= msgspec.to_builtins(governance | {"managers": ownership.managers(workload)})
+    results.rows[workload.key] = row | {"cluster_id": results.cluster, "digest": digest, "basis": encode(grounds)}
+    if old_grounds is None or old_grounds.findings_digest != grounds.findings_digest:
+        results.findings[workload.key] = findings
 
 
 def _grounds(known: _Stored | None) -> _Grounds | None:
@@ -143,16 +178,17 @@ def _grounds(known: _Stored | None) -> _Grounds | None:
 
 def _samples(results: Results) -> list[dict[str, Any]]:
     """A row of history for each workload whose distribution is not the stored one."""
-    rows = {key: row for key, row in results.rows.items() if key.kind not in (*BATCH_KINDS, "Pod", "Node")}
-    known = [results.ids[key] for key in rows if key in results.ids]
-    last = models.Workload.objects.only(*_SAMPLED).order_by().in_bulk(known)
+    rows = {key: row for key, row in results.rows.items() if kinds.of(key.kind).has_history}
+    known_ids = [results.ids[key] for key in rows if key in results.ids]
+    stored = models.Workload.objects.only(*_SAMPLED).order_by().in_bulk(known_ids)
     now = connection.ops.adapt_datetimefield_value(timezone.now())
-    return [
-        {each: row[each] for each in (*Key._fields, *_SAMPLED)} | {"cluster": results.cluster, "at": now}
-        for key, row in rows.items()
-        if not (before := last.get(results.ids.get(key)))
-        or any(getattr(before, each) != row[each] for each in _SAMPLED)
-    ]
+    samples = []
+    for key, row in rows.items():
+        before = stored.get(results.ids.get(key))
+        if before is None or any(getattr(before, column) != row[column] for column in _SAMPLED):
+            sampled = {column: row[column] for column in (*Key._fields, *_SAMPLED)}
+            samples.append(sampled | {"cluster": results.cluster, "at": now})
+    return samples
 
 
 def _rows(

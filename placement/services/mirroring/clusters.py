@@ -10,18 +10,18 @@ from django.utils import timezone
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.rules import Document
-from placement.engine.cluster.snapshot import WITHOUT, Snapshot
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import scheduler_config, syntax
 from placement.engine.constraints.policy import PolicyError
 from placement.kube import errors as kube
-from placement.kube import saved
+from placement.kube import resources, saved
 from placement.kube.connection import Connection, Credentials, context_name
 from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
 from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
 from placement.services.base.leases import Lease
-from placement.services.mirroring import mirror, sync
+from placement.services.mirroring import mirror, missing, sync, version
 from placement.services.mirroring.connections import translated_errors
 
 SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
@@ -29,7 +29,7 @@ _NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}")
 
 
 def find(actor: Actor, name: str | None = None) -> Cluster:
-    """Without a name, the only cluster that there is."""
+    """The cluster of this name that the actor may see. Without a name, the only one."""
     clusters = {cluster.name: cluster for cluster in actor.visible(Cluster)}
     if not clusters:
         raise NotFound("There is no cluster yet. Add one with `zonewise cluster add NAME --kubeconfig FILE`.")
@@ -46,14 +46,14 @@ def _check_name(name: str) -> None:
 
 
 def _pinned(kubeconfig: str, context: str) -> Credentials:
-    """Absolute, and with its context by name, so that neither `cd` nor `kubectl config use-context` moves it."""
-    paths = os.pathsep.join(str(Path(each).expanduser().absolute()) for each in kubeconfig.split(os.pathsep) if each)
+    """Credentials with absolute paths and a named context, so that neither `cd` nor `use-context` moves them."""
+    paths = os.pathsep.join(str(Path(path).expanduser().absolute()) for path in kubeconfig.split(os.pathsep) if path)
     with translated_errors():
         return Credentials(paths, context_name(paths, context) if paths else "")
 
 
 def add(actor: Actor, name: str, kubeconfig: str, context: str = "") -> Cluster:
-    """Also gives a known cluster new credentials. Only commands may call this: a kubeconfig runs programs."""
+    """Registers a cluster, or gives a known one new credentials. Only for commands: a kubeconfig runs programs."""
     actor.require(Role.ADMIN)
     _check_name(name)
     credentials = _pinned(kubeconfig, context)
@@ -84,23 +84,33 @@ def adopt(actor: Actor, kubeconfig: str, context: str = "") -> Cluster:
         live = Cluster.objects.filter(imported=False)
         if known := live.filter(kubeconfig=credentials.kubeconfig, context=credentials.context).first():
             return known
-        # Managed clusters have contexts such as arn:aws:eks:region:account:cluster/name.
-        stem = re.sub(r"[^-A-Za-z0-9_.]+", "-", credentials.context.rpartition("/")[2]).strip("-_.")[:58] or "default"
-        taken = set(Cluster.objects.values_list("name", flat=True))
-        name = next(each for each in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
-        return _register(actor, name, credentials)
+        return _register(actor, _free_name(credentials.context), credentials)
+
+
+def _free_name(context: str) -> str:
+    # Managed clusters have contexts such as arn:aws:eks:region:account:cluster/name.
+    stem = re.sub(r"[^-A-Za-z0-9_.]+", "-", context.rpartition("/")[2]).strip("-_.")[:58] or "default"
+    taken = set(Cluster.objects.values_list("name", flat=True))
+    name = stem
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name
 
 
 def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[str]]:
-    """Replaces an earlier import of the same name. Returns notes on what was skipped or is missing."""
+    """Makes a read-only cluster from saved kubectl output, in place of any earlier import of the same name.
+
+    Returns it with notes on what was skipped or is missing.
+    """
     actor.require(Role.ADMIN)
     _check_name(name)
     try:
         found = saved.read(data)
     except kube.Unreadable as error:
         raise Invalid(str(error), "file") from error
-    missing = [field for field in WITHOUT if field not in found.objects]
-    kinds: dict[str, Any] = found.objects
+    absent = [resource.field for resource in resources.RESOURCES if resource.field not in found.objects]
     with transaction.atomic():
         silent_sessions.exempt_transaction()
         cluster, _ = Cluster.objects.get_or_create(name=name, defaults={"imported": True})
@@ -113,13 +123,15 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
                 cluster,
                 lease,
                 mirror.load(cluster),
-                Snapshot(**kinds),
-                missing_kinds=missing,
+                Snapshot().with_objects(found.objects),
+                missing_kinds=absent,
+                mirror_version=version.current(),
                 synced_at=timezone.now(),
             )
         audit.record(actor.name, "import-cluster", name, audit.WHOLE_CLUSTER, f"Imported cluster {name} from a file.")
     skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(found.skipped.items())), most=12)
-    return cluster, [f"Skipped kinds that placement does not need: {skipped}."] * bool(skipped) + missing_notes(cluster)
+    notes = [f"Skipped kinds that placement does not need: {skipped}."] if skipped else []
+    return cluster, notes + missing.notes(cluster)
 
 
 def largest_import() -> int:
@@ -127,13 +139,11 @@ def largest_import() -> int:
 
 
 def missing_notes(cluster: Cluster) -> list[str]:
-    return [
-        f"No {field.replace('_', ' ')} in the file. Not judged: {WITHOUT[field]}." for field in cluster.missing_kinds
-    ]
+    return missing.notes(cluster)
 
 
 def _scheduler_defaults(configuration: bytes) -> list[Document] | None:
-    """An empty file goes back to the scheduler's built-in defaults."""
+    """The default constraints in a KubeSchedulerConfiguration. An empty file gives None, the built-in ones."""
     found = documents.read(configuration, "scheduler_configuration")
     try:
         return scheduler_config.default_constraints(found[0]) if found else None
@@ -146,15 +156,14 @@ def scheduler_configuration(cluster: Cluster) -> str:
     return "" if known is None else documents.write(scheduler_config.configuration_with(known))
 
 
-def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
-    # Whoever may start a rebalance of the whole cluster may also stop one.
-    actor.require(Role.OPERATOR if changes.keys() <= {"paused"} else Role.ADMIN, cluster.name)
+def _checked_settings(cluster: Cluster, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes as the cluster's columns take them."""
     if not 1 <= changes.get("poll_seconds", 1) <= 86400:
         raise Invalid("The poll interval is from 1 to 86400 seconds.", "poll_seconds")
     if "declared_zones" in changes:
         try:
             changes["declared_zones"] = sorted(
-                {syntax.label_value("declared zones", each) for each in changes["declared_zones"]}
+                {syntax.label_value("declared zones", zone) for zone in changes["declared_zones"]}
             )
         except PolicyError as error:
             raise Invalid(str(error), "declared_zones") from error
@@ -162,6 +171,13 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
         changes["scheduler_defaults"] = _scheduler_defaults(changes.pop("scheduler_configuration"))
     if changes.get("declared_zones") and not changes.get("can_grow", cluster.can_grow):
         raise Invalid("Zones without nodes can be declared only for a cluster that can grow.", "declared_zones")
+    return changes
+
+
+def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
+    # Whoever may start a rebalance of the whole cluster may also stop one.
+    actor.require(Role.OPERATOR if changes.keys() <= {"paused"} else Role.ADMIN, cluster.name)
+    changes = _checked_settings(cluster, changes)
     after = {name: value for name, value in changes.items() if getattr(cluster, name) != value}
     if after:
         with transaction.atomic():

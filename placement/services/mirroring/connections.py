@@ -20,7 +20,8 @@ _open: dict[str, tuple[object, Connection]] = {}
 
 
 def _connect(cluster: Cluster) -> Connection:
-    files = [Path(each) for each in cluster.kubeconfig.split(os.pathsep) if each]
+    """The cluster's open connection, or a new one if its kubeconfig or its settings have changed."""
+    files = [Path(path) for path in cluster.kubeconfig.split(os.pathsep) if path]
     edited = []
     for file in files:
         with suppress(OSError):
@@ -36,6 +37,7 @@ def _connect(cluster: Cluster) -> Connection:
 
 @contextmanager
 def translated_errors() -> Iterator[None]:
+    """Raises a cluster's errors as ClusterDown if they may pass by themselves, and as ClusterError if not."""
     try:
         yield
     except (

@@ -1,7 +1,7 @@
 """Moves snapshots into and out of the database."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,22 +12,23 @@ from placement import models
 from placement.engine.cluster import kinds, objects, rules
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
-from placement.engine.cluster.snapshot import Name, Snapshot
+from placement.engine.cluster.snapshot import Name, Snapshot, by_name
+from placement.kube import resources
+from placement.kube.mirrored import Resource
 from placement.models import Cluster
 from placement.models.mirror import Mirrored
 from placement.services.base import database
 from placement.services.base.errors import NotFound
 
-# Kinds whose rows hold nothing but the value. Nodes and workloads are written with their analysis.
-_PLAIN: dict[str, tuple[type[Mirrored], type[objects.Object]]] = {
-    "replica_sets": (models.ReplicaSet, objects.ReplicaSet),
-    "jobs": (models.BatchJob, objects.BatchJob),
-    "namespaces": (models.Namespace, objects.Namespace),
-    "volumes": (models.Volume, objects.Volume),
-    "claims": (models.Claim, objects.Claim),
-    "storage_classes": (models.StorageClass, objects.StorageClass),
-    "budgets": (models.Budget, objects.Budget),
-    "autoscalers": (models.Autoscaler, objects.HorizontalPodAutoscaler),
+_OWN_TABLES: dict[str, type[Mirrored]] = {
+    "replica_sets": models.ReplicaSet,
+    "jobs": models.BatchJob,
+    "namespaces": models.Namespace,
+    "volumes": models.Volume,
+    "claims": models.Claim,
+    "storage_classes": models.StorageClass,
+    "budgets": models.Budget,
+    "autoscalers": models.Autoscaler,
 }
 IDENTITY = ("cluster_id", "namespace", "name")
 _NO_SPEC = objects.PodSpec()
@@ -41,7 +42,7 @@ def encode(value: object) -> str:
 
 
 def settings_of(cluster: Cluster) -> dict[str, Any]:
-    """The fields of a snapshot that are not objects."""
+    """The fields of a snapshot that come from the cluster's row, and not from its objects."""
     defaults = cluster.scheduler_defaults
     minor = re.match(r"v?1\.(\d+)", cluster.version)
     return {
@@ -55,6 +56,7 @@ def settings_of(cluster: Cluster) -> dict[str, Any]:
 
 
 def with_settings(snapshot: Snapshot, cluster: Cluster) -> Snapshot:
+    """The snapshot with the cluster's present settings. The same object if it has them, so that it keeps its caches."""
     wanted = settings_of(cluster)
     unchanged = all(getattr(snapshot, name) == value for name, value in wanted.items())
     return snapshot if unchanged else replace(snapshot, **wanted)
@@ -65,6 +67,7 @@ def remember(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def reread(cluster: Cluster) -> None:
+    """Refreshes the cluster's row, and raises NotFound if it has been removed."""
     try:
         cluster.refresh_from_db()
     except Cluster.DoesNotExist:
@@ -72,7 +75,7 @@ def reread(cluster: Cluster) -> None:
 
 
 def load(cluster: Cluster) -> Snapshot:
-    """The mirror as it stands. Brings `cluster` up to the same moment."""
+    """The mirror as a snapshot, from memory if it has not changed. Refreshes `cluster` to the same moment."""
     with database.consistent_read():
         reread(cluster)
         revision, snapshot = _remembered.get(cluster.name, ("", None))
@@ -83,24 +86,41 @@ def load(cluster: Cluster) -> Snapshot:
     return snapshot
 
 
-def _read(cluster: Cluster) -> Snapshot:
-    def values(model: type[Mirrored], kind: type[objects.Object], /, **filters: object) -> dict[Name, Any]:
-        rows = model._default_manager.filter(cluster=cluster, **filters).order_by().values_list("value", flat=True)
-        return {(each.namespace, each.name): each for each in map(msgspec.json.Decoder(kind).decode, rows)}
+def _is_plain(resource: Resource) -> bool:
+    """Whether its rows hold only the value. Those of pods, nodes and workloads also have columns to query."""
+    return resource not in (resources.PODS, resources.NODES) and not kinds.of(resource.kind).mirrored_as
 
+
+def _table_of(resource: Resource) -> tuple[type[Mirrored], dict[str, Any]]:
+    """The model that stores a kind, and the column values that tell its rows from other kinds' there."""
+    if resource is resources.NODES:
+        return models.Node, {}
+    if kinds.of(resource.kind).mirrored_as:
+        return models.Workload, {"kind": resource.kind, "editable": True}
+    if resource.field in _OWN_TABLES:
+        return _OWN_TABLES[resource.field], {}
+    return models.OtherObject, {"kind": resource.field}
+
+
+def _read(cluster: Cluster) -> Snapshot:
+    by_kind: dict[str, dict[Name, Any]] = {}
+    for resource in resources.RESOURCES:
+        values = _read_pods(cluster) if resource is resources.PODS else _read_values(cluster, resource)
+        by_kind[resource.field] = by_name(values)
+    return Snapshot().with_objects(by_kind)
+
+
+def _read_values(cluster: Cluster, resource: Resource) -> Iterator[objects.Object]:
+    model, columns = _table_of(resource)
+    rows = model._default_manager.filter(cluster=cluster, **columns).order_by().values_list("value", flat=True)
+    return map(msgspec.json.Decoder(resource.value_type).decode, rows)
+
+
+def _read_pods(cluster: Cluster) -> Iterator[objects.Object]:
     decode_pod = msgspec.json.Decoder(objects.Pod).decode
     decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
-    rows = models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec").iterator()
-    pods = (msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec)) for value, spec in rows)
-    plain: dict[str, Any] = {field: values(model, kind) for field, (model, kind) in _PLAIN.items()}
-    return Snapshot(
-        nodes=values(models.Node, objects.Node),
-        pods={(pod.namespace, pod.name): pod for pod in pods},
-        deployments=values(models.Workload, objects.Workload, kind=kinds.DEPLOYMENT, editable=True),
-        stateful_sets=values(models.Workload, objects.Workload, kind=kinds.STATEFUL_SET, editable=True),
-        rollouts=values(models.Workload, objects.Workload, kind=kinds.ROLLOUT, editable=True),
-        **plain,
-    )
+    for value, spec in models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec").iterator():
+        yield msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec))
 
 
 @dataclass
@@ -120,34 +140,64 @@ class Writes:
 def _pod_status(pod: objects.Pod) -> str:
     if pod.terminating:
         return "Terminating"
-    if pod.finished or not pod.node:
-        return pod.phase[:20] if pod.finished else "Pending"
-    return "Ready" if pod.ready else "Starting" if pod.phase == "Pending" else "NotReady"
+    if pod.finished:
+        return pod.phase
+    if not pod.node:
+        return "Pending"
+    if pod.ready:
+        return "Ready"
+    return "Starting" if pod.phase == "Pending" else "NotReady"
 
 
 def object_writes(cluster: Cluster, difference: Difference) -> Iterator[Writes]:
-    before, after = difference.before, difference.after
+    """The writes for every kind but nodes and workloads, which are written with their analysis."""
+    for resource in resources.RESOURCES:
+        if _is_plain(resource):
+            yield _plain_writes(cluster, difference, resource)
+    yield _pod_writes(cluster, difference)
 
-    def row(value: objects.Object) -> dict[str, Any]:
-        return {"cluster_id": cluster.name, "namespace": value.namespace, "name": value.name, "value": encode(value)}
 
-    def writes(model: type[Mirrored], field: str, names: set[Name], to_row: Callable[[Any], dict[str, Any]]) -> Writes:
-        present = getattr(after, field)
-        changed = [to_row(present[name]) for name in sorted(names) if name in present]
-        return Writes(model, IDENTITY, changed, [(cluster.name, *name) for name in names if name not in present])
+def _row(cluster: Cluster, value: objects.Object) -> dict[str, Any]:
+    return {"cluster_id": cluster.name, "namespace": value.namespace, "name": value.name, "value": encode(value)}
 
-    for field, (model, _) in _PLAIN.items():
-        yield writes(model, field, difference.names[field], row)
 
-    zones, encode_spec = after.zone_of, cache(encode)
+def _plain_writes(cluster: Cluster, difference: Difference, resource: Resource) -> Writes:
+    model, columns = _table_of(resource)
+    names = difference.names.get(resource.field, set())
+    present = difference.after.objects(resource.field)
+    changed = [_row(cluster, present[name]) | columns for name in sorted(names) if name in present]
+    gone = [(cluster.name, *name, *columns.values()) for name in names if name not in present]
+    return Writes(model, (*IDENTITY, *columns), changed, gone)
 
-    def pod_row(pod: objects.Pod) -> dict[str, Any]:
-        owner = after.top_owner(pod)
-        place = {"node": pod.node, "zone": zones.get(pod.node, ""), "status": _pod_status(pod)}
-        owned = {"owner_kind": owner.kind, "owner_name": owner.name, "spec": encode_spec(pod.spec)}
-        return row(msgspec.structs.replace(pod, spec=_NO_SPEC)) | place | owned
 
-    # A pod's row names its zone, which changes with its node's labels.
-    relabelled = {node for _, node in difference.names["nodes"] if zones.get(node) != before.zone_of.get(node)}
-    rezoned = {name for name, pod in after.pods.items() if pod.node in relabelled} if relabelled else set()
-    yield writes(models.Pod, "pods", difference.pods | rezoned, pod_row)
+def _pod_writes(cluster: Cluster, difference: Difference) -> Writes:
+    snapshot = difference.after
+    names = difference.pods | _rezoned_pods(difference)
+    encode_spec = cache(encode)
+    changed = []
+    gone = []
+    for name in sorted(names):
+        pod = snapshot.pods.get(name)
+        if pod is None:
+            gone.append((cluster.name, *name))
+            continue
+        owner = snapshot.top_owner(pod)
+        columns = {
+            "node": pod.node,
+            "zone": snapshot.zone_of.get(pod.node, ""),
+            "status": _pod_status(pod),
+            "owner_kind": owner.kind,
+            "owner_name": owner.name,
+            "spec": encode_spec(pod.spec),
+        }
+        changed.append(_row(cluster, msgspec.structs.replace(pod, spec=_NO_SPEC)) | columns)
+    return Writes(models.Pod, IDENTITY, changed, gone)
+
+
+def _rezoned_pods(difference: Difference) -> set[Name]:
+    """Pods whose node is now in another zone. A pod's row names its zone, so it changes although the pod has not."""
+    old_zones, new_zones = difference.before.zone_of, difference.after.zone_of
+    relabelled = {node for _, node in difference.names["nodes"] if new_zones.get(node) != old_zones.get(node)}
+    if not relabelled:
+        return set()
+    return {name for name, pod in difference.after.pods.items() if pod.node in relabelled}

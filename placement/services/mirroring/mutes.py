@@ -32,7 +32,7 @@ def mute(actor: Actor, workload: Workload, code: str, reason: str) -> Mute:
 
 @transaction.atomic
 def unmute(actor: Actor, cluster: str, key: Key, code: str) -> None:
-    """The workload need not exist any more."""
+    """Removes the mute, even if its workload no longer exists."""
     actor.require(Role.OPERATOR, cluster, key.namespace)
     if not Mute.objects.filter(cluster=cluster, **key._asdict(), code=code).delete()[0]:
         raise NotFound(f"{code} is not muted for {key}.")
@@ -42,7 +42,10 @@ def unmute(actor: Actor, cluster: str, key: Key, code: str) -> None:
 
 
 def _restate(workload: Workload, code: str, reason: str) -> None:
-    """Shows at once, even while the cluster is down. The next analysis settles any race with a running sync."""
+    """Updates the stored finding and health at once, even while the cluster is down.
+
+    The next analysis settles any race with a running sync.
+    """
     sync.request_analysis(workload.cluster_id)
     workload.findings.filter(code=code).update(muted_reason=reason)
     severities = workload.findings.filter(muted_reason="").values_list("severity", flat=True)

@@ -1,6 +1,7 @@
 """The rows of regions, zones and nodes, with what is requested of each."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from placement import models
@@ -11,26 +12,27 @@ from placement.services.mirroring.mirror import IDENTITY, Writes, encode
 _ROOM = ("pods", "cpu_allocatable", "cpu_requested", "memory_allocatable", "memory_requested")
 
 
-def _writes(model: type[Any], identity: tuple[str, ...], cluster: Cluster, rows: list[dict[str, Any]]) -> Writes:
-    columns = rows[0] if rows else identity
-    stored = {
-        tuple(row[each] for each in identity): row for row in model.objects.filter(cluster=cluster).values(*columns)
-    }
-    wanted = {tuple(row[each] for each in identity): row for row in rows}
-    changed = [row for key, row in wanted.items() if stored.get(key) != row]
-    return Writes(model, identity, changed, list(stored.keys() - wanted.keys()))
-
-
 def writes(cluster: Cluster, state: ClusterState) -> Iterator[Writes]:
-    amounts = (
-        state.used("pods"),
-        state.allocatable("cpu"),
-        state.used("cpu"),
-        state.allocatable("memory"),
-        state.used("memory"),
-    )
-    nodes = [
-        {
+    nodes = _node_rows(cluster, state)
+    zone_names = sorted({*state.index.zones, *state.snapshot.zones})
+    zones = [_zone_row(cluster, zone, nodes) for zone in zone_names]
+    regions = [{"cluster_id": cluster.name, "name": name} for name in {node["region"] for node in nodes} if name]
+    yield _changes(models.Node, IDENTITY, cluster, nodes)
+    yield _changes(models.Zone, ("cluster_id", "name"), cluster, zones)
+    yield _changes(models.Region, ("cluster_id", "name"), cluster, regions)
+
+
+def _node_rows(cluster: Cluster, state: ClusterState) -> list[dict[str, Any]]:
+    room = {
+        "pods": state.used("pods").tolist(),
+        "cpu_allocatable": state.allocatable("cpu").tolist(),
+        "cpu_requested": state.used("cpu").tolist(),
+        "memory_allocatable": state.allocatable("memory").tolist(),
+        "memory_requested": state.used("memory").tolist(),
+    }
+    rows = []
+    for position, node in enumerate(state.index.nodes):
+        row = {
             "cluster_id": cluster.name,
             "namespace": "",
             "name": node.name,
@@ -39,26 +41,32 @@ def writes(cluster: Cluster, state: ClusterState) -> Iterator[Writes]:
             "region": node.region,
             "ready": node.ready,
             "cordoned": node.cordoned,
-            "taints": list(map(str, node.taints)),
-            **dict(zip(_ROOM, room, strict=True)),
+            "taints": [str(taint) for taint in node.taints],
         }
-        for node, *room in zip(state.index.nodes, *(each.tolist() for each in amounts), strict=True)
-    ]
-    zones = []
-    for zone in sorted({*state.index.zones, *state.snapshot.zones}):
-        inside = [node for node in nodes if node["zone"] == zone]
-        zones.append(
-            {
-                "cluster_id": cluster.name,
-                "name": zone,
-                "region": max((node["region"] for node in inside), default=""),
-                "nodes": len(inside),
-                "ready_nodes": sum(node["ready"] for node in inside),
-                "usable_nodes": sum(node["ready"] and not node["cordoned"] for node in inside),
-                **{column: sum(node[column] for node in inside) for column in _ROOM},
-            }
-        )
-    regions = [{"cluster_id": cluster.name, "name": name} for name in {node["region"] for node in nodes} if name]
-    yield _writes(models.Node, IDENTITY, cluster, nodes)
-    yield _writes(models.Zone, ("cluster_id", "name"), cluster, zones)
-    yield _writes(models.Region, ("cluster_id", "name"), cluster, regions)
+        rows.append(row | {column: amounts[position] for column, amounts in room.items()})
+    return rows
+
+
+def _zone_row(cluster: Cluster, zone: str, nodes: list[dict[str, Any]]) -> dict[str, Any]:
+    inside = [node for node in nodes if node["zone"] == zone]
+    row = {
+        "cluster_id": cluster.name,
+        "name": zone,
+        "region": max((node["region"] for node in inside), default=""),
+        "nodes": len(inside),
+        "ready_nodes": sum(node["ready"] for node in inside),
+        "usable_nodes": sum(node["ready"] and not node["cordoned"] for node in inside),
+    }
+    for column in _ROOM:
+        row[column] = sum(node[column] for node in inside)
+    return row
+
+
+def _changes(model: type[Any], identity: tuple[str, ...], cluster: Cluster, rows: list[dict[str, Any]]) -> Writes:
+    """The writes that make the cluster's rows in this table equal to `rows`."""
+    key_of = itemgetter(*identity)
+    columns = rows[0] if rows else identity
+    stored = {key_of(row): row for row in model.objects.filter(cluster=cluster).values(*columns)}
+    wanted = {key_of(row): row for row in rows}
+    changed = [row for key, row in wanted.items() if stored.get(key) != row]
+    return Writes(model, identity, changed, list(stored.keys() - wanted.keys()))

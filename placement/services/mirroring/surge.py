@@ -19,7 +19,7 @@ def is_raised(workload: Workload) -> bool:
 
 
 def add_replica(cluster: Cluster, workload: Workload) -> bool:
-    """False if the workload is no longer the one that the move was planned for."""
+    """Raises the replica count by one. Returns False if the workload has changed since the move was planned."""
     body = {
         "metadata": {"annotations": {labels.SURGE: str(workload.replicas)}},
         "spec": {"replicas": workload.replicas + 1},
@@ -33,7 +33,7 @@ def add_replica(cluster: Cluster, workload: Workload) -> bool:
 
 
 def restore(cluster: Cluster, key: Key, actor: str = "") -> None:
-    """Puts the count back, unless someone else has changed it since. With an actor, it is audited by itself."""
+    """Puts the count back, unless someone else has changed it since. Given an actor, it writes an audit row."""
     with connected(cluster) as connection, suppress(errors.NotFound):
         for _ in range(_ATTEMPTS):
             live = read.get_workload(connection, key)
@@ -43,10 +43,10 @@ def restore(cluster: Cluster, key: Key, actor: str = "") -> None:
             body: Document = {"metadata": {"annotations": {labels.SURGE: None}}}
             # The numbers can agree by chance: `kubectl rollout undo` brings old annotations back from a ReplicaSet.
             untouched = original == str(live.workload.replicas - 1) and write.last_set_replicas(connection, key)
+            if untouched:
+                body["spec"] = {"replicas": int(original)}
             with suppress(errors.Conflict):
-                write.patch_workload(
-                    connection, live, body | ({"spec": {"replicas": int(original)}} if untouched else {})
-                )
+                write.patch_workload(connection, live, body)
                 if actor and untouched:
                     counts = {
                         "before": {"replicas": live.workload.replicas},

@@ -5,43 +5,54 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from placement.engine.cluster.difference import Difference
-from placement.engine.cluster.snapshot import KINDS, Snapshot
+from placement.engine.cluster.snapshot import Name, Snapshot
 from placement.engine.findings.basis import RecordingState
-from placement.kube import read
+from placement.kube import read, resources
+from placement.kube.connection import Connection
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
-from placement.services.mirroring import analysis, mirror, node_rows, upkeep
+from placement.services.mirroring import analysis, mirror, missing, node_rows, upkeep, version
 from placement.services.mirroring.connections import connected
 
 logger = logging.getLogger(__name__)
 
 
+class _Update(NamedTuple):
+    """A new snapshot, and the writes that bring the mirror and its analysis up to it."""
+
+    snapshot: Snapshot
+    writes: list[mirror.Writes | analysis.Results]
+
+
 def claim_due() -> list[Cluster]:
-    """Clusters whose poll is due. Of two beats, only one gets each."""
+    """The clusters whose poll is due. If two beats ask at once, only one gets each.
+
+    An import has nothing to poll, and is due only when another version analysed it.
+    """
     now = timezone.now()
-    return [
-        cluster
-        for cluster in Cluster.objects.filter(imported=False, next_poll_at__lte=now)
-        if Cluster.objects.filter(name=cluster.name, next_poll_at=cluster.next_poll_at).update(
-            next_poll_at=now + timedelta(seconds=cluster.poll_seconds)
-        )
-    ]
+    pollable = Q(imported=False) | ~Q(mirror_version=version.current())
+    claimed = []
+    for cluster in Cluster.objects.filter(pollable, next_poll_at__lte=now):
+        unclaimed = Cluster.objects.filter(name=cluster.name, next_poll_at=cluster.next_poll_at)
+        if unclaimed.update(next_poll_at=now + timedelta(seconds=cluster.poll_seconds)):
+            claimed.append(cluster)
+    return claimed
 
 
 def poll(name: str, most_pods: int | None = None) -> bool:
-    """False if the cluster was left alone for having more pods than that.
+    """Syncs the cluster unless a sync is running. Returns False if it was left alone for having over `most_pods`.
 
-    Never waits for another sync, so a cluster that hangs holds one worker thread at most.
+    It never waits for another sync, so a cluster that hangs holds one worker thread at most.
     """
     cluster = Cluster.objects.filter(name=name).first()
     if cluster and (lease := Lease.take(cluster)):
@@ -67,18 +78,22 @@ def _pods_in(cluster: Cluster, lease: Lease) -> int:
 
 
 def sync(actor: Actor, cluster: Cluster) -> Snapshot:
-    """A poll, now."""
+    """Polls the cluster now, at someone's request."""
     actor.require(Role.OPERATOR, cluster.name)
     return fresh(cluster, exact=False, maintain=True)
 
 
 def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Snapshot:
-    """A snapshot read after this call began. It changes nothing in the cluster unless asked to `maintain`."""
+    """Returns a snapshot that was read after this call began, syncing the mirror if no one else has.
+
+    With `exact`, small kinds are listed, which is quicker than a watch. Only with `maintain` is the cluster written to.
+    """
     asked = timezone.now()
     while True:
         mirror.reread(cluster)
         read_since = cluster.synced_at and cluster.synced_at >= asked and not maintain
-        if (cluster.imported or read_since) and not cluster.analysis_due:
+        analysed = not cluster.analysis_due and cluster.mirror_version == version.current()
+        if (cluster.imported or read_since) and analysed:
             return mirror.load(cluster)
         if lease := Lease.take(cluster):
             try:
@@ -90,12 +105,12 @@ def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Sn
 
 
 def request_analysis(name: str) -> None:
-    """For changes to what an analysis depends on besides the cluster: mutes, policies and settings."""
+    """Has the next sync analyse the cluster, after a change of its mutes, policies or settings."""
     Cluster.objects.filter(name=name).update(analysis_due=True)
 
 
 def reanalyse(cluster: Cluster) -> None:
-    """At once and without reading the cluster. If a slow sync is in the way, the next one does it."""
+    """Analyses the mirror now, without reading the cluster. If a slow sync is in the way, the next one does it."""
     request_analysis(cluster.name)
     for _ in range(30):
         mirror.reread(cluster)
@@ -111,42 +126,71 @@ def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Sna
     mirror.reread(cluster)
     if cluster.imported:
         snapshot = mirror.load(cluster)
-        return store(cluster, lease, snapshot, snapshot)
-    started = timezone.now()
-    # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
-    relist = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
+        facts = {"mirror_version": version.current(), "missing_kinds": missing.never_read(cluster)}
+        return store(cluster, lease, snapshot, snapshot, **facts)
     try:
         with connected(cluster) as connection:
-            facts = {"uid": connection.identity(), "version": connection.version()[:100], "error": ""}
-            with read.Reading(connection, cluster.resource_versions, relist) as reading:
-                before = mirror.load(cluster)
-                # The analysis is done while the watches idle, and done again in the rare case that they brought more.
-                likely = reading.at_first_lull()
-                with _taking_request(cluster, facts) as requested:
-                    update = _update(cluster, before, _merged(before, likely), requested)
-                    changes = reading.result()
-                    if not all(each.same_objects(likely[field]) for field, each in changes.items()):
-                        update = _update(cluster, before, _merged(before, changes), requested)
-                    versions = {field: each.version for field, each in changes.items()}
-                    _commit(cluster, lease, update, facts | {"resource_versions": versions, "synced_at": started})
+            snapshot = _read_and_store(cluster, lease, connection, exact=exact)
     except ClusterError as error:
         lease.update(error=str(error))
         raise
     if maintain:
-        upkeep.maintain(cluster, update.snapshot)
+        upkeep.maintain(cluster, snapshot)
+    return snapshot
+
+
+def _kinds_to_list(cluster: Cluster, *, exact: bool) -> list[str]:
+    """The kinds to list again although a watch could follow them."""
+    if cluster.mirror_version != version.current():
+        # A watch brings only what has changed, so every other object would keep the fields of the old version.
+        return list(cluster.resource_versions)
+    if exact:
+        # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
+        return [field for field, size in cluster.sizes.items() if size < read.PAGE_SIZE // 2]
+    return []
+
+
+def _read_and_store(cluster: Cluster, lease: Lease, connection: Connection, *, exact: bool) -> Snapshot:
+    started = timezone.now()
+    facts: dict[str, Any] = {
+        "uid": connection.identity(),
+        "version": connection.version()[:100],
+        "mirror_version": version.current(),
+        "error": "",
+    }
+    with read.Reading(connection, cluster.resource_versions, _kinds_to_list(cluster, exact=exact)) as reading:
+        before = mirror.load(cluster)
+        # The analysis is done while the watches idle, and done again in the rare case that they brought more.
+        likely = reading.at_first_lull()
+        with _taking_request(cluster, facts) as requested:
+            update = _update_with(cluster, before, likely, requested)
+            changes = reading.result()
+            if not all(changes[field].same_objects(likely[field]) for field in changes):
+                update = _update_with(cluster, before, changes, requested)
+            facts["resource_versions"] = {field: change.version for field, change in changes.items()}
+            facts["missing_kinds"] = cluster.missing_kinds
+            facts["synced_at"] = started
+            _commit(cluster, lease, update, facts)
     return update.snapshot
 
 
+def _update_with(cluster: Cluster, before: Snapshot, changes: dict[str, read.Changes], requested: bool) -> _Update:
+    cluster.missing_kinds = [field for field, change in changes.items() if change.missing]
+    analysis_due = requested or before.missing != set(cluster.missing_kinds)
+    return _update(cluster, before, _merged(before, changes), analysis_due)
+
+
 def _merged(snapshot: Snapshot, changes: dict[str, read.Changes]) -> Snapshot:
-    kinds: dict[str, Any] = {}
-    for field, each in changes.items():
-        if each.listed:
-            kinds[field] = each.objects
-        elif each.objects:
-            merged = kinds[field] = {**getattr(snapshot, field), **each.objects}
-            for name in (name for name, value in each.objects.items() if value is None):
-                del merged[name]
-    return replace(snapshot, **kinds)
+    by_kind: dict[str, dict[Name, Any]] = {}
+    for field, change in changes.items():
+        if change.listed:
+            by_kind[field] = change.objects
+        elif change.objects:
+            merged = by_kind[field] = {**snapshot.objects(field), **change.objects}
+            for name, value in change.objects.items():
+                if value is None:
+                    del merged[name]
+    return snapshot.with_objects(by_kind)
 
 
 def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **facts: Any) -> Snapshot:
@@ -159,8 +203,11 @@ def store(cluster: Cluster, lease: Lease, before: Snapshot, after: Snapshot, **f
 
 @contextmanager
 def _taking_request(cluster: Cluster, facts: Mapping[str, Any]) -> Iterator[bool]:
-    """Says whether an analysis is due even if no object has changed, and leaves it due if the block fails."""
-    upgraded = facts.get("version", cluster.version) != cluster.version
+    """Sets `facts` on the cluster, and yields whether an analysis is due even if no object has changed.
+
+    A request for one is cleared at the start, so that a later request is not lost, and made again if the block fails.
+    """
+    upgraded = any(name in facts and facts[name] != getattr(cluster, name) for name in ("version", "mirror_version"))
     requested = Cluster.objects.filter(name=cluster.name, analysis_due=True).update(analysis_due=False)
     try:
         mirror.reread(cluster)
@@ -171,11 +218,6 @@ def _taking_request(cluster: Cluster, facts: Mapping[str, Any]) -> Iterator[bool
         if requested:
             request_analysis(cluster.name)
         raise
-
-
-class _Update(NamedTuple):
-    snapshot: Snapshot
-    writes: list[mirror.Writes | analysis.Results]
 
 
 def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool) -> _Update:
@@ -190,12 +232,12 @@ def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool
 
 def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:
     if update.writes:
-        sizes = {field: len(getattr(update.snapshot, field)) for field in KINDS}
+        sizes = {resource.field: len(update.snapshot.objects(resource.field)) for resource in resources.RESOURCES}
         facts = facts | {"revision": uuid.uuid4().hex, "sizes": sizes}
     with transaction.atomic():
         lease.update(**facts)
-        for each in update.writes:
-            each.commit()
+        for writes in update.writes:
+            writes.commit()
     for name, value in facts.items():
         setattr(cluster, name, value)
     mirror.remember(cluster, update.snapshot)

@@ -21,21 +21,20 @@ _REPORTED = (
 
 
 def in_snapshot(snapshot: Snapshot, key: Key) -> WorkloadValue:
-    """Kinds that we know only from owner references may be typed in any case."""
+    """The workload with this key, whose kind may be typed in any case or in the plural. Raises NotFound."""
     if key in snapshot.workloads:
         return snapshot.workloads[key]
-    nearby = [each for each in snapshot.workloads if each.namespace == key.namespace]
-    for each in nearby:
-        if each.name == key.name and key.kind.lower() in (each.kind.lower(), f"{each.kind.lower()}s"):
-            return snapshot.workloads[each]
-    hint = wording.did_you_mean(
-        f"{key.kind.lower()}/{key.name}", (f"{each.kind.lower()}/{each.name}" for each in nearby)
-    )
-    raise NotFound(f"There is no {key.kind.lower()}/{key.name} in namespace {key.namespace}.{hint}")
+    nearby = [other for other in snapshot.workloads if other.namespace == key.namespace]
+    for other in nearby:
+        if other.name == key.name and key.kind.lower() in (other.kind.lower(), f"{other.kind.lower()}s"):
+            return snapshot.workloads[other]
+    typed = f"{key.kind.lower()}/{key.name}"
+    hint = wording.did_you_mean(typed, (f"{other.kind.lower()}/{other.name}" for other in nearby))
+    raise NotFound(f"There is no {typed} in namespace {key.namespace}.{hint}")
 
 
 def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
-    """An empty answer for a mistyped namespace would pass for a healthy one."""
+    """Raises NotFound for a mistyped namespace, whose empty answer would pass for a healthy one."""
     if namespace:
         actor.require(Role.VIEWER, cluster.name, namespace)
         known = set(
@@ -48,7 +47,7 @@ def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
 
 
 def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
-    """Every zone of the cluster is in `zones`, also with 0 pods; nodes without a zone count under ""."""
+    """A row for each workload. Its `zones` has every zone of the cluster, and "" for nodes that have none."""
     with database.consistent_read():
         zones: dict[str, dict[str, int]] = {}
         for cluster, zone in Zone.objects.exclude(name="").values_list("cluster_id", "name"):
@@ -56,9 +55,12 @@ def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
         findings: dict[int, list[dict[str, Any]]] = defaultdict(list)
         muted: dict[int, list[dict[str, Any]]] = defaultdict(list)
         found = Finding.objects.filter(workload__in=workloads.order_by().values("pk"))
-        for each in database.values(found, "workload_id", "muted_reason", "code", "severity", "message", "fixes"):
-            pk, reason = each.pop("workload_id"), each.pop("muted_reason")
-            (muted if reason else findings)[pk].append(each | {"reason": reason} if reason else each)
+        for finding in database.values(found, "workload_id", "muted_reason", "code", "severity", "message", "fixes"):
+            workload_id = finding.pop("workload_id")
+            if reason := finding.pop("muted_reason"):
+                muted[workload_id].append(finding | {"reason": reason})
+            else:
+                findings[workload_id].append(finding)
         healths = dict(Workload.Health.choices)
         return [
             {

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from placement.engine.cluster import wording
-from placement.engine.cluster.snapshot import WITHOUT
 from placement.engine.predict import drill as engine
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused
-from placement.services.mirroring import mirror, workloads
+from placement.services.mirroring import mirror, missing, workloads
 
 
 def drill(
@@ -42,7 +41,9 @@ def drill(
         for loss in result.workloads
         if namespace in ("", loss.namespace) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
     ]
-    return replace(result, workloads=shown, notes=engine.notes(state.snapshot, shown, WITHOUT) + result.notes)
+    return replace(
+        result, workloads=shown, notes=engine.notes(state.snapshot, shown, missing.consequences(cluster)) + result.notes
+    )
 
 
 def totals(result: engine.Drill) -> dict[str, int]:

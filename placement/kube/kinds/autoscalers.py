@@ -1,0 +1,36 @@
+"""HorizontalPodAutoscalers: the range within which each scales its workload."""
+
+from placement.engine.cluster import objects
+from placement.kube import decode_pods, wire
+from placement.kube.mirrored import Resource
+
+
+class AutoscalerSpec(wire.Wire, frozen=True):
+    scale_target_ref: wire.OwnerReference
+    max_replicas: int
+    min_replicas: int = 1
+
+
+class Autoscaler(wire.Object, frozen=True):
+    spec: AutoscalerSpec
+
+
+def autoscaler(source: Autoscaler) -> objects.HorizontalPodAutoscaler:
+    return objects.HorizontalPodAutoscaler(
+        namespace=source.metadata.namespace,
+        name=source.metadata.name,
+        target=decode_pods.owner(source.spec.scale_target_ref),
+        min_replicas=source.spec.min_replicas,
+        max_replicas=source.spec.max_replicas,
+    )
+
+
+RESOURCE = Resource(
+    field="autoscalers",
+    kind="HorizontalPodAutoscaler",
+    api_version="autoscaling/v1",
+    plural="horizontalpodautoscalers",
+    wire_type=Autoscaler,
+    convert=autoscaler,
+    needed_for="drills at the autoscalers' maximum",
+)

@@ -1,0 +1,38 @@
+"""PodDisruptionBudgets."""
+
+from placement.engine.cluster import objects, selectors
+from placement.kube import decode, wire
+from placement.kube.mirrored import Resource
+
+
+class BudgetSpec(wire.Wire, frozen=True):
+    selector: wire.Json | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class Budget(wire.Object, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+
+
+def budget(source: Budget) -> objects.Budget:
+    spec = source.spec
+    decode.check_amounts(spec.min_available, spec.max_unavailable)
+    return objects.Budget(
+        namespace=source.metadata.namespace,
+        name=source.metadata.name,
+        selector=selectors.from_manifest(spec.selector),
+        min_available=spec.min_available,
+        max_unavailable=spec.max_unavailable,
+    )
+
+
+RESOURCE = Resource(
+    field="budgets",
+    kind="PodDisruptionBudget",
+    api_version="policy/v1",
+    plural="poddisruptionbudgets",
+    wire_type=Budget,
+    convert=budget,
+    needed_for="disruption budgets",
+)

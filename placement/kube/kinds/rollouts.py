@@ -1,0 +1,83 @@
+"""Argo Rollouts, decoded as the Deployments that they resemble."""
+
+from msgspec.structs import replace
+
+from placement.engine.cluster import kinds, objects
+from placement.engine.constraints import fields
+from placement.kube import decode, wire
+from placement.kube.mirrored import Resource
+
+
+class Canary(wire.Wire, frozen=True):
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+
+
+class Strategy(wire.Wire, frozen=True):
+    canary: Canary | None = None
+
+
+class Spec(wire.Wire, frozen=True):
+    replicas: int = 1
+    selector: wire.Json | None = None
+    template: wire.Template | None = None
+    workload_ref: wire.Wire | None = None
+    strategy: Strategy = Strategy()
+    paused: bool = False
+    min_ready_seconds: int = 0
+
+
+class Status(wire.Wire, frozen=True):
+    observed_generation: str = ""
+    replicas: int = 0
+    available_replicas: int = 0
+
+
+class Rollout(wire.Object, frozen=True):
+    metadata: wire.ManagedMetadata
+    spec: Spec = Spec()
+    status: Status = Status()
+
+
+def _as_deployment(source: Rollout) -> wire.Workload:
+    spec, status = source.spec, source.status
+    # A blue-green update starts a whole second set before it stops a pod.
+    pace = spec.strategy.canary or Canary(max_surge="100%", max_unavailable=0)
+    strategy = wire.Strategy(
+        type="Canary" if spec.strategy.canary else "BlueGreen",
+        rolling_update=wire.RollingUpdate(pace.max_surge, pace.max_unavailable),
+    )
+    observed = int(status.observed_generation) if status.observed_generation.isdecimal() else source.metadata.generation
+    return wire.Workload(
+        metadata=source.metadata,
+        spec=wire.WorkloadSpec(
+            replicas=spec.replicas,
+            selector=spec.selector,
+            template=spec.template or wire.Template(),
+            strategy=strategy,
+            paused=spec.paused,
+            min_ready_seconds=spec.min_ready_seconds,
+        ),
+        status=wire.WorkloadStatus(observed, status.replicas, status.available_replicas),
+    )
+
+
+def rollout(source: Rollout) -> objects.Workload:
+    workload = decode.workload(kinds.ROLLOUT, _as_deployment(source))
+    if source.spec.workload_ref is not None or source.spec.template is None:
+        return replace(workload, template=None, placement={})
+    # A canary's maxUnavailable sits elsewhere than a Deployment's, and Zonewise does not patch it.
+    placement = {name: value for name, value in workload.placement.items() if name != fields.MAX_UNAVAILABLE}
+    return replace(workload, placement=placement)
+
+
+RESOURCE = Resource(
+    field="rollouts",
+    kind=kinds.ROLLOUT,
+    api_version="argoproj.io/v1alpha1",
+    plural="rollouts",
+    wire_type=Rollout,
+    convert=rollout,
+    optional=True,
+    needed_for="updates and edits of Argo Rollouts, which are known only through their pods",
+)
