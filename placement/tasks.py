@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 @shared_task
 def tick() -> None:
+    """Queues whatever is due: polls, scheduled rebalances, jobs that nobody is running, and forecasts."""
     for cluster in sync.claim_due():
         poll.apply_async((cluster.name,), expires=max(cluster.poll_seconds, 10))
     for job in schedules.fire_due(timezone.now()):
@@ -26,8 +27,8 @@ def tick() -> None:
     for job_id in runner.claim_overdue():
         run_job.delay(job_id)
     forecasts.note_outages()
-    for name in forecasts.claim_due():
-        forecast.delay(name)
+    for cluster_name in forecasts.claim_due():
+        forecast.delay(cluster_name)
     background.end_unused_pollers()
 
 
@@ -38,6 +39,7 @@ def forecast(cluster: str) -> None:
 
 @shared_task
 def poll(cluster: str) -> None:
+    """Polls a cluster, then starts enforcing a default if the poll found workloads that are due for one."""
     background.poll(cluster)
     if job := batches.enforce_due(cluster):
         run_job.delay(job.pk)
@@ -50,11 +52,12 @@ def run_job(job_id: int) -> None:
 
 @shared_task
 def notify() -> None:
+    """Counts the jobs that have ended, raises alerts, and queues the notifications that are due."""
     tallies.count_ended_jobs()
     alerts.look_at_findings()
-    # A task each, so that a destination that hangs delays no other.
-    for label in notifications.due_destinations():
-        deliver.apply_async((label,), expires=60)
+    # Each destination gets its own task, so that one that hangs delays no other.
+    for destination in notifications.due_destinations():
+        deliver.apply_async((destination,), expires=60)
 
 
 @shared_task
@@ -68,7 +71,7 @@ def prune() -> None:
 
 
 def dispatch(job: Job) -> None:
-    """The job is safe in its row, so if the broker is away, a later tick sends it."""
+    """Sends a job to a worker. If the broker is away, the job is safe in its row, and a later tick sends it."""
     try:
         run_job.apply_async((job.pk,), retry=False)
     except OperationalError as error:

@@ -18,9 +18,12 @@ logger = logging.getLogger("placement.services.audit")
 
 WHOLE_CLUSTER = Key("", "", "")
 PLACEMENT_ACTIONS = ("apply", "undo", "rollback")
+# The lines that begin with ---, +++ and @@.
+_DIFF_HEADER_LINES = 3
 
 
 def record(actor: str, action: str, cluster: str, key: Key, summary: str, **more: Any) -> Change:
+    """Writes an audit row, and logs it once the transaction commits. `more` sets other fields of the Change."""
     row = {"actor": actor, "action": action, "cluster": cluster, **key._asdict()}
     change = Change.objects.create(**row, summary=summary, **more)
     details = row | {"change": change.pk, "state": change.state}
@@ -29,20 +32,29 @@ def record(actor: str, action: str, cluster: str, key: Key, summary: str, **more
 
 
 def record_access(actor: str, action: str, summary: str) -> None:
-    """For users, grants and tokens, which belong to no cluster."""
+    """Writes an audit row about users, grants or tokens, which belong to no cluster."""
     record(actor, action, "", WHOLE_CLUSTER, summary)
 
 
+def _yaml_lines(document: Document) -> list[str]:
+    return yaml.safe_dump(document, allow_unicode=True).splitlines() if document else []
+
+
 def _yaml_diff(before: Document, after: Document) -> str:
-    old, new = (yaml.safe_dump(each, allow_unicode=True).splitlines() if each else [] for each in (before, after))
-    return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:])
+    """Returns a unified diff that shows both documents whole, without its header."""
+    old = _yaml_lines(before)
+    new = _yaml_lines(after)
+    diff = list(difflib.unified_diff(old, new, lineterm="", n=len(old) + len(new)))
+    return "\n".join(diff[_DIFF_HEADER_LINES:])
 
 
 def placement_diff(kind: str, before: Document, after: Document, containers: Sequence[str] = ("(each)",)) -> str:
+    """Shows the difference between two placements as it would look in the workload's manifest."""
     return _yaml_diff(fields.shown(kind, before, containers), fields.shown(kind, after, containers))
 
 
 def diff_of(change: Change) -> str:
+    """Shows what an audit row changed."""
     if change.action in PLACEMENT_ACTIONS:
         return placement_diff(change.kind, change.before, change.after)
     return _yaml_diff(change.before, change.after)

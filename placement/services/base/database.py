@@ -19,19 +19,20 @@ _MIGRATION_LOCK = 0x5A6F6E65
 
 @contextmanager
 def consistent_read() -> Iterator[None]:
-    """Several queries see one moment, and so never half of a sync. Nothing may be written inside."""
+    """Makes the queries inside see one moment, and so never half of a sync. Nothing may be written inside."""
     if connection.in_atomic_block:
         yield
     elif connection.vendor == "sqlite":
         sqlite: Any = connection
         sqlite.ensure_connection()
         # The usual IMMEDIATE transaction would make this reader queue behind every writer.
-        usual, sqlite.transaction_mode = sqlite.transaction_mode, "DEFERRED"
+        usual_mode = sqlite.transaction_mode
+        sqlite.transaction_mode = "DEFERRED"
         try:
             with transaction.atomic():
                 yield
         finally:
-            sqlite.transaction_mode = usual
+            sqlite.transaction_mode = usual_mode
     else:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -43,47 +44,68 @@ def _json_columns(model: type[Model]) -> set[str]:
 
 
 def values(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
-    """As `QuerySet.values`, which spends most of its time on decoding JSON columns."""
-    as_json = _json_columns(rows.model)
-    decoded = [column for column in columns if column in as_json]
-    selected = (Cast(column, TextField()) if column in as_json else column for column in columns)
+    """Returns what `QuerySet.values` would, but faster, by decoding each JSON column for all rows in one call."""
+    json_columns = _json_columns(rows.model)
+    to_decode = [column for column in columns if column in json_columns]
+    selected = [Cast(column, TextField()) if column in json_columns else column for column in columns]
     found = [dict(zip(columns, row, strict=True)) for row in rows.values_list(*selected)]
-    for column in decoded:
-        together = ",".join([row[column] or "null" for row in found])
-        for row, value in zip(found, msgspec.json.decode(f"[{together}]"), strict=True):
+    for column in to_decode:
+        joined = ",".join([row[column] or "null" for row in found])
+        for row, value in zip(found, msgspec.json.decode(f"[{joined}]"), strict=True):
             row[column] = value
     return found
 
 
 def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Rows are keyed by column. `bulk_create` spends five times as long building its instances and SQL."""
+    """Inserts rows, given by column name, and updates those that exist with the same `unique` columns.
+
+    `bulk_create` spends five times as long building its instances and SQL.
+    """
     if not rows:
         return
-    quote = connection.ops.quote_name
     columns = list(rows[0])
-    table, names, on_conflict = quote(model._meta.db_table), ", ".join(map(quote, columns)), ""
-    if unique:
-        updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
-        on_conflict = f"ON CONFLICT ({', '.join(map(quote, unique))}) DO UPDATE SET {updates}"
+    table = connection.ops.quote_name(model._meta.db_table)
+    names = _quoted_list(columns)
+    on_conflict = _on_conflict(unique, columns)
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            # A statement a row costs the driver and the server several times as much.
+            # One statement for each row would cost the driver and the server several times as much.
             source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, %s)"
             for start in range(0, len(rows), _ROWS_A_STATEMENT):
-                chunk = _stored(rows[start : start + _ROWS_A_STATEMENT])
+                chunk = _as_json(rows[start : start + _ROWS_A_STATEMENT])
                 cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [chunk])
         else:
-            as_json, placeholders = _json_columns(model), ", ".join(["%s"] * len(columns))
-            each_row: Any = ([_stored(row[each]) if each in as_json else row[each] for each in columns] for row in rows)
-            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", each_row)
+            placeholders = ", ".join(["%s"] * len(columns))
+            parameters: Any = _parameter_rows(model, columns, rows)
+            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", parameters)
 
 
-def _stored(value: object) -> str | None:
+def _quoted_list(columns: Sequence[str]) -> str:
+    return ", ".join(connection.ops.quote_name(column) for column in columns)
+
+
+def _on_conflict(unique: Sequence[str], columns: Sequence[str]) -> str:
+    if not unique:
+        return ""
+    quote = connection.ops.quote_name
+    updates = ", ".join(f"{quote(column)} = excluded.{quote(column)}" for column in columns)
+    return f"ON CONFLICT ({_quoted_list(unique)}) DO UPDATE SET {updates}"
+
+
+def _parameter_rows(
+    model: type[Model], columns: Sequence[str], rows: Sequence[Mapping[str, Any]]
+) -> Iterator[list[Any]]:
+    json_columns = _json_columns(model)
+    for row in rows:
+        yield [_as_json(row[column]) if column in json_columns else row[column] for column in columns]
+
+
+def _as_json(value: object) -> str | None:
     return None if value is None else msgspec.json.encode(value).decode()
 
 
 def update(model: type[Model], column: str, changed: Sequence[tuple[Any, int]]) -> None:
-    """Each value comes with its row's id."""
+    """Sets one column of many rows. `changed` holds pairs of the new value and the row's id."""
     if changed:
         quote = connection.ops.quote_name
         with connection.cursor() as cursor:
@@ -91,7 +113,7 @@ def update(model: type[Model], column: str, changed: Sequence[tuple[Any, int]]) 
 
 
 def delete(model: type[Model], columns: Sequence[str], keys: Sequence[Sequence[Any]]) -> None:
-    """Cascades nothing."""
+    """Deletes the rows whose `columns` equal one of `keys`. Unlike the ORM's delete, it cascades to no other table."""
     if keys:
         quote = connection.ops.quote_name
         condition = " AND ".join(f"{quote(column)} = %s" for column in columns)
@@ -114,6 +136,7 @@ def _migration_lock() -> Iterator[None]:
 
 
 def migrate() -> None:
+    """Applies any pending migrations, under a lock, so that processes which start together take turns."""
     with _migration_lock():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):

@@ -12,15 +12,18 @@ LARGEST = 2**20
 
 
 def read(data: bytes, field: str = "file") -> list[Any]:
+    """Returns the file's documents, without the empty ones. An error names `field` as the input at fault."""
     if len(data) > LARGEST:
         raise Invalid(f"The file is larger than the limit of {LARGEST // 2**20} MiB.", field)
     try:
-        return [each for each in saved.documents(data) if each is not None]
+        return [document for document in saved.documents(data) if document is not None]
     except kube.Unreadable as error:
         raise Invalid(str(error), field) from error
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML as people do: with no anchors, and with text of several lines as a block."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

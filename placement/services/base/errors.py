@@ -2,6 +2,8 @@
 
 
 class ServiceError(Exception):
+    """`code` is for programs, `status` is the HTTP status, and `field` names the input at fault, if one is."""
+
     code = "failed"
     status = 400
 

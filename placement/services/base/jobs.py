@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.models import Change, Cluster, Job, Lock, Role, Step
-from placement.models.job_data import JobData
+from placement.models.job_data import JobData, UnansweredCall
+from placement.models.jobs import JobState
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, Conflict, ServiceError
@@ -21,12 +22,17 @@ from placement.services.base.leases import Lease, LeaseLost
 _FIRST_PAUSE = 0.15
 _LONGEST_PAUSE = 2
 
+# Any kind of step may hold an UnansweredCall under this key, beside its own data.
+_UNANSWERED = "unanswered"
+# The step data that clears it. Write this in the same transaction as the call's own audit row.
+ANSWERED: dict[str, Any] = {_UNANSWERED: None}
+
 # Set when this process is about to end. Its jobs are then left for other workers to resume.
 stopping = threading.Event()
 
 
 class Stopping(Exception):
-    pass
+    """This process is about to end, so the job is left for another worker."""
 
 
 class TakenOver(Exception):
@@ -34,11 +40,12 @@ class TakenOver(Exception):
 
 
 def pause_after(seconds_unchanged: float) -> float:
+    """Returns how many seconds a job waits before it looks again at something that has not changed for a while."""
     return min(_FIRST_PAUSE + seconds_unchanged / 10, _LONGEST_PAUSE)
 
 
 def lock(job: Job, key: Key) -> Job:
-    """Returns the job that holds the workload now, which is `job` unless another had it."""
+    """Locks the workload for `job` if it is free, and returns the job that holds it now."""
     held, _ = Lock.objects.get_or_create(cluster=job.cluster, **key._asdict(), defaults={"job": job})
     return held.job
 
@@ -47,6 +54,7 @@ def lock(job: Job, key: Key) -> Job:
 def create(
     actor: Actor, action: str, cluster: str, key: Key, arguments: dict[str, Any], *, exclusive: bool = False
 ) -> Job:
+    """Stores a queued job. With `exclusive` it also locks the workload, or raises Conflict if another job has it."""
     job = Job.objects.create(
         actor=actor.name,
         action=action,
@@ -55,14 +63,16 @@ def create(
         message="Waiting for a worker.",
         **key._asdict(),
     )
-    if exclusive and (holder := lock(job, key)) != job:
-        raise Conflict(f"Job {holder.pk} ({holder.action}) is working on {key}. Wait for it, or cancel it.")
+    if exclusive:
+        holder = lock(job, key)
+        if holder != job:
+            raise Conflict(f"Job {holder.pk} ({holder.action}) is working on {key}. Wait for it, or cancel it.")
     return job
 
 
 @transaction.atomic
 def cancel(actor: Actor, job: Job) -> Job:
-    """The job stops at its next safe point. What it has done stays done."""
+    """Asks a job to stop at its next safe point. What it has done stays done."""
     actor.require(Role.OPERATOR, job.cluster, job.namespace)
     if not Job.objects.filter(pk=job.pk, state__in=Job.OPEN).update(cancel_requested=True):
         raise Conflict(f"Job {job.pk} has already ended.")
@@ -72,30 +82,35 @@ def cancel(actor: Actor, job: Job) -> Job:
 
 
 def unanswered(action: str, summary: str) -> dict[str, Any]:
-    """Step data for a call that is about to be made. ANSWERED clears it, along with the call's own audit row."""
-    return {"unanswered": {"action": action, "summary": summary}}
-
-
-ANSWERED: dict[str, Any] = {"unanswered": None}
+    """Returns the step data that marks a call as about to be made."""
+    return {_UNANSWERED: UnansweredCall(action=action, summary=summary).stored()}
 
 
 def audit_unanswered(job: Job, step: Step) -> None:
-    """For a step that ends while nobody knows whether its call was carried out."""
-    if call := step.data.get("unanswered"):
-        summary = f"{call['summary']} No answer was recorded, so it is unknown whether this was done."
-        audit.record(job.actor, call["action"], step.cluster, step.key, summary, state=Change.State.INTENDED, job=job)
+    """Writes an audit row if the step is ending while nobody knows whether its call was carried out."""
+    stored_call = step.data.get(_UNANSWERED)
+    if not stored_call:
+        return
+    call = UnansweredCall.read(stored_call)
+    summary = f"{call.summary} No answer was recorded, so it is unknown whether this was done."
+    audit.record(job.actor, call.action, step.cluster, step.key, summary, state=Change.State.INTENDED, job=job)
 
 
 @dataclass
 class Outcome:
-    state: str
+    """How a job ended."""
+
+    state: JobState
     message: str
     result: dict[str, Any]
 
 
 @dataclass
 class Run:
-    """Every write goes through the lease, so a worker that was taken for dead can do no more."""
+    """The handle through which a running job writes its progress, steps and locks.
+
+    Every write goes through the lease, so a worker that was taken for dead can do no more.
+    """
 
     job: Job
     cluster: Cluster
@@ -107,10 +122,12 @@ class Run:
         return Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists()
 
     def pause(self, seconds: float) -> None:
+        """Waits, and raises Stopping as soon as this process is about to end."""
         if stopping.wait(seconds):
             raise Stopping
 
     def check_before_write(self) -> None:
+        """Raises if this worker may no longer write to the cluster, because it is stopping or has lost the job."""
         self.pause(0)
         try:
             self.lease.update()
@@ -119,6 +136,7 @@ class Run:
 
     @transaction.atomic
     def lock(self, key: Key) -> Job:
+        """Locks the workload for this job if it is free, and returns the job that holds it now."""
         self.lease.update()
         return lock(self.job, key)
 
@@ -128,16 +146,19 @@ class Run:
         self.job.locks.filter(**key._asdict()).delete()
 
     def say(self, message: str, done: int = 0, total: int = 0) -> None:
+        """Stores and reports the job's progress, unless the message is the same as the last one."""
         if message != self.job.message:
             self.job.message = message
             self.lease.update(message=message, done=min(done, total), total=total)
             self.report(message)
 
     def step(self, action: str) -> Step | None:
+        """Returns the job's first step with this action, if it has begun one."""
         return self.job.steps.filter(action=action).first()
 
     @transaction.atomic
     def begin(self, action: str, key: Key, message: str, **data: Any) -> Step:
+        """Stores a new running step. Call this before the call to the cluster that the step stands for."""
         self.lease.update()
         return self.job.steps.create(
             action=action, cluster=self.job.cluster, message=message, data=data, **key._asdict()
@@ -145,20 +166,28 @@ class Run:
 
     @transaction.atomic
     def note(self, step: Step, **data: Any) -> None:
+        """Saves the step with these fields of its data changed and the others kept."""
         self.lease.update()
         step.data |= data
         step.save()
 
     @transaction.atomic
     def record(self, step: Step, data: JobData) -> None:
-        """Stores `data` in the step, in place of what the step held in the same fields."""
+        """Stores `data` in the step, in place of what the step held in the same fields.
+
+        Every field of `data` is replaced, so read it from the step just before you change it.
+        """
         step.data = {name: value for name, value in step.data.items() if name not in data.__struct_fields__}
         self.note(step, **data.stored())
 
     @contextmanager
     def calling(self, step: Step, action: str, summary: str, **data: Any) -> Iterator[None]:
-        """Around a call that is audited once it is known to be made. A refusal answers this attempt, and no earlier."""
-        earlier = step.data.get("unanswered")
+        """Marks the step as having an unanswered call, before the body makes that call.
+
+        The caller clears the mark with ANSWERED when it audits the call. If the call is refused, this attempt is known
+        not to be made, but an earlier one may have been, so the earlier mark is put back.
+        """
+        earlier = step.data.get(_UNANSWERED)
         self.note(step, **unanswered(action, summary), **data)
         try:
             yield
@@ -169,12 +198,15 @@ class Run:
 
     @transaction.atomic
     def discard(self, step: Step) -> None:
-        """For a step whose call is known not to have been made."""
+        """Deletes a step whose call is known not to have been made."""
         self.lease.update()
         step.delete()
 
-    def end(self, step: Step, state: str, message: str, **data: Any) -> None:
-        step.state, step.message, step.finished_at = state, message, timezone.now()
+    def end(self, step: Step, state: JobState, message: str, **data: Any) -> None:
+        """Ends the step and reports its message. A call that is still unanswered gets an audit row."""
+        step.state = state
+        step.message = message
+        step.finished_at = timezone.now()
         with transaction.atomic():
             audit_unanswered(self.job, step)
             self.note(step, **data)

@@ -6,7 +6,7 @@ import socket
 import threading
 import uuid
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,45 +28,63 @@ def _process_space() -> str:
     """Names the set of processes whose ids this one can check. Containers can share a host name, but not this."""
     space = socket.gethostname()
     with suppress(OSError):
-        space += (
-            f"/{Path('/proc/self/ns/pid').stat().st_ino}/{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"
-        )
+        pid_namespace = Path("/proc/self/ns/pid").stat().st_ino
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        space += f"/{pid_namespace}/{boot_id}"
     return space
 
 
-def is_free(row: Leased) -> bool:
-    if not row.lease_owner or row.lease_until is None or row.lease_until < timezone.now():
+def _has_ended(pid: int) -> bool:
+    try:
+        # Signal 0 sends nothing, and only checks that the process exists.
+        os.kill(pid, 0)
+    except ProcessLookupError:
         return True
-    space, pid, _ = row.lease_owner.split(" ")
-    if os.name == "posix" and space == _process_space():
-        try:
-            os.kill(int(pid), 0)
-        except ProcessLookupError:
-            return True
-        except PermissionError:
-            pass
+    except PermissionError:
+        # It exists, and is another user's.
+        return False
     return False
 
 
+def _next_expiry() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
+
+
+def is_free(row: Leased) -> bool:
+    """Whether the row's lease can be taken: nobody holds it, it has run out, or its holder is known to be dead."""
+    if not row.lease_owner or row.lease_until is None or row.lease_until < timezone.now():
+        return True
+    space, pid, _ = row.lease_owner.split(" ")
+    can_check_holder = os.name == "posix" and space == _process_space()
+    return can_check_holder and _has_ended(int(pid))
+
+
 class Lease:
+    """The right to work on one row. As a context manager it is renewed in the background, and released at the end."""
+
     def __init__(self, rows: QuerySet[Any], owner: str) -> None:
         self._mine = rows.filter(lease_owner=owner)
         self._released = threading.Event()
 
     @classmethod
     def take(cls, row: Leased) -> Self | None:
-        """A conditional UPDATE: of all who saw the row free, one changes it."""
+        """Takes the row's lease, or returns None if someone else has it."""
         if not is_free(row):
             return None
         owner = f"{_process_space()} {os.getpid()} {uuid.uuid4().hex}"
         rows = type(row)._default_manager.filter(pk=row.pk)
+        # The UPDATE is conditional, so of all who saw the row free, only one changes it.
         as_seen = rows.filter(lease_owner=row.lease_owner, lease_until=row.lease_until)
-        until = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
-        return cls(rows, owner) if as_seen.update(lease_owner=owner, lease_until=until) else None
+        if not as_seen.update(lease_owner=owner, lease_until=_next_expiry()):
+            return None
+        return cls(rows, owner)
 
     def update(self, **fields: Any) -> None:
-        """Writes the fields and renews the lease, if it is still ours. In a transaction, this fences the rest."""
-        if not self._mine.update(lease_until=timezone.now() + timedelta(seconds=settings.LEASE_SECONDS), **fields):
+        """Writes the fields and renews the lease, or raises LeaseLost if it is no longer ours.
+
+        Inside a transaction, this guards the transaction's other writes too.
+        """
+        if not self._mine.update(lease_until=_next_expiry(), **fields):
             raise LeaseLost
 
     def _keep_alive(self) -> None:

@@ -20,6 +20,8 @@ _PROGRAM = f"import sys, django; django.setup(); from {__name__} import serve; s
 
 
 class SideProcess:
+    """The parent's side. A call is one line to the child's stdin, and a line on its stdout says that it is done."""
+
     def __init__(self, function: Callable[[str], object], niceness: int = 0) -> None:
         self._function = f"{function.__module__}.{function.__name__}"
         self._niceness = niceness
@@ -43,15 +45,18 @@ class SideProcess:
         return process
 
     def call_unless_busy(self, argument: str) -> None:
-        """Waits for the function to return. A process that has died is replaced at the next call."""
+        """Has the child call the function, and waits for it. A child that has died is replaced at the next call."""
         if not self._busy.acquire(blocking=False):
             return
         try:
-            process = self._process = self._process or self._start()
+            if self._process is None:
+                self._process = self._start()
+            process = self._process
             assert process.stdin and process.stdout
             with suppress(BrokenPipeError):
                 process.stdin.write(f"{argument}\n".encode())
             if not process.stdout.readline():
+                # The child has died. Leaving this block closes its pipes and reaps it.
                 with process:
                     self._process = None
                 logger.warning("The process for %s(%s) ended with status %s.", self._function, argument, process.wait())
@@ -59,14 +64,14 @@ class SideProcess:
             self._busy.release()
 
     def close(self) -> None:
-        """Waits for a call that is under way, and takes no other."""
+        """Ends the child once any call that is under way has returned. Later calls do nothing."""
         self._busy.acquire()
         if self._process:
             self._process.communicate()
 
 
 def serve(function: str) -> None:
-    """The child's side."""
+    """Runs in the child: calls the function for each line of stdin, and exits as soon as stdin is closed."""
     arguments: SimpleQueue[str] = SimpleQueue()
 
     def listen() -> None:

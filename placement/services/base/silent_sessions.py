@@ -24,7 +24,7 @@ _END_SILENT_BLOCKERS = """
 
 
 def exempt_transaction() -> None:
-    """For a transaction that computes for longer than a lease between two statements."""
+    """Keeps the current transaction from being ended, when it computes for longer than a lease between statements."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT set_config('application_name', 'zonewise (long transaction)', true)")
@@ -46,6 +46,9 @@ def _end_blockers_until(until: threading.Event) -> None:
 
 
 def keep_ending_blockers(until: threading.Event) -> None:
-    """In a thread of its own, because every thread of the pool may be waiting for the lock."""
+    """Starts a thread that ends silent sessions until the event is set.
+
+    It needs a thread of its own, because every thread of the pool may be waiting for the lock.
+    """
     if connection.vendor == "postgresql":
         threading.Thread(target=_end_blockers_until, args=(until,), name="silent-sessions", daemon=True).start()

@@ -12,74 +12,112 @@ from placement.engine.cluster import wording
 from placement.services.base.errors import Invalid
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_WINDOW = re.compile(r"(?:([a-z][a-z,\s-]*?)\s+)?([0-9]{1,2}):([0-5][0-9])\s*-\s*([0-9]{1,2}):([0-5][0-9])")
+_WINDOW = re.compile(
+    r"(?:(?P<days>[a-z][a-z,\s-]*?)\s+)?"
+    r"(?P<start>[0-9]{1,2}:[0-5][0-9])\s*-\s*(?P<end>[0-9]{1,2}:[0-5][0-9])"
+)
+_LONGEST_WINDOW_TEXT = 200
 _DAY_MINUTES = 24 * 60
 # Enough for every minute of one day a month to wait for a weekday, which can take 14 months.
 _MOST_CLOSED_TIMES = 30 * _DAY_MINUTES
 
 
 class Window(NamedTuple):
-    """Minutes of the day. One that ends before it starts runs into the next morning."""
+    """A span of time on some weekdays, with Monday as 0. `start` and `end` are minutes after midnight.
+
+    A window that ends before it starts runs into the next morning.
+    """
 
     days: frozenset[int]
     start: int
     end: int
 
     def contains(self, local: datetime) -> bool:
-        minute, day = local.hour * 60 + local.minute, local.weekday()
+        minute = local.hour * 60 + local.minute
+        today = local.weekday()
         if self.start < self.end:
-            return day in self.days and self.start <= minute < self.end
-        return (day in self.days and minute >= self.start) or ((day - 1) % 7 in self.days and minute < self.end)
+            return today in self.days and self.start <= minute < self.end
+        yesterday = (today - 1) % 7
+        opened_today = today in self.days and minute >= self.start
+        open_since_yesterday = yesterday in self.days and minute < self.end
+        return opened_today or open_since_yesterday
 
 
-def _day(name: str) -> int:
-    found = [number for number, day in enumerate(_DAYS) if len(name) >= 3 and day.startswith(name)]
-    if not found:
-        raise Invalid(f"{name!r} is not a day of the week.", "windows")
-    return found[0]
+def _weekday(name: str) -> int:
+    for number, day in enumerate(_DAYS):
+        if len(name) >= 3 and day.startswith(name):
+            return number
+    raise Invalid(f"{name!r} is not a day of the week.", "windows")
+
+
+def _weekdays(text: str) -> frozenset[int]:
+    """Parses days and spans of days, such as `mon,wed-fri`. A span may run over the end of the week."""
+    days = set()
+    for span in text.split(","):
+        first_name, _, last_name = span.partition("-")
+        last = _weekday(last_name.strip() or first_name.strip())
+        first = _weekday(first_name.strip())
+        for offset in range((last - first) % 7 + 1):
+            days.add((first + offset) % 7)
+    return frozenset(days)
+
+
+def _minute_of_day(clock_time: str) -> int:
+    hours, minutes = clock_time.split(":")
+    return int(hours) * 60 + int(minutes)
 
 
 def window(text: str) -> Window:
-    found = _WINDOW.fullmatch(text[:200].strip().lower().replace("\N{EN DASH}", "-"))
-    start, end = (int(found[n]) * 60 + int(found[n + 1]) for n in (2, 4)) if found else (0, 0)
-    if not found or start == end or start >= _DAY_MINUTES or end > _DAY_MINUTES:
-        raise Invalid(f"{text!r} is not a window. Write, for example, Mon-Fri 22:00-06:00, or 02:00-04:00.", "windows")
-    days: set[int] = set()
-    for span in (found[1] or "mon-sun").split(","):
-        first, _, last = (part.strip() for part in span.partition("-"))
-        days |= {(_day(first) + step) % 7 for step in range((_day(last or first) - _day(first)) % 7 + 1)}
-    return Window(frozenset(days), start, end)
+    """Parses a window such as `Mon-Fri 22:00-06:00`. One that names no days holds on every day."""
+    match = _WINDOW.fullmatch(text[:_LONGEST_WINDOW_TEXT].strip().lower().replace("\N{EN DASH}", "-"))
+    if match:
+        start = _minute_of_day(match["start"])
+        end = _minute_of_day(match["end"])
+        if start != end and start < _DAY_MINUTES and end <= _DAY_MINUTES:
+            return Window(_weekdays(match["days"] or "mon-sun"), start, end)
+    raise Invalid(f"{text!r} is not a window. Write, for example, Mon-Fri 22:00-06:00, or 02:00-04:00.", "windows")
 
 
 def check_time_zone(name: str) -> None:
-    if name not in (known := available_timezones()):
+    known = available_timezones()
+    if name not in known:
         raise Invalid(
             f"{name!r} is not a time zone, such as Europe/Berlin.{wording.did_you_mean(name, known)}",
             "time_zone",
         )
 
 
+def _is_allowed(windows: list[Window], local: datetime) -> bool:
+    return not windows or any(allowed.contains(local) for allowed in windows)
+
+
 def is_open(windows: Iterable[str], time_zone: str, moment: datetime) -> bool:
-    """With no window, any time will do."""
+    """Whether the moment is inside one of the windows. With no window, any time will do."""
     local = moment.astimezone(ZoneInfo(time_zone))
-    return any(each.contains(local) for each in parsed) if (parsed := list(map(window, windows))) else True
+    return _is_allowed([window(text) for text in windows], local)
 
 
 def runs(cron: str, time_zone: str, windows: Iterable[str], after: datetime) -> Iterator[datetime]:
-    """Due times inside the windows, in UTC. A fixed time that a clock change skips or repeats is due once."""
+    """Yields the cron expression's due times that are inside the windows, in UTC.
+
+    A fixed time that a clock change skips or repeats is due once.
+    """
     if len(cron.split()) != 5:
         raise Invalid("A cron expression has five fields: minute, hour, day, month, weekday, as in 0 3 * * *.", "cron")
     try:
         times = CronSim(cron, after.astimezone(ZoneInfo(time_zone)))
     except (CronSimError, ValueError) as error:
         raise Invalid(f"{cron!r} is not a cron expression: {error}.", "cron") from error
-    parsed = list(map(window, windows))
-    closed = 0
+    parsed_windows = [window(text) for text in windows]
+    closed_in_a_row = 0
     for local in times:
-        if not parsed or any(each.contains(local) for each in parsed):
-            closed = 0
-            # In the hour that a clock repeats, the next local time can be one that has already passed.
-            if local.astimezone(UTC) > after:
-                yield local.astimezone(UTC)
-        elif (closed := closed + 1) > _MOST_CLOSED_TIMES:
-            return
+        if not _is_allowed(parsed_windows, local):
+            closed_in_a_row += 1
+            if closed_in_a_row > _MOST_CLOSED_TIMES:
+                return
+            continue
+        closed_in_a_row = 0
+        due = local.astimezone(UTC)
+        # In the hour that a clock repeats, the next local time can be one that has already passed.
+        if due > after:
+            yield due

@@ -1,28 +1,28 @@
-"""The job that sends a preview's patch, follows the rollout, and takes the patch back if pods are stranded."""
+"""Starts and runs the job that applies a preview, be it an edit or an undo.
 
-from contextlib import nullcontext, suppress
+The job has up to three steps, each in a module of its own: `patching` sends the patch, `following` watches the rollout,
+and `rolling_back` takes the patch back if new pods find no node.
+"""
+
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from placement.engine.cluster import wording
-from placement.engine.cluster.kinds import ROLLOUT
-from placement.engine.cluster.objects import Workload
-from placement.engine.cluster.rules import Document
-from placement.engine.constraints import fields
-from placement.engine.predict import harm
-from placement.engine.scheduler.state import ClusterState
+from placement.engine.cluster import kinds
+from placement.engine.predict.harm import ProblemCode
 from placement.models import Change, Cluster, Job, Preview, Role, Step
 from placement.models import Workload as WorkloadRow
-from placement.services.base import audit, jobs
+from placement.models.job_data import ApplyArguments, JobAction, PatchData, StepAction
+from placement.models.jobs import JobState
+from placement.services.base import jobs
 from placement.services.base.access import Actor
-from placement.services.base.errors import ClusterDown, Conflict, Invalid, NotFound, Refused, ServiceError
+from placement.services.base.errors import Conflict, Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
-from placement.services.editing import policies, previews
-from placement.services.editing.following import End, Followed, Patience, follow
-from placement.services.mirroring import mirror, sync, workloads
+from placement.services.editing import patching, policies, previews, rolling_back, verifying
+from placement.services.editing.following import End, Patience, follow
 from placement.services.mirroring.connections import require_live
 
 PREVIEW_LIFETIME = timedelta(hours=1)
@@ -30,16 +30,21 @@ LONGEST_DEADLINE = 86400
 
 
 def refusal(preview: Preview) -> Refused:
-    ways_out = "".join(f" {each['description']}: {each['constraints']}." for each in preview.ways_out)
-    return Refused(
-        " ".join(each["message"] for each in preview.refusals) + (f" Ways out:{ways_out}" if ways_out else "")
-    )
+    """Builds the error that says why the preview was refused, and which other lines would work."""
+    sentences = [problem.message for problem in previews.refusals_of(preview)]
+    if ways_out := previews.ways_out_of(preview):
+        sentences.append("Ways out:")
+        sentences += [f"{fix.description}: {fix.constraints}." for fix in ways_out]
+    return Refused(" ".join(sentences))
 
 
 def start(
     actor: Actor, preview: Preview, *, force: bool = False, rollback: bool = True, deadline: int | None = None
 ) -> Job:
-    """`deadline` is how many seconds a new pod may be unschedulable before the change counts as failed."""
+    """Checks that the preview can still be applied, and queues the job that applies it.
+
+    `deadline` is how many seconds a new pod may be unschedulable before the change counts as failed.
+    """
     actor.require(Role.OPERATOR, preview.cluster, preview.namespace)
     cluster = Cluster.objects.filter(name=preview.cluster).first()
     if cluster is None or timezone.now() - preview.at > PREVIEW_LIFETIME:
@@ -55,225 +60,75 @@ def start(
 
 
 @transaction.atomic
-def create_job(
-    actor: Actor, cluster: Cluster, preview: Preview, *, deadline: int | None = None, **options: object
-) -> Job:
-    _require_own_delivery(preview)
-    usual = settings.GROWING_ROLLBACK_SECONDS if cluster.can_grow else settings.ROLLBACK_SECONDS
-    arguments = {"preview": preview.pk, "force": False, "rollback": True, "deadline": deadline or usual, **options}
-    job = jobs.create(
-        actor, "undo" if preview.undoes_id else "apply", cluster.name, preview.key, arguments, exclusive=True
-    )
-    # Holding the whole group keeps every other job away from its other zones.
-    group = WorkloadRow.objects.filter(cluster=cluster, **preview.key._asdict()).values_list("group", flat=True).first()
-    for name in group["members"] if group else ():
-        if (holder := jobs.lock(job, preview.key._replace(name=name))) != job:
-            raise Conflict(f"Job {holder.pk} is working on {name}, and a group is disrupted one zone at a time.")
+def create_job(actor: Actor, cluster: Cluster, preview: Preview, *, deadline: int | None = None, **options: Any) -> Job:
+    """Queues the job and locks its workload, without the checks of `start`. `options` are ApplyArguments' fields."""
+    policies.require_own_delivery(preview.cluster, preview.key)
+    usual_deadline = settings.GROWING_ROLLBACK_SECONDS if cluster.can_grow else settings.ROLLBACK_SECONDS
+    arguments = ApplyArguments(preview=preview.pk, deadline=deadline or usual_deadline, **options)
+    action = JobAction.UNDO if preview.undoes_id else JobAction.APPLY
+    job = jobs.create(actor, action, cluster.name, preview.key, arguments.stored(), exclusive=True)
+    _lock_group(job, cluster)
     return job
 
 
-def _require_own_delivery(preview: Preview) -> None:
-    policy = policies.stored(preview.cluster, preview.key)
-    if policy and policy.through_git:
-        raise Refused(
-            f"The policy of {preview.key} is delivered through Git, "
-            "so Zonewise never patches it. Forget the policy first."
-        )
+def _lock_group(job: Job, cluster: Cluster) -> None:
+    """Locks every member of the workload's group, which keeps other jobs away from the group's other zones."""
+    group = WorkloadRow.objects.filter(cluster=cluster, **job.key._asdict()).values_list("group", flat=True).first()
+    if not group:
+        return
+    for member in group["members"]:
+        holder = jobs.lock(job, job.key._replace(name=member))
+        if holder != job:
+            raise Conflict(f"Job {holder.pk} is working on {member}, and a group is disrupted one zone at a time.")
 
 
 def run(handle: Run) -> Outcome:
-    preview = Preview.objects.get(pk=handle.job.arguments["preview"])
+    """Runs an apply or an undo. After a crash it is called again, and goes on from the steps that were recorded."""
+    arguments = ApplyArguments.read(handle.job.arguments)
+    preview = Preview.objects.get(pk=arguments.preview)
     if not preview.changed:
-        return _unchanged(handle, preview)
-    begun = handle.step("patch")
-    patching = begun or _intend(handle, preview)
-    change = Change.objects.get(pk=patching.data["change"])
-    if patching.state == Job.State.RUNNING and handle.cancelled:
-        _withdraw_if_unsent(handle, patching, change)
-    if patching.state == Job.State.RUNNING:
-        _patch(handle, patching, change, preview, resumed=begun is not None)
-    patience = Patience(patching.data["tolerated"], handle.job.arguments["deadline"], settings.STALLED_ROLLOUT_SECONDS)
-    if patching.state != Job.State.SUCCEEDED:
-        return Outcome(patching.state, patching.message, {})
+        patching.remember_without_patching(handle, preview)
+        return verifying.outcome(handle, preview, JobState.SUCCEEDED, "Already in place: no patch, no rollout.")
+
+    patch_step, change = patching.patch(handle, preview, force=arguments.force)
+    if patch_step.state != JobState.SUCCEEDED:
+        return Outcome(JobState(patch_step.state), patch_step.message, {})
     if not preview.restarts:
-        return _outcome(handle, Job.State.SUCCEEDED, "Applied; no pod restarts.", preview)
-    if preview.kind == ROLLOUT:
-        return _outcome(handle, Job.State.SUCCEEDED, "Applied. Argo Rollouts takes the update from here.", preview)
-    rollout = handle.step("rollout") or handle.begin("rollout", preview.key, "Following the rollout.")
-    if rollout.state != Job.State.FAILED:
-        followed = follow(handle, rollout, preview.workload_uid, change.after, patience)
-        if outcome := _ending(handle, rollout, followed, preview):
-            return outcome
-    return _roll_back(handle, change, preview, rollout.message, patience)
+        return verifying.outcome(handle, preview, JobState.SUCCEEDED, "Applied; no pod restarts.")
+    if kinds.of(preview.kind).update is kinds.Update.BY_CANARY:
+        message = "Applied. Argo Rollouts takes the update from here."
+        return verifying.outcome(handle, preview, JobState.SUCCEEDED, message)
+
+    patience = Patience(
+        tolerated=PatchData.read(patch_step.data).tolerated,
+        unschedulable_seconds=arguments.deadline,
+        stalled_seconds=settings.STALLED_ROLLOUT_SECONDS,
+    )
+    return _roll_out(handle, preview, change, patience, may_roll_back=arguments.rollback)
 
 
-def _default(preview: Preview) -> str:
-    return preview.batch.default if preview.batch else ""
+def _roll_out(handle: Run, preview: Preview, change: Change, patience: Patience, *, may_roll_back: bool) -> Outcome:
+    """Follows the rollout that the patch began, and rolls the patch back if new pods find no node."""
+    step = handle.step(StepAction.ROLLOUT) or handle.begin(StepAction.ROLLOUT, preview.key, "Following the rollout.")
+    if step.state == JobState.FAILED:
+        # The job was interrupted after it had decided to roll back.
+        return rolling_back.roll_back(handle, preview, change, patience, cause=step.message)
 
-
-def _unchanged(handle: Run, preview: Preview) -> Outcome:
-    snapshot = sync.fresh(handle.cluster)
-    workload = workloads.in_snapshot(snapshot, preview.key)
-    stated = preview.constraints, policies.applied_line(preview.cluster, workload)
-    line = policies.resulting_line(ClusterState(snapshot), workload, *stated)
-    with transaction.atomic():
-        handle.lease.update()
-        policies.remember(
-            preview.cluster,
-            workload,
-            line,
-            dropped_fields=fields.dropped(preview.sent, preview.after),
-            default=_default(preview),
-        )
-    return _outcome(handle, Job.State.SUCCEEDED, "Already in place: no patch, no rollout.", preview)
-
-
-def _intend(handle: Run, preview: Preview) -> Step:
-    _require_own_delivery(preview)
-    snapshot = sync.fresh(handle.cluster)
-    workload = workloads.in_snapshot(snapshot, preview.key)
-    if workload.placement != preview.before:
-        raise previews.conflict(preview.key, "the preview")
-    if not handle.job.arguments["force"]:
-        edited = previews.send(handle.cluster, workload, preview.before, preview.sent, dry_run=True)
-        if refusals := harm.judge(ClusterState(snapshot), workload, edited, None).refusals:
-            raise Refused(f"The cluster has changed since the preview, and nothing was patched. {refusals[0].message}")
-    previews.require_upkeep(handle.cluster, workload, preview.sent)
-    with transaction.atomic():
-        change = audit.record(
-            handle.job.actor,
-            handle.job.action,
-            preview.cluster,
-            preview.key,
-            f"Undid change {preview.undoes_id}." if preview.undoes_id else preview.constraints,
-            state=Change.State.INTENDED,
-            before=preview.before,
-            after=preview.after,
-            default=_default(preview),
-            forced=bool(preview.refusals),
-            workload_uid=preview.workload_uid,
-            previous_policy=policies.applied_line(preview.cluster, workload),
-            job=handle.job,
-        )
-        tolerated = sum(not pod.node for pod in snapshot.pods_of(preview.key))
-        return handle.begin("patch", preview.key, "Patching.", change=change.pk, tolerated=tolerated)
-
-
-def _withdraw_if_unsent(handle: Run, step: Step, change: Change) -> None:
-    """A job that was cancelled while it had no worker must not go on to patch."""
-    with suppress(NotFound):
-        live = previews.read_live(handle.cluster, change.key).workload
-        if (live.uid, live.placement) == (change.workload_uid, change.before):
-            with transaction.atomic():
-                Change.objects.filter(pk=change.pk).update(state=Change.State.FAILED)
-                handle.end(step, Job.State.CANCELLED, "Cancelled before it changed anything.")
-
-
-def _send_once(handle: Run, change: Change, before: Document, sent: Document, after: Document) -> Workload:
-    """After a crash or a lost answer, the cluster itself tells whether the patch was made."""
-    live = previews.read_live(handle.cluster, change.key).workload
-    if live.uid != change.workload_uid:
-        raise Conflict(f"{change.key} was deleted and created again. Nothing was changed; preview again.")
-    return live if live.placement == after else previews.send(handle.cluster, live, before, sent, dry_run=False)
-
-
-def _patch(handle: Run, step: Step, change: Change, preview: Preview, *, resumed: bool) -> None:
-    try:
-        patched = _send_once(handle, change, preview.before, preview.sent, preview.after)
-    except ClusterDown:
-        raise
-    except ServiceError as error:
-        if resumed and isinstance(error, Conflict | NotFound):
-            # What would have told whether an earlier attempt was made is gone, so the audit row stays at "intended".
-            raise Conflict(
-                f"Someone changed or deleted {change.key} before the answer to its patch was recorded, so it is "
-                "unknown whether the patch was made. The workload was left as they set it; preview again."
-            ) from error
-        with transaction.atomic():
-            Change.objects.filter(pk=change.pk).update(state=Change.State.FAILED)
-            handle.end(step, Job.State.FAILED, str(error))
-        raise
-    if preview.undoes:
-        line = preview.undoes.previous_policy
-    else:
-        line = policies.resulting_line(
-            ClusterState(mirror.load(handle.cluster)), patched, preview.constraints, change.previous_policy
-        )
-    with transaction.atomic():
-        change.state, change.after = Change.State.DONE, patched.placement
-        change.save()
-        if preview.undoes:
-            Change.objects.filter(pk=preview.undoes.pk).update(state=Change.State.UNDONE)
-        policies.remember(
-            preview.cluster,
-            patched,
-            line,
-            dropped_fields=fields.dropped(preview.sent, patched.placement),
-            default=change.default,
-        )
-        handle.end(step, Job.State.SUCCEEDED, f"Patched {preview.key}.")
-
-
-def _ending(handle: Run, step: Step, followed: Followed, preview: Preview) -> Outcome | None:
-    """None when the change is to be rolled back."""
-    if followed.end is End.CANCELLED:
-        return _outcome(
-            handle,
-            Job.State.CANCELLED,
-            "Stopped following the rollout. The patch stays; undo takes it back.",
-            preview,
-        )
+    followed = follow(handle, step, preview.workload_uid, change.after, patience)
     if followed.end is End.WHOLE:
-        held = [each["message"] for each in preview.warnings if each["code"] == "held-back"]
-        handle.end(step, Job.State.SUCCEEDED, held[0] if held else "The rollout has finished.")
-        return _outcome(handle, Job.State.SUCCEEDED, " ".join(["Applied.", *held]), preview)
-    if followed.end is End.UNSCHEDULABLE and handle.job.arguments["rollback"]:
-        handle.end(step, Job.State.FAILED, followed.detail)
-        return None
-    return _outcome(handle, Job.State.FAILED, f"{followed.detail} The patch stays; undo takes it back.", preview)
+        return _succeed(handle, step, preview)
+    if followed.end is End.CANCELLED:
+        message = "Stopped following the rollout. The patch stays; undo takes it back."
+        return verifying.outcome(handle, preview, JobState.CANCELLED, message)
+    if followed.end is End.UNSCHEDULABLE and may_roll_back:
+        handle.end(step, JobState.FAILED, followed.detail)
+        return rolling_back.roll_back(handle, preview, change, patience, cause=followed.detail)
+    message = f"{followed.detail} The patch stays; undo takes it back."
+    return verifying.outcome(handle, preview, JobState.FAILED, message)
 
 
-def _roll_back(handle: Run, change: Change, preview: Preview, cause: str, patience: Patience) -> Outcome:
-    step = handle.step("rollback") or handle.begin("rollback", change.key, "Rolling back.")
-    # The way back may need the change's own maxUnavailable as much as the way there did, so that goes last.
-    halfway = change.before | {name: change.after[name] for name in [fields.MAX_UNAVAILABLE] if name in change.after}
-    if not step.data.get("whole"):
-        recorded = change.state == Change.State.ROLLED_BACK
-        with nullcontext() if recorded else handle.calling(step, "rollback", cause):
-            restored = _send_once(handle, change, change.after, halfway, halfway)
-        with transaction.atomic():
-            if Change.objects.filter(pk=change.pk, state=Change.State.DONE).update(state=Change.State.ROLLED_BACK):
-                handle.note(step, **jobs.ANSWERED)
-                states = {"before": change.after, "after": change.before, "job": handle.job}
-                audit.record("zonewise", "rollback", change.cluster, change.key, cause, **states)
-                Change.objects.filter(pk=preview.undoes_id or 0).update(state=Change.State.DONE)
-                policies.remember(change.cluster, restored, change.previous_policy)
-        # Pods get as long to come back as a healthy rollout would, however short the change's own deadline was.
-        patience.unschedulable_seconds = max(patience.unschedulable_seconds, settings.ROLLBACK_SECONDS)
-        followed = follow(handle, step, change.workload_uid, halfway, patience)
-        if followed.end is not End.WHOLE:
-            message = f"{cause} The change was rolled back, but the workload is not whole yet. {followed.detail}"
-            return _outcome(handle, Job.State.FAILED, message, preview, rolled_back=True)
-        handle.note(step, whole=True)
-    _send_once(handle, change, halfway, change.before, change.before)
-    handle.end(step, Job.State.SUCCEEDED, "Rolled back.")
-    message = f"{cause} The change was rolled back, and the workload is whole again."
-    return _outcome(handle, Job.State.FAILED, message, preview, rolled_back=True)
-
-
-def _outcome(handle: Run, state: str, message: str, preview: Preview, *, rolled_back: bool = False) -> Outcome:
-    snapshot = sync.fresh(handle.cluster, maintain=True)
-    pods = snapshot.pods_of(preview.key)
-    zones, pending = snapshot.distribution(pods), sum(not pod.node for pod in pods)
-    predicted = preview.rollout["after"]
-    message += f" Pods by zone: {wording.counts(zones)}" + (f"; {pending} Pending." if pending else ".")
-    if state == Job.State.SUCCEEDED and preview.restarts and preview.rollout["certain"] and zones != predicted:
-        message += f" The prediction was {wording.counts(predicted)}."
-    result = {
-        "zones": zones,
-        "pending": pending,
-        "predicted": predicted,
-        "changed": preview.changed,
-        "rolled_back": rolled_back,
-    }
-    return Outcome(state, message, result)
+def _succeed(handle: Run, step: Step, preview: Preview) -> Outcome:
+    """Ends the rollout's step, and repeats the preview's warning if the workload holds some of its pods back."""
+    held_back = [warning.message for warning in previews.warnings_of(preview) if warning.code == ProblemCode.HELD_BACK]
+    handle.end(step, JobState.SUCCEEDED, held_back[0] if held_back else "The rollout has finished.")
+    return verifying.outcome(handle, preview, JobState.SUCCEEDED, " ".join(["Applied.", *held_back]))

@@ -29,7 +29,7 @@ class Exports(TypedDict):
 
 
 def of(preview: Preview) -> Exports:
-    """Each makes the change that was previewed, starting from the workload as it was then."""
+    """Writes the previewed change for each tool. All of them start from the workload as it was at the preview."""
     return {"kustomize": _kustomize(preview), "helm": _helm(preview), "kubectl": _kubectl(preview)}
 
 
@@ -37,59 +37,70 @@ def _kubectl(preview: Preview) -> str:
     body, strategic = fields.patch(preview.kind, preview.before, preview.sent, preview.containers)
     resource = BY_KIND[preview.kind]
     target = [f"{resource.plural}.{resource.group}", preview.name, "--namespace", preview.namespace]
-    return shlex.join(
-        ["kubectl", "patch", *target, "--type", "strategic" if strategic else "merge", "--patch", json.dumps(body)]
-    )
+    patch_type = "strategic" if strategic else "merge"
+    return shlex.join(["kubectl", "patch", *target, "--type", patch_type, "--patch", json.dumps(body)])
 
 
 def _kustomize(preview: Preview) -> str:
-    before, after = preview.before, preview.sent
-    # A strategic merge confuses two spread rules on one key, so their list is set whole by a JSON patch.
-    rules_changed = fields.CONSTRAINTS in after and before.get(fields.CONSTRAINTS) != after[fields.CONSTRAINTS]
-    merged, _ = fields.patch(
-        preview.kind,
-        before | ({fields.CONSTRAINTS: after[fields.CONSTRAINTS]} if rules_changed else {}),
-        after,
-        preview.containers,
-    )
-    header = {"apiVersion": BY_KIND[preview.kind].api_version, "kind": preview.kind}
-    patches: list[object] = (
-        [header | merged | {"metadata": {"name": preview.name, **merged.get("metadata", {})}}] if merged else []
-    )
-    if rules_changed:
-        patches.append(
-            [{"op": "add", "path": f"/spec/template/spec/{fields.CONSTRAINTS}", "value": after[fields.CONSTRAINTS]}]
-        )
+    # Kustomize reads a target's name as a regular expression.
     target = {"kind": preview.kind, "name": preview.name.replace(".", r"\.")}
-    entries = [{"target": target, "patch": documents.write(each)} for each in patches]
+    entries = [{"target": target, "patch": documents.write(patch)} for patch in _kustomize_patches(preview)]
     return "# Add to kustomization.yaml\n" + documents.write({"patches": entries})
 
 
+def _kustomize_patches(preview: Preview) -> list[object]:
+    """Returns a merge patch for most of the change, and a JSON patch for the spread rules if those change.
+
+    A strategic merge confuses two spread rules on one key, so their list is set whole.
+    """
+    before = dict(preview.before)
+    sent = preview.sent
+    spread_rules_change = fields.CONSTRAINTS in sent and before.get(fields.CONSTRAINTS) != sent[fields.CONSTRAINTS]
+    if spread_rules_change:
+        # With the same rules on both sides, the merge patch leaves them out.
+        before[fields.CONSTRAINTS] = sent[fields.CONSTRAINTS]
+    merge_patch, _ = fields.patch(preview.kind, before, sent, preview.containers)
+
+    patches: list[object] = []
+    if merge_patch:
+        header = {"apiVersion": BY_KIND[preview.kind].api_version, "kind": preview.kind}
+        metadata = {"name": preview.name, **merge_patch.get("metadata", {})}
+        patches.append({**header, **merge_patch, "metadata": metadata})
+    if spread_rules_change:
+        path = f"/spec/template/spec/{fields.CONSTRAINTS}"
+        patches.append([{"op": "add", "path": path, "value": sent[fields.CONSTRAINTS]}])
+    return patches
+
+
 def _helm(preview: Preview) -> str:
-    """Also the snippet for an operator's resource. Each value is given whole, as charts and operators take it."""
-    before, after = preview.before, preview.sent
+    """Writes the changed fields as chart values, each whole. The same snippet serves for an operator's resource."""
+    before = preview.before
+    sent = preview.sent
     values: Document = {}
-    for name in (each for each in {**before, **after} if before.get(each) != after.get(each)):
+    for name in before | sent:
+        if before.get(name) == sent.get(name):
+            continue
         if name in fields.TEMPLATE_FIELDS:
-            values[name] = after.get(name, [] if name == fields.CONSTRAINTS else {})
+            values[name] = sent.get(name, [] if name == fields.CONSTRAINTS else {})
         elif name == labels.EXPOSE_ZONE:
-            values["podAnnotations"] = {name: after.get(name)}
-            if name in after:
-                added = zone_info.pod_spec_patch(after[name], ["any"])
-                values |= {
-                    "initContainers": added["initContainers"],
-                    "volumes": added["volumes"],
-                    "volumeMounts": added["containers"][0]["volumeMounts"],
-                }
+            values["podAnnotations"] = {name: sent.get(name)}
+            if name in sent:
+                added = zone_info.pod_spec_patch(sent[name], ["any"])
+                values["initContainers"] = added["initContainers"]
+                values["volumes"] = added["volumes"]
+                values["volumeMounts"] = added["containers"][0]["volumeMounts"]
         elif name == fields.MAX_UNAVAILABLE:
-            values |= fields.as_manifest(preview.kind, {name: after.get(name)})["spec"]
+            values |= fields.as_manifest(preview.kind, {name: sent.get(name)})["spec"]
         else:
-            values.setdefault("annotations", {})[name] = after.get(name)
+            values.setdefault("annotations", {})[name] = sent.get(name)
     return "# These are the usual names; check them against the chart's values.yaml.\n" + documents.write(values)
 
 
 def per_zone(actor: Actor, cluster: Cluster, key: Key, zones: Sequence[str]) -> str:
-    """Read from the cluster and never stored, because a manifest holds environment values."""
+    """Writes the manifests that split a StatefulSet into one for each of `zones`, or for every zone if none is given.
+
+    The manifest is read from the cluster and never stored, because it holds environment values.
+    """
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     state = ClusterState(sync.fresh(cluster))
     workload = workloads.in_snapshot(state.snapshot, key)
@@ -99,15 +110,11 @@ def per_zone(actor: Actor, cluster: Cluster, key: Key, zones: Sequence[str]) -> 
         raise Invalid(problems[0].message, "zones")
     with connected(cluster) as connection:
         manifest = json.loads(connection.get(BY_KIND[STATEFUL_SET].path(key.namespace, key.name)))
+    every_zone = [zone for zone in state.snapshot.zones if zone != labels.NON_ZONAL]
+    chosen_zones = list(dict.fromkeys(zones)) or every_zone
     try:
-        parts = split.per_zone(
-            manifest,
-            list(dict.fromkeys(zones)) or [each for each in state.snapshot.zones if each != labels.NON_ZONAL],
-            state.snapshot.zone_label,
-        )
+        manifests = split.per_zone(manifest, chosen_zones, state.snapshot.zone_label)
     except PolicyError as error:
         raise Invalid(str(error), error.key) from error
-    return (
-        f"# These start with new, empty volumes. Move the data over before you delete {key.name}.\n"
-        + documents.write(*parts)
-    )
+    warning = f"# These start with new, empty volumes. Move the data over before you delete {key.name}.\n"
+    return warning + documents.write(*manifests)

@@ -23,6 +23,7 @@ class Simulation:
 
 
 def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simulation:
+    """Judges a constraint line on one workload, without calling the cluster."""
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     policy = previews.parse(constraints)
     state = ClusterState(mirror.load(cluster))
@@ -30,8 +31,12 @@ def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simul
     if not workload.editable:
         raise Refused(f"This {workload.kind} cannot be edited here.")
     try:
-        placement, _ = edit(state, workload, policy)
+        placement = edit(state, workload, policy).placement
     except PolicyError as error:
         raise Invalid(str(error), error.key) from error
     judgement = harm.judge(state, workload, fields.with_placement(workload, placement), policy)
-    return Simulation(line.format_line(policy), fields.restarts_pods(workload.placement, placement), judgement)
+    return Simulation(
+        constraints=line.format_line(policy),
+        restarts=fields.restarts_pods(workload.placement, placement),
+        judgement=judgement,
+    )

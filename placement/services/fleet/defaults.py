@@ -30,14 +30,17 @@ FIELDS = (
 
 
 def settings_of(default: DefaultPolicy) -> dict[str, Any]:
+    """Returns the fields of a default that a person sets."""
     return {name: getattr(default, name) for name in FIELDS}
 
 
-def _check(default: DefaultPolicy) -> None:
+def _check_and_normalise(default: DefaultPolicy) -> None:
+    """Raises Invalid for the first bad setting. If there is none, rewrites the line in its standard form."""
     policy = softened(previews.parse(default.constraints))
     try:
-        for name in ("name", *(["namespace"] if default.namespace else [])):
-            syntax.label_value(name, getattr(default, name))
+        syntax.label_value("name", default.name)
+        if default.namespace:
+            syntax.label_value("namespace", default.namespace)
         syntax.label_selector("selector", default.selector)
     except PolicyError as error:
         raise Invalid(str(error), error.key) from error
@@ -60,14 +63,17 @@ def _check(default: DefaultPolicy) -> None:
 
 @transaction.atomic
 def store(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy:
+    """Checks and stores the changes, as `save` does, but leaves it to the caller to have the cluster analysed."""
     before = settings_of(default) if default.pk else {}
+    # The actor needs the role both where the default applied and where it will apply.
     if default.pk:
         actor.require(Role.OPERATOR, default.cluster, default.namespace)
     for name, value in changes.items():
         setattr(default, name, value)
-    default.cluster, default.mode = clusters.find(actor, default.cluster).name, str(default.mode)
+    default.cluster = clusters.find(actor, default.cluster).name
+    default.mode = str(default.mode)
     actor.require(Role.OPERATOR, default.cluster, default.namespace)
-    _check(default)
+    _check_and_normalise(default)
     if before != settings_of(default) or default.halted:
         default.halted = ""
         default.save()
@@ -85,14 +91,14 @@ def store(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy
 
 
 def save(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy:
-    """Also lifts a halt of its enforcement."""
+    """Creates or changes a default, and has its cluster analysed again. Saving also lifts a halt of enforcement."""
     store(actor, default, **changes)
     sync.reanalyse(clusters.find(actor, default.cluster))
     return default
 
 
 def delete(actor: Actor, default: DefaultPolicy) -> None:
-    """Workloads keep the rules that it gave them."""
+    """Deletes a default. Workloads keep the rules that it gave them."""
     actor.require(Role.OPERATOR, default.cluster, default.namespace)
     with transaction.atomic():
         audit.record(
@@ -108,13 +114,12 @@ def delete(actor: Actor, default: DefaultPolicy) -> None:
 
 
 def as_scheduler_configuration(cluster: Cluster, default: DefaultPolicy) -> str:
+    """Writes the default as a KubeSchedulerConfiguration, in YAML."""
     try:
         configuration = scheduler_config.from_policy(line.parse(default.constraints), mirror.load(cluster).zone_label)
     except PolicyError as error:
         raise Invalid(str(error)) from error
-    scoped = (
-        "# The scheduler has no scopes: this covers the whole cluster.\n"
-        if default.namespace or default.selector
-        else ""
-    )
-    return scoped + documents.write(configuration)
+    text = documents.write(configuration)
+    if default.namespace or default.selector:
+        return "# The scheduler has no scopes: this covers the whole cluster.\n" + text
+    return text

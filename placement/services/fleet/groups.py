@@ -19,41 +19,57 @@ from placement.services.mirroring import sync
 
 
 def listed(actor: Actor, cluster: Cluster) -> list[dict[str, Any]]:
-    declared = {(each["namespace"], each["name"]) for each in cluster.declared_groups}
-    found = actor.visible(Workload).filter(cluster=cluster, group__isnull=False).values_list("group", flat=True)
-    distinct = {(each["namespace"], each["name"]): each for each in found if each}
+    """Lists the groups that the actor can see, and says of each whether someone declared it."""
+    declared = {_identity(group) for group in cluster.declared_groups}
+    members = actor.visible(Workload).filter(cluster=cluster, group__isnull=False)
+    groups = {_identity(group): group for group in members.values_list("group", flat=True) if group}
     return [
-        {"cluster": cluster.name, **group, "declared": name in declared} for name, group in sorted(distinct.items())
+        {"cluster": cluster.name, **group, "declared": identity in declared}
+        for identity, group in sorted(groups.items())
     ]
 
 
+def _identity(stored_group: dict[str, Any]) -> tuple[str, str]:
+    return stored_group["namespace"], stored_group["name"]
+
+
 def declare(actor: Actor, cluster: Cluster, namespace: str, name: str, members: Sequence[str]) -> None:
-    """No members withdraws the declaration."""
+    """Declares the named StatefulSets to be one group. With no members, it withdraws the declaration."""
     actor.require(Role.OPERATOR, cluster.name, namespace)
-    try:
-        syntax.label_value("name", name)
-    except PolicyError as error:
-        raise Invalid(str(error), "name") from error
     group = Group(namespace, name, tuple(sorted(set(members))))
-    known = set(
-        Workload.objects.filter(cluster=cluster, namespace=namespace, kind=STATEFUL_SET).values_list("name", flat=True)
-    )
-    if unknown := [each for each in group.members if each not in known]:
-        raise Invalid(f"There is no StatefulSet {unknown[0]} in namespace {namespace}.", "members")
-    if len(group.members) == 1:
-        raise Invalid("A group has at least two StatefulSets.", "members")
+    _check(cluster, group)
     with transaction.atomic():
         before = Cluster.objects.select_for_update().get(name=cluster.name).declared_groups
-        others = [each for each in before if (each["namespace"], each["name"]) != (namespace, name)]
-        if not members and others == before:
+        others = [other for other in before if _identity(other) != (namespace, name)]
+        if members:
+            _require_no_overlap(group, others)
+            after = [*others, msgspec.to_builtins(group)]
+            summary = f"Declared group {name}: {', '.join(group.members)}."
+        elif others == before:
             raise NotFound(f"No group {name} is declared in namespace {namespace}.")
-        if taken := [
-            each["name"] for each in others if each["namespace"] == namespace and set(each["members"]) & set(members)
-        ]:
-            raise Invalid(f"One of these StatefulSets is in the group {taken[0]} already.", "members")
-        Cluster.objects.filter(name=cluster.name).update(
-            declared_groups=others + [msgspec.to_builtins(group)] * bool(members)
-        )
-        summary = f"Declared group {name}: {', '.join(group.members)}." if members else f"Withdrew group {name}."
+        else:
+            after = others
+            summary = f"Withdrew group {name}."
+        Cluster.objects.filter(name=cluster.name).update(declared_groups=after)
         audit.record(actor.name, "declare-group", cluster.name, Key(namespace, "", ""), summary)
     sync.reanalyse(cluster)
+
+
+def _check(cluster: Cluster, group: Group) -> None:
+    try:
+        syntax.label_value("name", group.name)
+    except PolicyError as error:
+        raise Invalid(str(error), "name") from error
+    stateful_sets = Workload.objects.filter(cluster=cluster, namespace=group.namespace, kind=STATEFUL_SET)
+    known = set(stateful_sets.values_list("name", flat=True))
+    for member in group.members:
+        if member not in known:
+            raise Invalid(f"There is no StatefulSet {member} in namespace {group.namespace}.", "members")
+    if len(group.members) == 1:
+        raise Invalid("A group has at least two StatefulSets.", "members")
+
+
+def _require_no_overlap(group: Group, others: list[dict[str, Any]]) -> None:
+    for other in others:
+        if other["namespace"] == group.namespace and set(other["members"]) & set(group.members):
+            raise Invalid(f"One of these StatefulSets is in the group {other['name']} already.", "members")

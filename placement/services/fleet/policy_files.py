@@ -33,6 +33,10 @@ class _Default(_Entry):
     include_sole_replicas: bool = False
     include_recreate: bool = False
 
+    @property
+    def subject(self) -> str:
+        return f"default {self.name}"
+
 
 class _Workload(_Entry):
     namespace: str
@@ -40,6 +44,14 @@ class _Workload(_Entry):
     name: str
     constraints: str
     delivery: Literal["cluster", "git"] = "cluster"
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def subject(self) -> str:
+        return str(self.key)
 
 
 class _File(_Entry):
@@ -50,63 +62,85 @@ class _File(_Entry):
 
 
 def export(actor: Actor, cluster: Cluster) -> str:
-    own = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by(*Key._fields)
+    """Writes the defaults and the workloads' own policies that the actor can see."""
+    default_rows = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
+    own_policies = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by(*Key._fields)
     file = _File(
-        "zonewise.io/v1",
-        "Policies",
-        [_Default(**defaults.settings_of(each)) for each in actor.visible(DefaultPolicy).filter(cluster=cluster.name)],
-        [_Workload(*each.key, each.constraints, "git" if each.through_git else "cluster") for each in own],
+        api_version="zonewise.io/v1",
+        kind="Policies",
+        defaults=[_Default(**defaults.settings_of(default)) for default in default_rows],
+        workloads=[_workload_entry(policy) for policy in own_policies],
     )
     return documents.write(msgspec.to_builtins(file))
 
 
+def _workload_entry(policy: AppliedPolicy) -> _Workload:
+    return _Workload(
+        namespace=policy.namespace,
+        kind=policy.kind,
+        name=policy.name,
+        constraints=policy.constraints,
+        delivery="git" if policy.through_git else "cluster",
+    )
+
+
 def import_file(actor: Actor, cluster: Cluster, data: bytes, *, dry_run: bool = False) -> list[str]:
-    """All or nothing. Patches nothing and deletes nothing. Returns what it changed."""
-    try:
-        files = msgspec.convert(documents.read(data), list[_File])
-    except msgspec.ValidationError as error:
-        raise Invalid(f"This is not a Zonewise policy file: {error}.", "file") from error
-    if not files:
-        raise Invalid("The file is empty.", "file")
-    entries: list[_Default | _Workload] = [
-        each for file in files for each in (*(file.defaults or ()), *(file.workloads or ()))
-    ]
-    state, changes, seen = ClusterState(mirror.load(cluster)), [], set()
+    """Stores all of the file's policies or none, and returns a sentence for each one that changed.
+
+    It patches no workload and deletes no policy.
+    """
+    entries = _read_entries(data)
+    state = ClusterState(mirror.load(cluster))
+    changes = []
+    seen = set()
     with transaction.atomic():
         for entry in entries:
-            subject = (
-                f"default {entry.name}"
-                if isinstance(entry, _Default)
-                else str(Key(entry.namespace, entry.kind, entry.name))
-            )
             try:
-                if subject in seen:
+                if entry.subject in seen:
                     raise Invalid("It is in the file twice.")
-                seen.add(subject)
-                changes += [f"Saved {subject}."] * _import_entry(actor, cluster, state, entry)
+                seen.add(entry.subject)
+                if isinstance(entry, _Workload):
+                    changed = _import_workload(actor, cluster, state, entry)
+                else:
+                    changed = _import_default(actor, cluster, entry)
             except ServiceError as error:
-                raise type(error)(f"Nothing was imported. In {subject}: {error}", "file") from error
+                raise type(error)(f"Nothing was imported. In {entry.subject}: {error}", "file") from error
+            if changed:
+                changes.append(f"Saved {entry.subject}.")
         transaction.set_rollback(dry_run)
     if not dry_run:
         sync.reanalyse(cluster)
     return changes
 
 
-def _import_entry(actor: Actor, cluster: Cluster, state: ClusterState, entry: _Default | _Workload) -> bool:
-    if isinstance(entry, _Workload):
-        key, constraints = (
-            Key(entry.namespace, entry.kind, entry.name),
-            line.format_line(previews.parse(entry.constraints)),
-        )
-        return policies.expect(actor, cluster, state, key, constraints, through_git=entry.delivery == "git")
-    # A refusal to change another namespace's default would name that namespace.
-    row = actor.visible(DefaultPolicy).filter(
-        cluster=cluster.name, name=entry.name.replace("\0", "")
-    ).first() or DefaultPolicy(cluster=cluster.name)
-    before, halted = defaults.settings_of(row), row.halted
-    # Importing the same file again, as a pipeline does at every run, must not lift a halt.
-    row.halted = ""
-    defaults.store(actor, row, **msgspec.structs.asdict(entry))
-    changed = before != defaults.settings_of(row)
-    row.halted = "" if changed else halted
-    return changed
+def _read_entries(data: bytes) -> list[_Default | _Workload]:
+    try:
+        files = msgspec.convert(documents.read(data), list[_File])
+    except msgspec.ValidationError as error:
+        raise Invalid(f"This is not a Zonewise policy file: {error}.", "file") from error
+    if not files:
+        raise Invalid("The file is empty.", "file")
+    entries: list[_Default | _Workload] = []
+    for file in files:
+        entries += file.defaults or []
+        entries += file.workloads or []
+    return entries
+
+
+def _import_workload(actor: Actor, cluster: Cluster, state: ClusterState, entry: _Workload) -> bool:
+    """Stores a workload's own policy, and returns whether that changed anything."""
+    constraints = line.format_line(previews.parse(entry.constraints))
+    return policies.expect(actor, cluster, state, entry.key, constraints, through_git=entry.delivery == "git")
+
+
+def _import_default(actor: Actor, cluster: Cluster, entry: _Default) -> bool:
+    """Stores a default, and returns whether that changed anything."""
+    # Only visible ones are looked at, because a refusal to change another namespace's would name that namespace.
+    existing = actor.visible(DefaultPolicy).filter(cluster=cluster.name, name=entry.name.replace("\0", "")).first()
+    default = existing or DefaultPolicy(cluster=cluster.name)
+    before = defaults.settings_of(default)
+    # Importing the same file again, as a pipeline does at every run, must not lift a halt. With the halt hidden from
+    # it, `store` writes the row only if a setting has changed.
+    default.halted = ""
+    defaults.store(actor, default, **msgspec.structs.asdict(entry))
+    return defaults.settings_of(default) != before

@@ -24,22 +24,28 @@ _FORECAST_NICENESS = 10
 
 
 def poll(name: str) -> None:
+    """Polls a cluster: in this thread, or in a process of its own if it is large and pages are served here."""
     poller = _pollers.get(name)
     if poller is None:
-        if sync.poll(name, settings.LARGE_CLUSTER_PODS if beside_pages.is_set() else None):
+        most_pods = settings.LARGE_CLUSTER_PODS if beside_pages.is_set() else None
+        if sync.poll(name, most_pods):
             return
-        # It stays, so that it need not load the mirror for every poll.
+        # The process stays, so that it need not load the mirror for every poll.
         poller = _pollers.setdefault(name, SideProcess(sync.poll))
     poller.call_unless_busy(name)
 
 
 def end_unused_pollers() -> None:
+    """Ends the polling process of each cluster that has been removed."""
     for name in list(_pollers):
-        if not Cluster.objects.filter(name=name).exists() and (poller := _pollers.pop(name, None)):
+        if Cluster.objects.filter(name=name).exists():
+            continue
+        if poller := _pollers.pop(name, None):
             poller.close()
 
 
 def forecast(name: str) -> None:
+    """Refreshes a cluster's forecast, or puts it back for a later tick if another is being worked out."""
     if not _forecasting.acquire(blocking=False):
         forecasts.put_back(name)
         return

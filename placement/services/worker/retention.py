@@ -11,21 +11,28 @@ from placement.models.base import KEY_FIELDS
 from placement.services.accounts import passwords
 from placement.services.monitoring import tallies
 
+_SHORTEST_PREVIEW_RETENTION = timedelta(days=7)
+
 
 def prune(now: datetime) -> None:
-    # While their steps and previews are still there to be counted.
+    # Jobs are counted first, while their steps and previews are still there.
     tallies.count_ended_jobs()
     cutoff = now - timedelta(days=settings.HISTORY_DAYS)
-    same_workload = {name: OuterRef(name) for name in KEY_FIELDS}
-    # The last sample before the cutoff is what a living workload looked like at the cutoff.
-    superseded = Exists(Sample.objects.filter(**same_workload, at__gt=OuterRef("at"), at__lte=cutoff))
-    Sample.objects.filter(superseded | ~Exists(Workload.objects.filter(**same_workload)), at__lt=cutoff).delete()
+    _prune_samples(cutoff)
     Plan.objects.filter(at__lt=cutoff, job=None).delete()
     Job.objects.filter(finished_at__lt=cutoff, changes=None, counted__isnull=False).delete()
-    Preview.objects.filter(at__lt=min(cutoff, now - timedelta(days=7))).delete()
+    Preview.objects.filter(at__lt=min(cutoff, now - _SHORTEST_PREVIEW_RETENTION)).delete()
     Batch.objects.filter(at__lt=cutoff).delete()
     Outage.objects.filter(ended_at__lt=cutoff).delete()
     Token.objects.filter(expires_at__lt=cutoff).delete()
     Notification.objects.filter(created_at__lt=cutoff).exclude(state=Notification.State.QUEUED).delete()
     SignInAttempt.objects.filter(at__lt=now - passwords.WINDOW).delete()
     Session.objects.filter(expire_date__lt=now).delete()
+
+
+def _prune_samples(cutoff: datetime) -> None:
+    """Deletes old samples, but for each living workload's last one, which shows what it looked like at the cutoff."""
+    same_workload = {name: OuterRef(name) for name in KEY_FIELDS}
+    superseded = Exists(Sample.objects.filter(**same_workload, at__gt=OuterRef("at"), at__lte=cutoff))
+    workload_is_gone = ~Exists(Workload.objects.filter(**same_workload))
+    Sample.objects.filter(superseded | workload_is_gone, at__lt=cutoff).delete()

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -14,6 +15,8 @@ from django.utils import timezone
 from placement.engine.cluster.objects import Key
 from placement.kube import write
 from placement.models import Cluster, Job
+from placement.models.job_data import JobAction
+from placement.models.jobs import JobState
 from placement.services.base import jobs, leases
 from placement.services.base.errors import ClusterDown, NotFound, ServiceError
 from placement.services.base.jobs import Outcome, Run
@@ -26,31 +29,46 @@ from placement.services.rebalance import draining, rebalancing
 logger = logging.getLogger(__name__)
 
 Report = Callable[[str], None]
-_HANDLERS: dict[str, Callable[[Run], Outcome]] = {
-    "apply": applying.run,
-    "undo": applying.run,
-    "bulk-apply": lambda handle: batches.run(handle, _run),
-    "rebalance": rebalancing.run,
-    "drain": draining.run_drain,
-    "restore": draining.run_restore,
+
+
+@dataclass(frozen=True)
+class _JobKind:
+    # Runs the job to its end. After a fault it is called again, and must go on from the job's steps.
+    handler: Callable[[Run], Outcome]
+    # Whether the job waits until no other such job of its cluster is running.
+    takes_rebalance_turn: bool = False
+
+
+_JOB_KINDS = {
+    JobAction.APPLY: _JobKind(applying.run),
+    JobAction.UNDO: _JobKind(applying.run),
+    JobAction.BULK_APPLY: _JobKind(lambda handle: batches.run(handle, run_job=_claim_and_run)),
+    JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True),
+    JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True),
+    JobAction.RESTORE: _JobKind(draining.run_restore, takes_rebalance_turn=True),
 }
+_ACTIONS_THAT_TAKE_TURNS = {action for action, kind in _JOB_KINDS.items() if kind.takes_rebalance_turn}
 # Two rebalances of one cluster would each count on the same free room, so they take turns at this lock.
 _REBALANCE_TURN = Key("", "rebalance", "")
 _MOST_CLAIMS = 20
 # InternalError is a session that PostgreSQL ended, or a write to what a failover has left a standby.
 _DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 
+# One place for each job that this process may run at once.
 _room = threading.Semaphore(sys.maxsize)
 
 
 def run_at_most(jobs_at_once: int) -> None:
-    """Jobs wait for minutes, and must not take every thread of a worker from the polls. The rest stay queued."""
+    """Limits how many jobs this process runs at once. The rest stay queued.
+
+    Jobs wait for minutes, and must not take every thread of a worker from the polls.
+    """
     global _room
     _room = threading.Semaphore(jobs_at_once)
 
 
 def _overdue() -> datetime:
-    """A message that was sent before this moment, and that no worker has acted on, is taken for lost."""
+    """Returns the moment before which a message that no worker has acted on is taken for lost."""
     return timezone.now() - timedelta(seconds=min(5, settings.LEASE_SECONDS / 3))
 
 
@@ -59,24 +77,32 @@ def _quietly(message: str) -> None:
 
 
 def run(job_id: int, report: Report = _quietly) -> None:
-    """Does nothing if the job has ended or someone else is running it, so a repeated message is harmless."""
+    """Runs a job in this thread, if the process has room for another.
+
+    It does nothing if the job has ended or someone else is running it, so a repeated message is harmless.
+    """
     room = _room
     if room.acquire(blocking=False):
         try:
-            _run(job_id, report)
+            _claim_and_run(job_id, report)
         finally:
             room.release()
 
 
-def _run(job_id: int, report: Report = _quietly) -> None:
+def _claim_and_run(job_id: int, report: Report = _quietly) -> None:
     job = Job.objects.filter(pk=job_id, state__in=Job.OPEN).first()
-    lease = Lease.take(job) if job and not jobs.stopping.is_set() else None
-    if job is None or lease is None:
+    if job is None or jobs.stopping.is_set():
+        return
+    lease = Lease.take(job)
+    if lease is None:
         return
     try:
         with lease:
+            # Another worker may have ended the job before we got the lease.
             job.refresh_from_db()
-            if job.is_open and (outcome := _outcome(job, lease, report)):
+            if not job.is_open:
+                return
+            if outcome := _attempt(job, lease, report):
                 _finish(job, lease, outcome)
     except (LeaseLost, jobs.TakenOver):
         logger.warning("Job %s was taken over by another worker.", job_id)
@@ -87,65 +113,81 @@ def _run(job_id: int, report: Report = _quietly) -> None:
 
 @transaction.atomic
 def _take_turn(job: Job, lease: Lease) -> bool:
+    """Returns whether the job has the cluster's rebalance turn. If not, its message says whom it waits for."""
     lease.update()
-    if (holder := jobs.lock(job, _REBALANCE_TURN)) != job:
+    holder = jobs.lock(job, _REBALANCE_TURN)
+    if holder != job:
         lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
     return holder == job
 
 
-def _outcome(job: Job, lease: Lease, report: Report) -> Outcome | None:
+def _attempt(job: Job, lease: Lease, report: Report) -> Outcome | None:
+    """Runs a claimed job and returns how it ended, or None if it stays open for a later attempt."""
     if job.cancel_requested and not job.steps.exists():
-        return Outcome(Job.State.CANCELLED, "Cancelled before it changed anything.", {})
-    if job.action in ("rebalance", "drain", "restore") and not _take_turn(job, lease):
+        return Outcome(JobState.CANCELLED, "Cancelled before it changed anything.", {})
+    if job.action in _ACTIONS_THAT_TAKE_TURNS and not _take_turn(job, lease):
         return None
     if job.claims >= _MOST_CLAIMS:
-        return Outcome(Job.State.FAILED, f"Its worker died {job.claims} times.", {})
-    lease.update(state=Job.State.RUNNING, claims=job.claims + 1)
+        return Outcome(JobState.FAILED, f"Its worker died {job.claims} times.", {})
+    lease.update(state=JobState.RUNNING, claims=job.claims + 1)
     try:
         cluster = Cluster.objects.filter(name=job.cluster).first()
         if cluster is None:
             raise NotFound(f"Cluster {job.cluster} has been removed.")
         handle = Run(job, cluster, lease, report)
         with write.fenced(handle.check_before_write):
-            return _through_outages(handle)
+            return _run_through_outages(handle)
     except jobs.Stopping:
-        # No death, so it is not counted as one, and the next tick may send the job on.
+        # The worker did not die, so this claim is not counted, and the next tick may send the job on.
         message = "Its worker was stopped. Waiting for another."
         lease.update(claims=job.claims, dispatched_at=_overdue(), message=message)
         return None
     except ServiceError as error:
-        return Outcome(Job.State.FAILED, str(error), {"code": error.code})
+        return Outcome(JobState.FAILED, str(error), {"code": error.code})
     except (LeaseLost, jobs.TakenOver, *_DATABASE_AWAY):
         raise
     except Exception:
         logger.exception("Job %s failed", job.pk)
-        return Outcome(Job.State.FAILED, "An internal error stopped the job. The log has the details.", {})
+        return Outcome(JobState.FAILED, "An internal error stopped the job. The log has the details.", {})
 
 
-def _through_outages(handle: Run) -> Outcome:
-    """Handlers resume from their steps, so after a fault they are simply entered again."""
-    since, last_progress = 0.0, None
+def _run_through_outages(handle: Run) -> Outcome:
+    """Calls the job's handler, and calls it again while the cluster is down, for as long as patience lasts."""
+    handler = _JOB_KINDS[JobAction(handle.job.action)].handler
+    outage_began = 0.0
+    last_progress = None
     while True:
         try:
-            return _HANDLERS[handle.job.action](handle)
+            return handler(handle)
         except ClusterDown as error:
-            # Patience is for each outage. A good sync ends one of reading; only a finished step ends one of writing.
-            handle.cluster.refresh_from_db()
-            finished = handle.job.steps.exclude(state=Job.State.RUNNING).count()
-            progress = finished, handle.cluster.synced_at if handle.cluster.error else None
+            # Patience is for each outage, and any progress since the last fault means that this is a new one.
+            progress = _progress_of(handle)
             if progress != last_progress:
-                since, last_progress = time.monotonic(), progress
-            if time.monotonic() - since > settings.OUTAGE_PATIENCE_SECONDS or handle.cancelled:
+                outage_began = time.monotonic()
+                last_progress = progress
+            if time.monotonic() - outage_began > settings.OUTAGE_PATIENCE_SECONDS or handle.cancelled:
                 raise
             handle.say(f"Waiting for the cluster. {error}")
             handle.pause(1)
 
 
+def _progress_of(handle: Run) -> tuple[int, datetime | None]:
+    """Returns a value that changes when an outage ends.
+
+    A good sync ends an outage of reading. Only a finished step ends one of writing.
+    """
+    handle.cluster.refresh_from_db()
+    finished_steps = handle.job.steps.exclude(state=JobState.RUNNING).count()
+    last_good_sync = handle.cluster.synced_at if handle.cluster.error else None
+    return finished_steps, last_good_sync
+
+
 @transaction.atomic
 def _finish(job: Job, lease: Lease, outcome: Outcome) -> None:
+    """Stores the job's outcome, ends the steps that it left running, and frees its locks."""
     now = timezone.now()
     lease.update(state=outcome.state, message=outcome.message, result=outcome.result, finished_at=now)
-    unfinished = job.steps.filter(state=Job.State.RUNNING)
+    unfinished = job.steps.filter(state=JobState.RUNNING)
     for step in unfinished:
         jobs.audit_unanswered(job, step)
     unfinished.update(state=outcome.state, finished_at=now)
@@ -154,26 +196,34 @@ def _finish(job: Job, lease: Lease, outcome: Outcome) -> None:
 
 
 def claim_overdue() -> list[int]:
-    """Open jobs that nobody is running: their message was lost, their worker died, or they wait their turn."""
+    """Returns the ids of open jobs that nobody is running, for the caller to send to a worker again.
+
+    Such a job's message was lost, or its worker died, or it waits its turn.
+    """
     now = timezone.now()
-    return [
-        job.pk
-        for job in Job.objects.filter(state__in=Job.OPEN, dispatched_at__lt=_overdue()).order_by("pk")
-        if leases.is_free(job)
-        and Job.objects.filter(pk=job.pk, dispatched_at=job.dispatched_at).update(dispatched_at=now)
-    ]
+    claimed = []
+    for job in Job.objects.filter(state__in=Job.OPEN, dispatched_at__lt=_overdue()).order_by("pk"):
+        if not leases.is_free(job):
+            continue
+        # Of several ticks that saw the job overdue, only one changes its row.
+        if Job.objects.filter(pk=job.pk, dispatched_at=job.dispatched_at).update(dispatched_at=now):
+            claimed.append(job.pk)
+    return claimed
 
 
 def interrupted(cluster: str) -> list[Job]:
-    """Jobs that were begun, or were due to be, and that nobody is running."""
+    """Returns the cluster's jobs that were begun, or were due to be, and that nobody is running."""
     overdue = _overdue()
-    found = Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk")
-    return [
-        job for job in found if leases.is_free(job) and (job.state == Job.State.RUNNING or job.created_at < overdue)
-    ]
+    found = []
+    for job in Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk"):
+        should_be_running = job.state == JobState.RUNNING or job.created_at < overdue
+        if should_be_running and leases.is_free(job):
+            found.append(job)
+    return found
 
 
 def recover(cluster: str, report: Report) -> None:
+    """Resumes the cluster's interrupted jobs in this thread, one after another."""
     for job in interrupted(cluster):
         report(f"Resuming job {job.pk}: {job.action} of {job.subject}.")
         run(job.pk, report)
@@ -183,14 +233,16 @@ def recover(cluster: str, report: Report) -> None:
 
 def run_and_wait(job: Job, report: Report) -> Job:
     """Runs the job here, or follows it if a server's worker got there first."""
-    said = ""
+    last_reported = ""
     while True:
         run(job.pk, report)
         job.refresh_from_db()
         if not job.is_open:
             return job
-        if job.message != said:
-            report(said := job.message)
+        if job.message != last_reported:
+            last_reported = job.message
+            report(job.message)
+        # The job may be waiting its turn behind one whose worker has died.
         for other in interrupted(job.cluster):
             run(other.pk, report)
         time.sleep(0.3)

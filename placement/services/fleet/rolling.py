@@ -1,0 +1,116 @@
+"""Rolls a batch's workloads a few at a time, and starts no more after the first failure.
+
+Each workload is an ordinary apply job, with its own conflict check, audit row and rollback. The bulk job has one step
+for each of these child jobs.
+"""
+
+import threading
+from collections.abc import Callable
+
+from django.db import connection, transaction
+
+from placement.engine.cluster import wording
+from placement.models import Batch, Job, Preview, Step
+from placement.models.job_data import BulkApplyArguments, BulkApplyResult, ChildJobData, StepAction
+from placement.models.jobs import JobState
+from placement.services.base.access import Actor
+from placement.services.base.errors import Conflict
+from placement.services.base.jobs import Outcome, Run
+from placement.services.editing import applying
+from placement.services.fleet import drafts
+
+_PAUSE_SECONDS = 0.3
+
+
+class BatchRoller:
+    def __init__(self, handle: Run, actor: Actor, batch: Batch, run_job: Callable[[int], None]) -> None:
+        self._handle = handle
+        self._actor = actor
+        self._batch = batch
+        self._run_job = run_job
+        self._previews = list(batch.previews.order_by("pk"))
+        self._threads: dict[int, threading.Thread] = {}
+
+    def roll(self, reason_to_stop: Callable[[], str]) -> Outcome:
+        """Starts child jobs until all have run, one fails, or there is a reason to stop. Waits for those it began."""
+        at_once = BulkApplyArguments.read(self._handle.job.arguments).at_once
+        total = len(self._previews)
+        stop_reason = ""
+        while True:
+            steps = self._tend_children()
+            done = _count(steps, JobState.SUCCEEDED)
+            rolling = _count(steps, JobState.RUNNING)
+            stop_reason = stop_reason or reason_to_stop()
+            halted = bool(stop_reason) or _first_failure(steps) is not None
+            if not halted and len(steps) < total and rolling < at_once:
+                if self._start_child(self._previews[len(steps)], may_wait=rolling > 0):
+                    continue
+            elif not rolling:
+                return self._outcome(steps, stop_reason)
+            self._handle.say(f"{done} of {wording.plural(total, 'workload')} done, {rolling} rolling.", done, total)
+            self._handle.pause(_PAUSE_SECONDS)
+
+    def _tend_children(self) -> list[Step]:
+        """Ends the step of each child job that has ended, keeps the others running, and returns all the steps."""
+        job = self._handle.job
+        children = {child.pk: child for child in Job.objects.filter(arguments__parent=job.pk).order_by("pk")}
+        steps = list(job.steps.all())
+        for step in steps:
+            child = children[ChildJobData.read(step.data).job]
+            if child.is_open:
+                self._keep_running(child.pk)
+            elif step.state == JobState.RUNNING:
+                self._handle.end(step, JobState(child.state), f"{step.key}: {child.message}")
+        return steps
+
+    def _keep_running(self, job_id: int) -> None:
+        """Runs a child job in a thread rather than through the broker, so that a command needs no worker."""
+        thread = self._threads.get(job_id)
+        if thread is None or not thread.is_alive():
+            self._threads[job_id] = threading.Thread(target=self._run_child, args=(job_id,), daemon=True)
+            self._threads[job_id].start()
+
+    def _run_child(self, job_id: int) -> None:
+        try:
+            self._run_job(job_id)
+        finally:
+            connection.close()
+
+    def _start_child(self, preview: Preview, *, may_wait: bool) -> bool:
+        """Creates the preview's job and its step. If the workload is locked, returns False or raises Conflict."""
+        handle = self._handle
+        try:
+            with transaction.atomic():
+                child = applying.create_job(self._actor, handle.cluster, preview, parent=handle.job.pk)
+                message = f"Applying {preview.constraints} to {preview.key}."
+                handle.begin(StepAction.APPLY, preview.key, message, **ChildJobData(job=child.pk).stored())
+        except Conflict:
+            # The lock may be one of our own children's, on another member of the same group.
+            if may_wait:
+                return False
+            raise
+        return True
+
+    def _outcome(self, steps: list[Step], stop_reason: str) -> Outcome:
+        total = len(self._previews)
+        applied = _count(steps, JobState.SUCCEEDED)
+        summary = f"Applied {self._batch.default or 'the line'} to {applied} of {wording.plural(total, 'workload')}."
+        result = BulkApplyResult(
+            batch=self._batch.pk,
+            applied=applied,
+            not_started=total - len(steps),
+            skipped=drafts.skipped_in(self._batch),
+        ).stored()
+        if failure := _first_failure(steps):
+            return Outcome(JobState.FAILED, f"{summary} Halted at {failure.message}", result)
+        if applied < total:
+            return Outcome(JobState.CANCELLED, f"{summary} {stop_reason}", result)
+        return Outcome(JobState.SUCCEEDED, summary, result)
+
+
+def _count(steps: list[Step], state: JobState) -> int:
+    return sum(step.state == state for step in steps)
+
+
+def _first_failure(steps: list[Step]) -> Step | None:
+    return next((step for step in steps if step.state in (JobState.FAILED, JobState.CANCELLED)), None)
