@@ -18,6 +18,7 @@ test test-all: sandbox
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/djlint templates --check
 	ZONEWISE_HOME=.venv/lint-home $(BIN)/mypy
 	$(BIN)/lint-imports
 
