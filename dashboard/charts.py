@@ -11,7 +11,7 @@ _TICKS = 4
 
 
 class Band(NamedTuple):
-    """`path` is in a box 100 wide and 100 high, which the page stretches. Positions are percentages."""
+    """One zone's pods over time. `path` is in a 100 by 100 box, which the page stretches; positions are percentages."""
 
     label: str
     now: int
@@ -30,36 +30,74 @@ class Chart:
 
     @property
     def marks(self) -> list[float]:
-        return sorted({position for lane in self.lanes.values() for position, _ in lane})
+        positions: set[float] = set()
+        for lane in self.lanes.values():
+            positions.update(position for position, _ in lane)
+        return sorted(positions)
 
 
 def history(timeline: Timeline, cluster_zones: list[str]) -> Chart:
-    samples, span = timeline.samples, timeline.until - timeline.since
-    most = max(1, *(max([each.pending, *each.zones.values()]) for each in samples))
-
-    def position(at: datetime) -> float:
-        return round(min(max(100 * ((at - timeline.since) / span), 0), 100), 2)
-
-    def steps(counts: list[int]) -> str:
-        moves = "".join(
-            f"H{position(each.at)}V{100 - 100 * n / most:.1f}" for each, n in zip(samples, counts, strict=True)
-        )
-        # Its sides lie outside the box, where they are not taken for a change.
-        return f"M{position(samples[0].at) or -1} 100V{100 - 100 * counts[0] / most:.1f}{moves}H101V100"
+    span = timeline.until - timeline.since
+    most = 1
+    zones = {zone for zone in cluster_zones if zone}
+    for sample in timeline.samples:
+        most = max(most, sample.pending, *sample.zones.values())
+        zones.update(sample.zones)
 
     bands = []
-    zones = {*filter(None, cluster_zones), *(zone for each in samples for zone in each.zones)}
+    # The blank zone, of nodes that have none, comes last.
     for zone in sorted(zones, key=lambda zone: (not zone, zone)):
-        counts = [each.zones.get(zone, 0) for each in samples]
-        edges = [(position(each.since), position(each.until)) for each in timeline.downs if each.zone == zone]
-        downs = [(left, round(right - left, 2)) for left, right in edges]
-        bands.append(Band(wording.zone_name(zone), counts[-1], steps(counts), downs))
-    if any(waiting := [each.pending for each in samples]):
-        bands.append(Band("Pending", waiting[-1], steps(waiting), [], is_pending=True))
-    lanes = {
-        cause: marks
-        for cause in get_args(Cause)
-        if (marks := [(position(each.at), each) for each in timeline.events if each.cause == cause])
-    }
-    time_format = "H:i:s" if span < timedelta(minutes=20) else "H:i" if span <= timedelta(days=1) else "M j H:i"
-    return Chart(lanes, bands, most, [timeline.since + span * n / (_TICKS - 1) for n in range(_TICKS)], time_format)
+        counts = [sample.zones.get(zone, 0) for sample in timeline.samples]
+        path = _step_path(timeline, counts, most)
+        bands.append(Band(label=wording.zone_name(zone), now=counts[-1], path=path, downs=_downs(timeline, zone)))
+    pending = [sample.pending for sample in timeline.samples]
+    if any(pending):
+        path = _step_path(timeline, pending, most)
+        bands.append(Band(label="Pending", now=pending[-1], path=path, downs=[], is_pending=True))
+
+    ticks = [timeline.since + span * tick / (_TICKS - 1) for tick in range(_TICKS)]
+    return Chart(lanes=_lanes(timeline), bands=bands, most=most, ticks=ticks, time_format=_time_format(span))
+
+
+def _position(timeline: Timeline, at: datetime) -> float:
+    """Returns how far along the chart a time is, from 0 to 100."""
+    share = (at - timeline.since) / (timeline.until - timeline.since)
+    return round(min(max(100 * share, 0), 100), 2)
+
+
+def _step_path(timeline: Timeline, counts: list[int], most: int) -> str:
+    """Returns the SVG path of a line that steps to each sample's count."""
+    positions = [_position(timeline, sample.at) for sample in timeline.samples]
+    heights = [100 - 100 * count / most for count in counts]
+    steps = "".join(f"H{position}V{height:.1f}" for position, height in zip(positions, heights, strict=True))
+    # Its sides lie outside the box, where they are not taken for a change.
+    left = positions[0] or -1
+    return f"M{left} 100V{heights[0]:.1f}{steps}H101V100"
+
+
+def _downs(timeline: Timeline, zone: str) -> list[tuple[float, float]]:
+    """Returns the left edge and the width of each time that the zone was down."""
+    downs = []
+    for down in timeline.downs:
+        if down.zone == zone:
+            left = _position(timeline, down.since)
+            right = _position(timeline, down.until)
+            downs.append((left, round(right - left, 2)))
+    return downs
+
+
+def _lanes(timeline: Timeline) -> dict[str, list[tuple[float, Event]]]:
+    lanes = {}
+    for cause in get_args(Cause):
+        marks = [(_position(timeline, event.at), event) for event in timeline.events if event.cause == cause]
+        if marks:
+            lanes[cause] = marks
+    return lanes
+
+
+def _time_format(span: timedelta) -> str:
+    if span < timedelta(minutes=20):
+        return "H:i:s"
+    if span <= timedelta(days=1):
+        return "H:i"
+    return "M j H:i"

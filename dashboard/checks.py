@@ -21,7 +21,9 @@ _PREFIX = "ZONEWISE_"
 @checks.register(_TAG)
 def notification_settings(**_: Any) -> list[checks.CheckMessage]:
     found: list[checks.CheckMessage] = [
-        checks.Error(each.fault, id="zonewise.E001") for each in destinations.configured() if each.fault
+        checks.Error(destination.fault, id="zonewise.E001")
+        for destination in destinations.configured()
+        if destination.fault
     ]
     if settings.NOTIFY_URLS and not settings.PUBLIC_URL:
         hint = "Set ZONEWISE_URL to the dashboard's address, such as https://zonewise.example.com."
@@ -31,16 +33,20 @@ def notification_settings(**_: Any) -> list[checks.CheckMessage]:
 
 @checks.register(_TAG)
 def mistyped_variables(**_: Any) -> list[checks.CheckMessage]:
-    """Near misses only, because Kubernetes sets ZONEWISE_PORT and the like for a Service called zonewise."""
+    """Warns of variables that nearly match a setting's name.
+
+    Others pass, because Kubernetes sets ZONEWISE_PORT and the like for a Service called zonewise.
+    """
     known = [name.removeprefix(_PREFIX) for name in environment.known if name.startswith(_PREFIX)]
-    return [
-        checks.Warning(
-            f"{name} is not a setting, and has no effect.", f"Did you mean {_PREFIX}{meant}?", id="zonewise.W002"
-        )
-        for name in sorted(os.environ.keys() - environment.known)
-        if name.startswith(_PREFIX)
-        for meant in get_close_matches(name.removeprefix(_PREFIX), known, n=1, cutoff=0.75)
-    ]
+    warnings: list[checks.CheckMessage] = []
+    for name in sorted(os.environ.keys() - environment.known):
+        if not name.startswith(_PREFIX):
+            continue
+        similar = get_close_matches(name.removeprefix(_PREFIX), known, n=1, cutoff=0.75)
+        if similar:
+            hint = f"Did you mean {_PREFIX}{similar[0]}?"
+            warnings.append(checks.Warning(f"{name} is not a setting, and has no effect.", hint, id="zonewise.W002"))
+    return warnings
 
 
 @worker_init.connect

@@ -34,7 +34,8 @@ def _run(arguments: list[str]) -> int:
         print(_usage(), file=sys.stdout if arguments else sys.stderr)
         return 0 if arguments else 2
     if arguments[0] not in (*get_commands(), "help"):
-        hint = "".join(f" Did you mean {each}?" for each in get_close_matches(arguments[0], get_commands(), n=1))
+        similar = get_close_matches(arguments[0], get_commands(), n=1)
+        hint = f" Did you mean {similar[0]}?" if similar else ""
         print(f"There is no command {arguments[0]}.{hint} See `zonewise --help`.", file=sys.stderr)
         return 2
     execute_from_command_line(["zonewise", *arguments])
@@ -46,7 +47,9 @@ def _exit_status(arguments: list[str]) -> int:
         status = _run(arguments)
         sys.stdout.flush()
     except SystemExit as stop:
-        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        if stop.code is None:
+            return 0
+        return stop.code if isinstance(stop.code, int) else 1
     except ImproperlyConfigured as error:
         print(error, file=sys.stderr)
         return 1
@@ -61,7 +64,7 @@ def _exit_status(arguments: list[str]) -> int:
 
 def main() -> None:
     arguments = sys.argv[1:]
-    command = next(iter(arguments), "")
+    command = arguments[0] if arguments else ""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     garbage.collect_less_often()
     with ExitStack() as stack:

@@ -22,7 +22,7 @@ _COMMA_AS_SEPARATOR = re.compile(r"(?<!\bcn)(?<!\bou)(?<!\bdc)=(viewer|operator|
 
 
 def text(name: str, default: str = "") -> str:
-    """Blank counts as unset, which is what Compose and Helm make of a missing value."""
+    """Returns a variable's value. Blank counts as unset, which is what Compose and Helm make of a missing value."""
     known.add(name)
     return os.environ.get(name, "").strip() or default
 
@@ -62,7 +62,7 @@ def choice(name: str, default: str, choices: Sequence[str]) -> str:
 
 
 def url(name: str, schemes: Sequence[str], example: str) -> str:
-    """The error does not quote the value, which may hold a password."""
+    """Returns a URL with one of these schemes, or a blank. The error does not quote it, as it may hold a password."""
     value = text(name)
     try:
         parts = urlsplit(value)
@@ -109,9 +109,12 @@ def postgres(name: str) -> dict[str, Any]:
 
 
 def group_grants(name: str) -> list[tuple[str, str, str, str]]:
-    """Group, role, cluster and namespace. A blank cluster or namespace means all of them."""
+    """Returns each grant as group, role, cluster and namespace. A blank cluster or namespace means all of them."""
     grants = []
-    for entry in filter(None, map(str.strip, re.split(r"[;\n]", text(name)))):
+    for written in re.split(r"[;\n]", text(name)):
+        entry = written.strip()
+        if not entry:
+            continue
         match = _GROUP_GRANT.fullmatch(entry)
         if match is None or _COMMA_AS_SEPARATOR.search(entry):
             raise ImproperlyConfigured(
@@ -119,6 +122,7 @@ def group_grants(name: str) -> list[tuple[str, str, str, str]]:
                 "separated by semicolons, as in platform=admin;shop=operator:*/shop. "
                 "The roles are viewer, operator and admin."
             )
-        cluster, namespace = ((match[part] or "").strip("*") for part in ("cluster", "namespace"))
+        cluster = (match["cluster"] or "").strip("*")
+        namespace = (match["namespace"] or "").strip("*")
         grants.append((match["group"], match["role"], cluster, namespace))
     return grants

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 
 def secret_key(home: Path) -> str:
-    """Generated once, and readable by its owner alone."""
+    """Returns the installation's key, which is generated on first use into a file that only its owner can read."""
     file = home / "secret-key"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

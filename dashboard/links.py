@@ -14,5 +14,5 @@ def sign_in(site: str, secret: str) -> str:
 
 
 def invitation(site: str, secret: str) -> str:
-    """Leads to the page where a password is chosen."""
+    """Returns a sign-in link that leads on to the page where a password is chosen."""
     return f"{sign_in(site, secret)}?next={reverse('account')}"

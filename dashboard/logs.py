@@ -42,4 +42,4 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return json.dumps({name: redacted(each) if isinstance(each, str) else each for name, each in entry.items()})
+        return json.dumps({name: redacted(value) if isinstance(value, str) else value for name, value in entry.items()})

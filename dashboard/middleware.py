@@ -21,7 +21,7 @@ _PROBES: dict[str, Handler] = {"/healthz": health.alive, "/readyz": health.ready
 
 
 def log_requests(get_response: Handler) -> Handler:
-    """Pages refresh themselves every few seconds, so a read that succeeds is logged at DEBUG only."""
+    """Logs each request. Pages refresh themselves every few seconds, so a read that succeeds is at DEBUG only."""
 
     def respond(request: HttpRequest) -> HttpResponse:
         began = time.monotonic()

@@ -36,8 +36,12 @@ def validated(serializer: type[serializers.Serializer[Any]], data: Any, *, parti
 
 
 def filters(*names: str, **paths: str) -> type[Any]:
-    """Exact filters. They are plain text, so that an unknown cluster is an empty list and no choices leak."""
-    declared = {name: CharFilter(field_name=path) for name, path in ({name: name for name in names} | paths).items()}
+    """Returns a FilterSet of exact filters, on the fields in `names` and on the lookups in `paths`.
+
+    They are plain text, so that an unknown cluster is an empty list and no choices leak.
+    """
+    lookups = {name: name for name in names} | paths
+    declared = {name: CharFilter(field_name=lookup) for name, lookup in lookups.items()}
     return type("Filters", (FilterSet,), declared)
 
 
@@ -61,7 +65,9 @@ class Collection(View, viewsets.ReadOnlyModelViewSet[Any]):
     list_serializer_class: type[serializers.BaseSerializer[Any]] | None = None
 
     def get_serializer_class(self) -> type[serializers.BaseSerializer[Any]]:
-        return (self.action == "list" and self.list_serializer_class) or super().get_serializer_class()
+        if self.action == "list" and self.list_serializer_class:
+            return self.list_serializer_class
+        return super().get_serializer_class()
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         with consistent_read():

@@ -14,11 +14,25 @@ _CODES = {400: "invalid", 401: "unauthenticated", 403: "forbidden", 404: "not-fo
 
 
 def _messages(detail: Any) -> Iterator[str]:
-    if isinstance(detail, dict | list):
-        for each in detail.values() if isinstance(detail, dict) else detail:
-            yield from _messages(each)
+    """Yields every message in DRF's nested lists and dictionaries."""
+    if isinstance(detail, dict):
+        detail = list(detail.values())
+    if isinstance(detail, list):
+        for part in detail:
+            yield from _messages(part)
     else:
         yield str(detail)
+
+
+def _messages_by_field(error: Exception) -> dict[str, list[str]]:
+    if isinstance(error, ValidationError) and isinstance(error.detail, dict):
+        return {str(name): list(_messages(detail)) for name, detail in error.detail.items()}
+    return {}
+
+
+def _sentence(field: str, messages: list[str]) -> str:
+    text = " ".join(messages)
+    return text if field == "non_field_errors" else f"{field}: {text}"
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
@@ -31,8 +45,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if response is None:
         return None
     code = _CODES.get(response.status_code) or getattr(error, "default_code", "failed").replace("_", "-")
-    by_field = error.detail if isinstance(error, ValidationError) and isinstance(error.detail, dict) else {}
-    fields = {str(name): list(_messages(detail)) for name, detail in by_field.items()}
-    parts = [f"{name}: {' '.join(each)}".removeprefix("non_field_errors: ") for name, each in fields.items()]
+    fields = _messages_by_field(error)
+    parts = [_sentence(name, messages) for name, messages in fields.items()]
     response.data = error_body(code, " ".join(parts or _messages(response.data)), fields)
     return response

@@ -129,8 +129,10 @@ class Batches(Collection):
     def create(self, request: Request) -> Response:
         """Previews one constraint line on each of these workloads."""
         wanted = validated(Selection, request.data)
-        cluster, keys = clusters.find(self.actor, wanted["cluster"]), [Key(**each) for each in wanted["workloads"]]
-        return Response(BatchSerializer(selections.preview(self.actor, cluster, keys, wanted["constraints"])).data, 201)
+        cluster = clusters.find(self.actor, wanted["cluster"])
+        keys = [Key(**workload) for workload in wanted["workloads"]]
+        batch = selections.preview(self.actor, cluster, keys, wanted["constraints"])
+        return Response(BatchSerializer(batch).data, 201)
 
     @extend_schema(request=Pace, responses={202: JobSerializer})
     @action(detail=True, methods=["post"])

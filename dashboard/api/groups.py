@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -21,6 +22,11 @@ class GroupSerializer(Input):
     declared = serializers.BooleanField(read_only=True)
 
 
+def _is_asked_for(request: Request, group: Mapping[str, Any]) -> bool:
+    asked = request.query_params
+    return all(asked[name] == group[name] for name in ("cluster", "namespace") if name in asked)
+
+
 class Groups(View):
     """StatefulSets that are pinned one to a zone, and judged as one."""
 
@@ -29,12 +35,9 @@ class Groups(View):
 
     @extend_schema(parameters=[OpenApiParameter("cluster"), OpenApiParameter("namespace")])
     def list(self, request: Request) -> Response:
-        found: Any = [
-            group
-            for cluster in self.actor.visible(Cluster)
-            for group in groups.listed(self.actor, cluster)
-            if all(request.query_params.get(name, group[name]) == group[name] for name in ("cluster", "namespace"))
-        ]
+        found: Any = []
+        for cluster in self.actor.visible(Cluster):
+            found += [group for group in groups.listed(self.actor, cluster) if _is_asked_for(request, group)]
         return self.get_paginated_response(self.paginate_queryset(found))
 
     @extend_schema(responses={204: None})

@@ -72,7 +72,15 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         ]
 
 
+def job_as_json(job: Job | None) -> dict[str, Any] | None:
+    """Describes a job for a command. Its URL is relative, since there is no request to take the host from."""
+    if job is None:
+        return None
+    return JobSerializer(job, context={"request": None}).data
+
+
 def accepted(request: Request, job: Job) -> Response:
+    """Hands the job to a worker, and returns the 202 that describes it."""
     data = JobSerializer(job, context={"request": request}).data
     tasks.dispatch(job)
     return Response(data, 202, headers={"Location": data["url"]})

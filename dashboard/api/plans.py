@@ -64,7 +64,9 @@ class NewPlan(GuardedInput):
     name = serializers.CharField(default="", allow_blank=True)
 
     def validate(self, data: dict[str, Any]) -> dict[str, Any]:
-        if (data["kind"] or data["name"]) and not (data["kind"] and data["name"] and data.get("namespace")):
+        names_a_workload = data["kind"] or data["name"]
+        names_it_in_full = data["kind"] and data["name"] and data.get("namespace")
+        if names_a_workload and not names_it_in_full:
             raise serializers.ValidationError("One workload is named by namespace, kind and name together.")
         return data
 

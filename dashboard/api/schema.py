@@ -33,7 +33,7 @@ class Schema(openapi.AutoSchema):
 
 
 def schema_of(value_type: object) -> dict[str, Any]:
-    """The JSON schema of an engine type, with its references written out and nulls as OpenAPI 3.0 has them."""
+    """Returns the JSON schema of an engine type, with its references written out and nulls as OpenAPI 3.0 has them."""
     schema = msgspec.json.schema(value_type)
     definitions = schema.pop("$defs", {})
 
@@ -46,13 +46,15 @@ def schema_of(value_type: object) -> dict[str, Any]:
             return expanded(definitions[part["$ref"].rpartition("/")[2]])
         if {"type": "null"} in part.get("anyOf", ()):
             return expanded(part["anyOf"][0]) | {"nullable": True}
-        return {key: expanded(each) for key, each in part.items() if each != [] or key != "required"}
+        # OpenAPI 3.0 does not allow an empty list of required properties.
+        return {key: expanded(value) for key, value in part.items() if (key, value) != ("required", [])}
 
     return dict(expanded(schema))
 
 
 def value_field(value_type: object, **options: Any) -> serializers.JSONField:
-    """A JSON field that holds a value of this engine type."""
+    """Returns a JSON field that holds a value of this engine type. It is read-only unless options are given."""
     described = extend_schema_field(schema_of(value_type))(type("ValueField", (serializers.JSONField,), {}))
-    field: serializers.JSONField = described(**options or {"read_only": True})
+    options = options or {"read_only": True}
+    field: serializers.JSONField = described(**options)
     return field

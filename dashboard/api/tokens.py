@@ -46,7 +46,8 @@ class Tokens(Collection):
     @extend_schema(request=NewToken, responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
         given = validated(NewToken, request.data)
-        token, secret = tokens.issue(self.actor, people.find(self.actor, given.pop("user") or self.actor.name), **given)
+        user = people.find(self.actor, given.pop("user") or self.actor.name)
+        token, secret = tokens.issue(self.actor, user, **given)
         return Response({**TokenSerializer(token).data, "token": secret}, 201)
 
     def destroy(self, request: Request, pk: str) -> Response:

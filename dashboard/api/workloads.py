@@ -25,7 +25,7 @@ from placement.models import Preview, Sample, Workload
 from placement.models.base import KEY_FIELDS
 from placement.services.editing import applying, exports, previews
 
-_HEALTH = {str(each.label): each.value for each in Workload.Health}
+_HEALTH = {str(health.label): health.value for health in Workload.Health}
 
 
 class WorkloadSerializer(serializers.ModelSerializer[Workload]):
@@ -76,7 +76,7 @@ class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
     name = django_filters.CharFilter()
     search = django_filters.CharFilter("name", "icontains")
     finding = django_filters.CharFilter("findings__code", distinct=True)
-    health = django_filters.TypedChoiceFilter(choices=[(each, each) for each in _HEALTH], coerce=_HEALTH.get)
+    health = django_filters.TypedChoiceFilter(choices=[(label, label) for label in _HEALTH], coerce=_HEALTH.get)
     pending = django_filters.BooleanFilter(method="has_pending")
 
     def has_pending(self, rows: QuerySet[Workload], name: str, wanted: bool) -> QuerySet[Workload]:
@@ -89,7 +89,8 @@ class Edit(Input):
     undo = serializers.BooleanField(default=False, help_text="Take back the last change instead.")
 
     def validate(self, data: dict[str, Any]) -> dict[str, Any]:
-        if ("constraints" in data) + ("policy" in data) + data["undo"] != 1:
+        given = ["constraints" in data, "policy" in data, data["undo"]]
+        if given.count(True) != 1:
             raise serializers.ValidationError("Give exactly one of constraints, policy and undo.")
         if "policy" in data:
             words = [_word(key, value) for key, value in data.pop("policy").items() if value is not None]
@@ -98,8 +99,10 @@ class Edit(Input):
 
 
 def _word(key: str, value: object) -> str:
+    """Returns one entry of a policy object as a `key=value` word of a constraint line."""
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    word = f"{key.replace('_', '-')}={text or line.NOTHING.get(key.replace('_', '-'), '')}"
+    line_key = key.replace("_", "-")
+    word = f"{line_key}={text or line.NOTHING.get(line_key, '')}"
     if len(word.split()) != 1:
         raise serializers.ValidationError({"policy": f"{key} may not hold a space."})
     return word
@@ -147,7 +150,8 @@ class Workloads(Collection):
     @action(detail=True, methods=["post"])
     def split(self, request: Request, pk: str) -> HttpResponse:
         """One StatefulSet a zone, made from this one. Changes nothing."""
-        workload, zones = self.get_object(), validated(Split, request.data)["zones"]
+        workload = self.get_object()
+        zones = validated(Split, request.data)["zones"]
         return yaml_reply(exports.per_zone(self.actor, workload.cluster, workload.key, zones))
 
 

@@ -29,7 +29,7 @@ GUARD_HELP = {
 class GuardsForm(Form):
     def __init__(self, *args: Any, guards: Guards, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        kinds: dict[type, type[forms.Field]] = {
+        field_classes: dict[type, type[forms.Field]] = {
             bool: forms.BooleanField,
             int: forms.IntegerField,
             tuple: CommaSeparatedField,
@@ -37,11 +37,11 @@ class GuardsForm(Form):
         }
         for name, label in GUARD_HELP.items():
             value = getattr(guards, name)
-            self.fields[name] = kinds[type(value)](label=label, initial=value, required=False)
+            self.fields[name] = field_classes[type(value)](label=label, initial=value, required=False)
 
     def guard_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in GUARD_HELP]
 
     def guards(self) -> dict[str, Any]:
-        """A number left blank takes its default."""
+        """Returns the guards that were filled in. A number left blank is left out, and so takes its default."""
         return {name: self.cleaned_data[name] for name in GUARD_HELP if self.cleaned_data[name] is not None}

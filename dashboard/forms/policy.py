@@ -6,8 +6,7 @@ from typing import Any
 from django import forms
 
 from dashboard.forms.base import Form
-from placement.engine.cluster import labels
-from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster import kinds, labels
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PolicyError
 from placement.models import Workload
@@ -98,24 +97,30 @@ class PolicyForm(Form):
         self, data: Any, workload: Workload, zones: list[str], suggested: str, regions: Sequence[str] = ()
     ) -> None:
         shown = self._shown(_entries(workload.constraints)) | _entries(suggested)
-        initial: dict[str, Any] = {
-            key.replace("-", "_"): value
-            for key, value in shown.items()
-            if value != self._CLEARED.get(key) or key == "topology-key"
-        }
+        initial: dict[str, Any] = {}
+        for key, value in shown.items():
+            # A value that an empty control stands for is shown as empty, except that the zone label is spelled out.
+            if value != self._CLEARED.get(key) or key == "topology-key":
+                initial[key.replace("-", "_")] = value
         options = {"zones": zones, "prefer_zones": zones, "regions": regions}
         for name in options:
             initial[name] = initial[name].split(",") if name in initial else []
         super().__init__(data, initial=initial | {"opened_with": workload.constraints, "suggested": suggested})
         for name, known in options.items():
-            self.fields[name].choices = [(each, each) for each in sorted({*known, *initial[name]})]  # type: ignore[attr-defined]
-        if workload.kind != DEPLOYMENT:
+            choices = sorted({*known, *initial[name]})
+            self.fields[name].choices = [(choice, choice) for choice in choices]  # type: ignore[attr-defined]
+        if not kinds.of(workload.kind).scales_down_by_cost:
             del self.fields["scale_down"]
 
     @staticmethod
     def _shown(present: dict[str, str]) -> dict[str, str]:
-        """With no rule yet, the controls stay unset, so that choosing zones brings the default rules with it."""
-        return {key: value for key, value in present.items() if value != "off" or present.get("spread") != "off"}
+        """Returns the entries that the controls open with.
+
+        With no zone rule yet, those that are off stay unset, so that choosing zones brings the default rules with it.
+        """
+        if present.get("spread") != "off":
+            return present
+        return {key: value for key, value in present.items() if value != "off"}
 
     def main_fields(self) -> list[forms.BoundField]:
         return self.visible_fields()[:6]
@@ -132,16 +137,20 @@ class PolicyForm(Form):
             raise forms.ValidationError("These are the workload's present settings. Change one, or choose a preset.")
 
     def line(self) -> str:
-        """Only what was changed or suggested: restating a rule rewrites it, and that restarts pods."""
-        opened, suggested = (
-            self._shown(_entries(self.cleaned_data["opened_with"])),
-            _entries(self.cleaned_data["suggested"]),
-        )
+        """Returns only what was changed or suggested, since restating a rule rewrites it and restarts pods."""
+        opened = self._shown(_entries(self.cleaned_data["opened_with"]))
+        suggested = _entries(self.cleaned_data["suggested"])
+        # A suggestion for which the form has no control is passed on as it is.
         edit = {key: value for key, value in suggested.items() if key.replace("-", "_") not in self.fields}
         for field in self.visible_fields():
-            key, value = field.name.replace("_", "-"), self.cleaned_data[field.name]
-            text = ",".join(value) if isinstance(value, list) else str(value or "")
-            before = opened.get(key, self._CLEARED.get(key, ""))
-            if (text := text or self._CLEARED.get(key, "")) and (text != before or key in suggested):
-                edit[key] = text
+            key = field.name.replace("_", "-")
+            cleared = self._CLEARED.get(key, "")
+            chosen = self._text_of(field.name) or cleared
+            is_changed = chosen != opened.get(key, cleared)
+            if chosen and (is_changed or key in suggested):
+                edit[key] = chosen
         return " ".join(f"{key}={value}" for key, value in edit.items())
+
+    def _text_of(self, name: str) -> str:
+        value = self.cleaned_data[name]
+        return ",".join(value) if isinstance(value, list) else str(value or "")

@@ -30,7 +30,7 @@ class LinesField(forms.CharField):
         return "\n".join(value) if isinstance(value, list) else value
 
     def clean(self, value: Any) -> list[str]:
-        return [each.strip() for each in super().clean(value).splitlines() if each.strip()]
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
 class ScheduleForm(GuardsForm):
@@ -48,6 +48,5 @@ class ScheduleForm(GuardsForm):
     enabled = forms.BooleanField(label="Enabled", required=False)
 
     def settings(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in schedules.FIELDS if name in self.fields} | {
-            "guards": self.guards()
-        }
+        settings = {name: self.cleaned_data[name] for name in schedules.FIELDS if name in self.fields}
+        return settings | {"guards": self.guards()}

@@ -13,6 +13,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError
 
+from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
 from placement.services.base import access, database
@@ -20,30 +21,23 @@ from placement.services.base.errors import ClusterError, Invalid, ServiceError
 from placement.services.mirroring import clusters, sync
 from placement.services.worker import runner
 
-_KINDS = {
-    "Deployment": ("deployment", "deployments", "deploy"),
-    "StatefulSet": ("statefulset", "statefulsets", "sts"),
-    "Rollout": ("rollout", "rollouts", "ro"),
-    "DaemonSet": ("daemonset", "daemonsets", "ds"),
-    "ReplicaSet": ("replicaset", "replicasets", "rs"),
-}
 BAD_USAGE = 2
 
 
 def kind_and_name(text: str) -> tuple[str, str]:
+    """Reads a KIND/NAME argument, in which the kind may be spelled in any way that kubectl takes."""
     kind, _, name = text.partition("/")
     if not kind or not name or "/" in name:
         raise argparse.ArgumentTypeError(f"{text!r} is not KIND/NAME, such as deployment/web")
-    short = kind.lower().removesuffix(".apps").removesuffix(".argoproj.io").removesuffix(".v1")
-    return next((full for full, spellings in _KINDS.items() if short in spellings), kind), name
+    return kinds.from_spelling(kind), name
 
 
 def comma_separated(text: str) -> list[str]:
-    return [each.strip() for each in text.split(",") if each.strip()]
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def read_file(file: str, limit: int) -> bytes:
-    """One byte past the limit at most, which is enough for the service to refuse it."""
+    """Reads a file, or standard input for `-`, up to one byte past the limit, so that the service can refuse it."""
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             return source.read(limit + 1)
@@ -52,7 +46,7 @@ def read_file(file: str, limit: int) -> bytes:
 
 
 def printable(text: str) -> str:
-    """Names and messages come from clusters and files, and must not be able to drive the terminal."""
+    """Replaces control characters, because text from clusters and files must not be able to drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
 
 
@@ -62,17 +56,21 @@ def add_output(parser: argparse.ArgumentParser, *more_formats: str) -> None:
 
 
 def add_cluster(parser: argparse.ArgumentParser, *more_formats: str) -> None:
+    """Adds --cluster and --output."""
     parser.add_argument("--cluster", metavar="NAME", help="needed when there are several")
     add_output(parser, *more_formats)
 
 
 def add_workload(parser: argparse.ArgumentParser) -> None:
+    """Adds KIND/NAME and --namespace, which `Command.key` reads, and then --cluster and --output."""
     parser.add_argument("workload", metavar="KIND/NAME", type=kind_and_name)
     parser.add_argument("-n", "--namespace", metavar="NS", default="default")
     add_cluster(parser)
 
 
 class Command(BaseCommand):
+    """A subclass implements `run`, which is called with `options` and `actor` set and the database migrated."""
+
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
@@ -93,7 +91,8 @@ class Command(BaseCommand):
             database.migrate()
             self.run()
         except ServiceError as error:
-            self.fail(str(error), BAD_USAGE if isinstance(error, Invalid) and error.field == "cluster" else 1)
+            is_about_cluster_flag = isinstance(error, Invalid) and error.field == "cluster"
+            self.fail(str(error), BAD_USAGE if is_about_cluster_flag else 1)
         except (OperationalError, InterfaceError) as error:
             self.fail(f"The database is not available: {error}")
 
@@ -107,9 +106,12 @@ class Command(BaseCommand):
 
     @property
     def key(self) -> Key:
-        return Key(self.options["namespace"], *self.options["workload"])
+        """The workload that KIND/NAME and --namespace name."""
+        kind, name = self.options["workload"]
+        return Key(self.options["namespace"], kind, name)
 
     def progress(self, message: str) -> None:
+        """Writes to standard error, so that standard output holds only the result."""
         self.stderr.write(printable(message), style_func=str)
 
     def say(self, text: str = "") -> None:
@@ -122,22 +124,27 @@ class Command(BaseCommand):
         self.result({"yaml": text}, text)
 
     def result(self, value: object, text: str) -> None:
+        """Prints `value` with `-o json`, and otherwise `text`."""
         if self.wants_json:
             self.print_json(value)
         else:
             self.say(text)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            self.say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        lines = [list(header)]
+        for row in rows:
+            lines.append([str(cell) for cell in row])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
+            self.say("  ".join(padded).rstrip())
 
     def cluster(self) -> Cluster:
+        """Returns the cluster that --cluster names, or the only one, without contacting it."""
         return clusters.find(self.actor, self.options["cluster"])
 
     def fresh_cluster(self) -> Cluster:
-        """With its mirror refreshed, and its interrupted jobs seen to their end."""
+        """Returns the cluster after refreshing its mirror and running its interrupted jobs to their end."""
         cluster = self.cluster()
         sync.fresh(cluster)
         runner.recover(cluster.name, self.progress)
@@ -147,11 +154,16 @@ class Command(BaseCommand):
 
     @contextmanager
     def last_known_cluster(self) -> Iterator[Cluster]:
-        """For commands that only read. In an outage the last good data still helps, though the command fails."""
+        """Yields the fresh cluster or, if it cannot be reached, its last good data, for commands that only read.
+
+        Old data still helps in an outage, so the command prints its result first and fails afterwards.
+        """
+        fault = ""
         try:
-            cluster, fault = self.fresh_cluster(), ""
+            cluster = self.fresh_cluster()
         except ClusterError as error:
-            cluster, fault = self.cluster(), str(error)
+            fault = str(error)
+            cluster = self.cluster()
             if cluster.synced_at is None:
                 raise
             self.progress(f"Stale: this is the last good data, from {cluster.synced_at:%Y-%m-%d %H:%M:%S} UTC. {fault}")
@@ -160,6 +172,7 @@ class Command(BaseCommand):
             self.fail("The mirror could not be refreshed.")
 
     def conclude(self, job: Job) -> None:
+        """Prints how a finished job ended, and exits with status 1 unless it succeeded."""
         if job.state != Job.State.SUCCEEDED:
             self.fail(job.message)
         if not self.wants_json:

@@ -2,17 +2,19 @@
 
 from argparse import ArgumentParser
 
-from dashboard.api.jobs import JobSerializer
+from dashboard import reasons
+from dashboard.api.jobs import job_as_json
 from dashboard.api.previews import PreviewSerializer
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.engine.cluster import wording
-from placement.models import Preview
+from placement.models import Job, Preview
 from placement.services.editing import applying, exports
 from placement.services.worker import runner
 
 
 class EditCommand(base.Command):
     def preview(self) -> Preview:
+        """Returns a stored dry run of the change that this command makes."""
         raise NotImplementedError
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -23,49 +25,59 @@ class EditCommand(base.Command):
         parser.add_argument("--no-rollback", action="store_true", help="keep the change even past the deadline")
 
     def run(self) -> None:
-        options = self.options
         preview = self.preview()
         if not self.wants_json:
             self._show(preview)
-        refused = bool(preview.refusals) and not options["force"]
+
+        refused = bool(preview.refusals) and not self.options["force"]
         job = None
-        if not options["dry_run"] and not refused:
-            job = applying.start(
-                self.actor,
-                preview,
-                force=options["force"],
-                rollback=not options["no_rollback"],
-                deadline=options["deadline"],
-            )
-            runner.run_and_wait(job, self.progress)
+        if not refused and not self.options["dry_run"]:
+            job = self._apply(preview)
+
         if self.wants_json:
-            self.print_json(
-                {
-                    **PreviewSerializer(preview).data,
-                    "job": job and JobSerializer(job, context={"request": None}).data,
-                }
-            )
+            self.print_json({**PreviewSerializer(preview).data, "job": job_as_json(job)})
         if refused:
             self.fail(f"Refused. {applying.refusal(preview)} To go ahead regardless, add --force.")
         if job:
             self.conclude(job)
 
+    def _apply(self, preview: Preview) -> Job:
+        """Creates the job that patches the workload and follows its rollout, and waits for it to end."""
+        job = applying.start(
+            self.actor,
+            preview,
+            force=self.options["force"],
+            rollback=not self.options["no_rollback"],
+            deadline=self.options["deadline"],
+        )
+        runner.run_and_wait(job, self.progress)
+        return job
+
     def _show(self, preview: Preview) -> None:
-        rollout = preview.rollout
-        self.say(preview.diff if preview.changed else f"No change: {preview.key} already has this placement.")
+        if preview.changed:
+            self.say(preview.diff)
+        else:
+            self.say(f"No change: {preview.key} already has this placement.")
+
         if preview.restarts:
-            self.say(
-                f"\n{wording.plural(rollout['restarted'], 'pod')} will restart; {rollout['stranded']} left Pending."
-            )
-            self.say(f"Before: {wording.counts(rollout['before'])}")
-            self.say(
-                f"After:  {wording.counts(rollout['after'])}{'' if rollout['certain'] else ' (one likely outcome)'}"
-            )
+            self._show_rollout(preview)
         elif preview.changed:
             self.say("\nNo pod will restart.")
-        if any(each["code"] in ("operator-owned", "managed") for each in (*preview.refusals, *preview.warnings)):
-            self.say(
-                f"\nFor the owner's own manifest (`zonewise export` has other forms):\n{exports.of(preview)['helm']}"
-            )
-        for warning in (*preview.warnings, *(preview.refusals if self.options["force"] else ())):
-            self.say(f"{warning['code']}: {warning['message']}")
+
+        if reasons.is_about_owned_workload(preview):
+            helm_values = exports.of(preview)["helm"]
+            self.say(f"\nFor the owner's own manifest (`zonewise export` has other forms):\n{helm_values}")
+
+        for warning in preview.warnings:
+            self.say(lines.problem(warning))
+        # Without --force, the refusals are the command's error message instead.
+        if self.options["force"]:
+            for refusal in preview.refusals:
+                self.say(lines.problem(refusal))
+
+    def _show_rollout(self, preview: Preview) -> None:
+        rollout = preview.rollout
+        caveat = "" if rollout["certain"] else " (one likely outcome)"
+        self.say(f"\n{wording.plural(rollout['restarted'], 'pod')} will restart; {rollout['stranded']} left Pending.")
+        self.say(f"Before: {wording.counts(rollout['before'])}")
+        self.say(f"After:  {wording.counts(rollout['after'])}{caveat}")

@@ -20,26 +20,75 @@ from placement.services.base import audit
 register = template.Library()
 
 # Every status has a shape and a word as well as a colour.
-_LOOKS = {
+_LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
     "bad": (
         "\N{HEAVY MULTIPLICATION X}",
-        "critical, no, failed, NotReady, Failed, down, goes dark, unsafe, differs, would be refused",
+        (
+            "critical",
+            "no",
+            "failed",
+            "NotReady",
+            "Failed",
+            "down",
+            "goes dark",
+            "unsafe",
+            "differs",
+            "would be refused",
+        ),
     ),
     "warn": (
         "\N{BLACK UP-POINTING TRIANGLE}",
-        "warning, Pending, stale, cordoned, degraded, rolled-back, awaiting-approval, under budget, paused, due, "
-        "gave-up, halted, awaited",
+        (
+            "warning",
+            "Pending",
+            "stale",
+            "cordoned",
+            "degraded",
+            "rolled-back",
+            "awaiting-approval",
+            "under budget",
+            "paused",
+            "due",
+            "gave-up",
+            "halted",
+            "awaited",
+        ),
     ),
     "good": (
         "\N{CHECK MARK}",
-        "ok, yes, succeeded, done, sent, Ready, ready, healthy, fresh, compliant, caught up, safe, as predicted",
+        (
+            "ok",
+            "yes",
+            "succeeded",
+            "done",
+            "sent",
+            "Ready",
+            "ready",
+            "healthy",
+            "fresh",
+            "compliant",
+            "caught up",
+            "safe",
+            "as predicted",
+        ),
     ),
     "busy": (
         "\N{CLOCKWISE OPEN CIRCLE ARROW}",
-        "running, queued, Starting, Terminating, rolling out, intended, not replaced yet",
+        ("running", "queued", "Starting", "Terminating", "rolling out", "intended", "not replaced yet"),
     ),
 }
-_LOOK_OF = {word: (look, sign) for look, (sign, words) in _LOOKS.items() for word in words.split(", ")}
+
+
+def _looks_by_status() -> dict[str, tuple[str, str]]:
+    looks = {}
+    for tone, (sign, statuses) in _LOOKS.items():
+        for status in statuses:
+            looks[status] = (tone, sign)
+    return looks
+
+
+_LOOK_OF = _looks_by_status()
+_DIFF_CLASSES = {"+": "added", "-": "removed"}
 
 register.filter("zone_name", wording.zone_name)
 register.filter("terms_in", glossary.terms_in)
@@ -47,7 +96,9 @@ register.filter("terms_in", glossary.terms_in)
 
 @register.filter
 def look(status: str) -> str:
-    return _LOOK_OF.get(status, ("plain",))[0]
+    """Returns the CSS class that colours this status."""
+    tone, _ = _LOOK_OF.get(status, ("plain", ""))
+    return tone
 
 
 @register.filter
@@ -84,16 +135,18 @@ def memory(size: int) -> str:
 
 @register.filter
 def diff_lines(diff: str | Change) -> list[tuple[str, str]]:
+    """Returns each line of a diff, after the CSS class that colours it."""
     text = audit.diff_of(diff) if isinstance(diff, Change) else diff
-    return [({"+": "added", "-": "removed"}.get(line[:1], ""), line) for line in text.splitlines()]
+    return [(_DIFF_CLASSES.get(line[:1], ""), line) for line in text.splitlines()]
 
 
 @register.simple_tag(takes_context=True)
 def workload_url(context: Context, subject: Any, name: str = "workload") -> str:
-    """For anything with a namespace, kind and name, in the page's cluster."""
-    parts = [
-        subject[each] if isinstance(subject, dict) else getattr(subject, each) for each in ("namespace", "kind", "name")
-    ]
+    """Returns the address, in the page's cluster, of anything with a namespace, kind and name; blank if it has none."""
+    if isinstance(subject, dict):
+        parts = [subject["namespace"], subject["kind"], subject["name"]]
+    else:
+        parts = [subject.namespace, subject.kind, subject.name]
     if not context["cluster"] or any(not part or "/" in part for part in parts):
         return ""
     return reverse(name, args=[context["cluster"].name, *parts])
@@ -116,7 +169,7 @@ def sort_header(context: Context, column: str, label: str, css_class: str = "") 
 
 @register.simple_tag(takes_context=True)
 def curl(context: Context, route: str, body: object, pk: object = None) -> str:
-    """The API call that does what the page does."""
+    """Returns the curl command for the API call that does what the page does."""
     url = context["request"].build_absolute_uri(reverse(route, args=[pk] if pk else []))
     headers = '-H "Authorization: Bearer $TOKEN" -H "Content-Type: application/json"'
     return f"curl {headers} \\\n  {shlex.quote(url)} \\\n  -d {shlex.quote(json.dumps(body or {}))}"

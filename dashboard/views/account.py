@@ -13,11 +13,12 @@ from placement.services.base.access import Actor
 
 
 def sent(request: HttpRequest, form: str) -> QueryDict | None:
-    """What was posted, if it came from this one of the page's forms."""
+    """Returns what was posted if it came from this one of the page's forms, and otherwise None."""
     return request.POST if request.POST.get("form") == form else None
 
 
 def create_token(request: HttpRequest, actor: Actor, user: User, form: TokenForm) -> HttpResponse | None:
+    """Issues a token and returns the redirect that shows it, or None if the form was not sent or has errors."""
     if form.is_valid():
         with attempt(form):
             _, secret = tokens.issue(actor, user, **form.cleaned_data)

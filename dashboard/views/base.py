@@ -22,15 +22,26 @@ P = ParamSpec("P")
 View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]
 
 
+def _posts_nul(request: HttpRequest) -> bool:
+    return any("\0" in "".join(values) for _, values in request.POST.lists())
+
+
 def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
-    """Hands the view its actor, and a Cluster for the name in the address. A GET sees one moment throughout."""
+    """Makes a view a page that answers these methods, and shows a service's error as an error page.
+
+    The view gets the actor, and a Cluster in place of the cluster's name in the address. All the queries of a GET see
+    the database as it was at one moment.
+    """
+    allowed = list(methods)
+    if "GET" in methods:
+        allowed.append("HEAD")
 
     def decorate(view: View[P]) -> Callable[..., HttpResponse]:
-        @require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])
+        @require_http_methods(allowed)
         @wraps(view)
         def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
             # PostgreSQL cannot even look for such text, and not every field passes through a form.
-            if any("\0" in value for _, values in request.POST.lists() for value in values):
+            if _posts_nul(request):
                 return error_response(request, 400, "invalid", "The form holds a NUL character.")
             actor = actor_for(request.user)
             try:
@@ -55,9 +66,13 @@ def show_page(
     status: int = 200,
     **context: Any,
 ) -> HttpResponse:
-    """A record names its cluster, which may have been removed since."""
+    """Renders a template inside the frame that every page has.
+
+    `cluster` may be the name in a record, such as a job. If that cluster has been removed since, the frame has none.
+    """
     visible = list(actor.visible(Cluster))
-    current = next((each for each in visible if each.name == str(cluster)), None) if cluster else None
+    by_name = {candidate.name: candidate for candidate in visible}
+    current = by_name.get(str(cluster)) if cluster else None
     zones = list(current.zones.all()) if current else []
     frame = {
         "clusters": visible,

@@ -21,17 +21,23 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     return redirect("overview", names[0]) if len(names) == 1 else redirect("clusters")
 
 
+def _workloads_by_health(actor: Actor) -> dict[str, dict[str, int]]:
+    """Returns, by cluster name, how many workloads have each health."""
+    grouped = actor.visible(Workload).order_by().values_list("cluster_id", "health").annotate(Count("pk"))
+    counts: dict[str, dict[str, int]] = {}
+    for cluster_name, health, count in grouped:
+        health_name = Workload.Health(health).name.lower()
+        counts.setdefault(cluster_name, {})[health_name] = count
+    return counts
+
+
 @page("GET")
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
-    counts: dict[str, dict[str, int]] = {}
-    for name, health, count in (
-        actor.visible(Workload).order_by().values_list("cluster_id", "health").annotate(Count("pk"))
-    ):
-        counts.setdefault(name, {})[Workload.Health(health).name.lower()] = count
+    counts = _workloads_by_health(actor)
     found = searched(request, actor.visible(Cluster).prefetch_related("zones"), "name")
-    rows = [(each, safety.of(actor, each), counts.get(each.name, {})) for each in found]
+    rows = [(cluster, safety.of(actor, cluster), counts.get(cluster.name, {})) for cluster in found]
     rows.sort(key=lambda row: _WORST_FIRST.index(row[1].answer))
-    safe = sum(row[1].answer == "safe" for row in rows)
+    safe = sum(verdict.answer == "safe" for _, verdict, _ in rows)
     return show_page(request, actor, "clusters/index.html", None, rows=rows, safe=safe)
 
 

@@ -9,10 +9,18 @@ from placement.services import demo
 from placement.services.base.access import Actor
 
 
+def _action(request: HttpRequest) -> str:
+    """Returns the action that was asked for. A zone's buttons carry it as their name, since their value is the zone."""
+    for action in ("kill", "restore"):
+        if action in request.POST:
+            return action
+    return request.POST.get("action", "")
+
+
 @page("POST")
 def act(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    """Leads to the page on which the effect can be watched."""
-    action = next((each for each in ("kill", "restore") if each in request.POST), request.POST.get("action", ""))
+    """Makes something happen in the demo's cluster, and leads to the page on which the effect can be watched."""
+    action = _action(request)
     target = request.POST.get(action) or request.POST.get("deployment", "")
     messages.success(request, demo.act(actor, cluster, action, target))
     if action in ("kill", "restore"):

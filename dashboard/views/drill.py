@@ -1,33 +1,57 @@
+"""The drill page, which predicts what the loss of some zones or nodes would do."""
+
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
-from placement.models import Cluster
+from placement.engine.predict.drill import Drill, Headroom
+from placement.models import Cluster, Zone
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError
 from placement.services.reports import drills, outages
 
+_TEMPLATE = "drill/show.html"
+
 
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    zones, nodes = request.GET.getlist("zone"), request.GET.get("nodes", "").replace(",", " ").split()
+    """Drills the zones and nodes in the address. With none, it compares ongoing outages with their predictions."""
+    zones = request.GET.getlist("zone")
+    nodes = request.GET.get("nodes", "").replace(",", " ").split()
     namespace = request.GET.get("namespace", "").strip()
-    context: dict[str, Any] = {"chosen": zones, "lost": [*zones, *nodes]}
     if not zones and not nodes:
-        return show_page(request, actor, "drill/show.html", cluster, comparisons=outages.ongoing(actor, cluster))
+        return show_page(request, actor, _TEMPLATE, cluster, comparisons=outages.ongoing(actor, cluster))
+
+    asked: dict[str, Any] = {"chosen": zones, "lost": [*zones, *nodes]}
     try:
-        result = drills.drill(actor, cluster, zones, nodes, namespace)
+        drill = drills.drill(actor, cluster, zones, nodes, namespace)
     except ServiceError as error:
-        return show_page(request, actor, "drill/show.html", cluster, status=error.status, problem=error, **context)
-    now = {zone.name: zone for zone in cluster.zones.all()}
-    context |= {
-        "drill": result,
-        "rooms": [(now[room.zone], room) for room in result.headroom if room.zone in now],
-        "unreplaced": sum(loss.lost - loss.rescheduled - loss.pending for loss in result.workloads),
-        "losses": paged(request, result.workloads, 100),
-        "totals": drills.totals(result),
-        "call": {"cluster": cluster.name, "zones": zones, "nodes": nodes, "namespace": namespace},
-    }
-    return show_page(request, actor, "drill/show.html", cluster, **context)
+        return show_page(request, actor, _TEMPLATE, cluster, status=error.status, problem=error, **asked)
+
+    return show_page(
+        request,
+        actor,
+        _TEMPLATE,
+        cluster,
+        drill=drill,
+        rooms=_room_now_and_after(cluster, drill),
+        unreplaced=_unreplaced_pods(drill),
+        losses=paged(request, drill.workloads, size=100),
+        totals=drills.totals(drill),
+        # The body of the API request that asks the same.
+        call={"cluster": cluster.name, "zones": zones, "nodes": nodes, "namespace": namespace},
+        **asked,
+    )
+
+
+def _room_now_and_after(cluster: Cluster, drill: Drill) -> list[tuple[Zone, Headroom]]:
+    """Pairs each surviving zone, as it is now, with the room that it would have left."""
+    zones_now = {zone.name: zone for zone in cluster.zones.all()}
+    return [(zones_now[headroom.zone], headroom) for headroom in drill.headroom if headroom.zone in zones_now]
+
+
+def _unreplaced_pods(drill: Drill) -> int:
+    """Counts the lost pods that get no successor at all, whether placed or Pending."""
+    return sum(loss.lost - loss.rescheduled - loss.pending for loss in drill.workloads)

@@ -12,7 +12,7 @@ def alive(request: HttpRequest) -> JsonResponse:
 
 @login_not_required
 def ready(request: HttpRequest) -> JsonResponse:
-    """Pages need only the database. A cluster that is down is shown as stale, and is no reason to be unready."""
+    """Checks only the database. A cluster that is down is shown as stale, and is no reason to be unready."""
     try:
         Cluster.objects.exists()
     except Error:

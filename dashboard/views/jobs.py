@@ -1,11 +1,12 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from dashboard import reasons
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement import tasks
-from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Cluster, Job, Plan, Role, Workload
+from placement.models.job_data import JobAction, PlanResult
 from placement.services.base import jobs
 from placement.services.base.access import Actor
 
@@ -19,10 +20,17 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     return show_page(request, actor, "jobs/index.html", cluster, jobs=paged(request, rows), states=Job.State.values)
 
 
+def _plan_id(actor: Actor, job: Job) -> int | None:
+    """Returns the plan that the job made, or else the one that it carries out."""
+    if job.result.get("plan"):
+        return PlanResult.read(job.result).plan
+    return actor.visible(Plan).filter(job=job).values_list("pk", flat=True).first()
+
+
 @page("GET")
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     job = get_object_or_404(actor.visible(Job), pk=pk)
-    plans = actor.visible(Plan).values_list("pk", flat=True)
+    blocked, _ = reasons.split_skips(job.result.get("skipped", ()), draining=job.action == JobAction.DRAIN)
     return show_page(
         request,
         actor,
@@ -31,12 +39,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         job=job,
         steps=job.steps.all(),
         workload=actor.visible(Workload).filter(cluster=job.cluster, **job.key._asdict()).first(),
-        plan_id=job.result.get("plan") or plans.filter(job=job).first(),
-        blocked=[
-            each
-            for each in job.result.get("skipped", ())
-            if each["code"] not in NOTHING_TO_DO or (job.action == "drain" and each["code"] == "never-moves")
-        ],
+        plan_id=_plan_id(actor, job),
+        blocked=blocked,
         may_edit=actor.can(Role.OPERATOR, job.cluster, job.namespace),
     )
 

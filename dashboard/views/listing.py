@@ -9,21 +9,27 @@ from django.http import HttpRequest
 
 M = TypeVar("M", bound=Model)
 _LONGEST_SEARCH = 253
+_MOST_WORDS = 10
 
 
 def searched(request: HttpRequest, rows: QuerySet[M], *fields: str) -> QuerySet[M]:
-    """Every word of `?q=` must be in one of the fields. A slash parts words too, as in shop/checkout."""
-    for word in request.GET.get("q", "")[:_LONGEST_SEARCH].replace("/", " ").split()[:10]:
-        rows = rows.filter(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR))
+    """Keeps the rows that have every word of `?q=` in one of the fields. A slash parts words, as in shop/checkout."""
+    words = request.GET.get("q", "")[:_LONGEST_SEARCH].replace("/", " ").split()
+    for word in words[:_MOST_WORDS]:
+        in_any_field = Q()
+        for field in fields:
+            in_any_field |= Q(**{f"{field}__icontains": word})
+        rows = rows.filter(in_any_field)
     return rows
 
 
 def filtered(request: HttpRequest, rows: QuerySet[M], *fields: str) -> QuerySet[M]:
+    """Keeps the rows that have the value which the address gives for each of these fields."""
     return rows.filter(**{field: request.GET[field] for field in fields if request.GET.get(field)})
 
 
 def ordered(request: HttpRequest, rows: QuerySet[M], columns: Mapping[str, Sequence[str]]) -> QuerySet[M]:
-    """`?sort=name`, or `-name` for the reverse. Anything else leaves the order as it is."""
+    """Sorts by `?sort=name`, or in reverse by `?sort=-name`. An unknown column leaves the order as it is."""
     wanted = request.GET.get("sort", "")
     if fields := columns.get(wanted.removeprefix("-")):
         rows = rows.order_by(*fields, "pk")

@@ -19,19 +19,23 @@ _FOLDER = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parent
 
 @cache
 def _titles() -> dict[str, str]:
+    """Returns each topic's title, with the concepts first and the rest in the order of their titles."""
     titles = {file.stem: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in _FOLDER.glob("*.md")}
-    return dict(sorted(titles.items(), key=lambda each: (each[0] != "concepts", each[1])))
+    topics = sorted(titles, key=lambda topic: (topic != "concepts", titles[topic]))
+    return {topic: titles[topic] for topic in topics}
 
 
 @cache
 def _rendered(topic: str) -> SafeString:
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    # The first three tokens are the title, which the page shows itself.
     tokens = markdown.parse((_FOLDER / f"{topic}.md").read_text("utf-8"))[3:]
     for position, token in enumerate(tokens):
         if token.type == "heading_open":
             token.attrSet("id", slugify(tokens[position + 1].content))
-        for link in (each for each in token.children or () if each.type == "link_open"):
-            link.attrSet("href", re.sub(r"^([\w-]+)\.md", r"../\1/", str(link.attrGet("href"))))
+        for child in token.children or ():
+            if child.type == "link_open":
+                child.attrSet("href", re.sub(r"^([\w-]+)\.md", r"../\1/", str(child.attrGet("href"))))
     html = markdown.renderer.render(tokens, markdown.options, {})
     # What scrolls sideways must be within the keyboard's reach.
     return SafeString(html.replace("<pre>", '<pre tabindex="0">').replace("<table>", '<table tabindex="0">'))

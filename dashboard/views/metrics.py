@@ -18,10 +18,10 @@ class _Collector:
     actor: access.Actor
 
     def collect(self) -> Iterator[Metric]:
-        for each in metrics.collect(self.actor):
-            kind = CounterMetricFamily if each.name.endswith("_total") else GaugeMetricFamily
-            family = kind(f"zonewise_{each.name}", each.help, labels=each.labels)
-            for *labels, value in each.samples:
+        for metric in metrics.collect(self.actor):
+            family_class = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
+            family = family_class(f"zonewise_{metric.name}", metric.help, labels=metric.labels)
+            for *labels, value in metric.samples:
                 family.add_metric(labels, value)
             yield family
 
@@ -30,7 +30,7 @@ class _Collector:
 @require_safe
 @gzip_page
 def scrape(request: HttpRequest) -> HttpResponse:
-    """Shows what the token's user may see."""
+    """Answers Prometheus with the metrics that the token's user may see."""
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     token = tokens.use(secret.strip()) if scheme.lower() == "bearer" else None
     if token is None:

@@ -10,22 +10,27 @@ from placement.services.base.access import Actor
 from placement.services.monitoring import destinations, notifications
 
 
+def _duration(seconds: int) -> str:
+    is_whole_minutes = seconds > 0 and seconds % 60 == 0
+    return f"{seconds // 60} min" if is_whole_minutes else f"{seconds} s"
+
+
 @page("GET")
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     actor.require(Role.ADMIN)
     rows = actor.visible(Notification)
-    seconds = settings.NOTIFY_AFTER_SECONDS
+    destination_rows = []
+    for destination in destinations.configured():
+        last_tried = rows.filter(destination=destination.label, attempts__gt=0).first()
+        destination_rows.append((destination.label, destination.fault, last_tried))
     return show_page(
         request,
         actor,
         "notifications/index.html",
         None,
-        destinations=[
-            (each.label, each.fault, rows.filter(destination=each.label, attempts__gt=0).first())
-            for each in destinations.configured()
-        ],
+        destinations=destination_rows,
         notifications=paged(request, rows, 30),
-        after=f"{seconds} s" if seconds % 60 or not seconds else f"{seconds // 60} min",
+        after=_duration(settings.NOTIFY_AFTER_SECONDS),
         severity=settings.NOTIFY_SEVERITY,
         has_links=bool(settings.PUBLIC_URL),
     )
@@ -33,6 +38,7 @@ def index(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page("POST")
 def send_test(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if arrived := [each.destination for each in notifications.send_test(actor) if each.sent_at]:
+    arrived = [message.destination for message in notifications.send_test(actor) if message.sent_at]
+    if arrived:
         messages.success(request, f"The test message was taken by: {', '.join(arrived)}.")
     return redirect("notifications")

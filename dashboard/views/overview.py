@@ -12,11 +12,18 @@ from placement.services.reports import safety
 _MOST_ROWS = 15
 
 
-def _worst_with_fix(workload: Workload) -> dict[str, Any]:
-    """The worst finding, and the first of its fixes that Zonewise can carry out."""
-    worst, *others = (each for each in workload.findings.all() if not each.muted_reason and each.severity != "info")
+def _troubled_row(actor: Actor, cluster: Cluster, workload: Workload) -> dict[str, Any]:
+    """Describes a workload by its worst finding, and the first fix for it that Zonewise can carry out."""
+    unmuted = [finding for finding in workload.findings.all() if not finding.muted_reason]
+    worst, *others = [finding for finding in unmuted if finding.severity != "info"]
     doable = (fix for fix in worst.fixes if fix["constraints"] or fix["rebalance"])
-    return {"finding": worst, "fix": next(doable, None), "others": others}
+    return {
+        "workload": workload,
+        "may_edit": actor.can(Role.OPERATOR, cluster.name, workload.namespace),
+        "finding": worst,
+        "fix": next(doable, None),
+        "others": others,
+    }
 
 
 @page("GET")
@@ -31,11 +38,6 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         cluster,
         safety=safety.of(actor, cluster),
         totals=visible.aggregate(all=Count("pk"), attention=Count("pk", filter=troubled)),
-        troubled=[
-            {"workload": each, "may_edit": actor.can(Role.OPERATOR, cluster.name, each.namespace)}
-            | _worst_with_fix(each)
-            for each in rows
-            if each.health in NEEDING_ATTENTION
-        ],
-        others=[each for each in rows if each.health not in NEEDING_ATTENTION],
+        troubled=[_troubled_row(actor, cluster, row) for row in rows if row.health in NEEDING_ATTENTION],
+        others=[row for row in rows if row.health not in NEEDING_ATTENTION],
     )

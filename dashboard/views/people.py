@@ -59,7 +59,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     token_form = TokenForm(sent(request, "token"), auto_id="token_%s")
     if grant_form.is_valid():
         with attempt(grant_form):
-            messages.success(request, f"{user.username} is now {people.grant(actor, user, **grant_form.cleaned_data)}.")
+            grant = people.grant(actor, user, **grant_form.cleaned_data)
+            messages.success(request, f"{user.username} is now {grant}.")
             return redirect("person", pk)
     return create_token(request, actor, user, token_form) or shown_once.show_page_with_secret(
         request,

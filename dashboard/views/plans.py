@@ -4,13 +4,13 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from dashboard import reasons
 from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import PlanForm
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
 from placement import tasks
 from placement.engine.rebalance.guards import Guards
-from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Backoff, Cluster, Plan, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError
@@ -26,18 +26,16 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     form = PlanForm(request.POST or None, guards=Guards())
     if form.is_valid():
         with attempt(form):
-            return redirect("plan", plans.make(actor, cluster, form.scope(), plans.read_guards(form.guards())).pk)
+            plan = plans.make(actor, cluster, form.scope(), plans.read_guards(form.guards()))
+            return redirect("plan", plan.pk)
+    earlier = actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job")
     return show_page(
         request,
         actor,
         "rebalance/index.html",
         cluster,
         form=form,
-        plans=paged(
-            request,
-            actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job"),
-            20,
-        ),
+        plans=paged(request, earlier, size=20),
         backoffs=actor.visible(Backoff).filter(cluster=cluster.name)[:50],
         automatic_pause="" if cluster.imported else schedules.automatic_pause(cluster),
         drafts_at_once=cluster.sizes.get("pods", 0) <= _MOST_PODS_TO_DRAFT_UNASKED,
@@ -47,8 +45,9 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
 
 @page("GET")
 def draft(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    """A part of the page, which follows its form."""
-    form, plan = PlanForm(request.GET or None, guards=Guards()), None
+    """Renders the part of the page that shows an unsaved plan, and is fetched again whenever the form changes."""
+    form = PlanForm(request.GET or None, guards=Guards())
+    plan = None
     if form.is_valid():
         with attempt(form):
             plan = plans.draft(actor, cluster, form.scope(), plans.read_guards(form.guards()))
@@ -66,7 +65,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     if plan.drained_zone and plan.runnable:
         with suppress(ServiceError):
             drill = drills.totals(drills.drill(actor, clusters.find(actor, plan.cluster), [plan.drained_zone]))
-    blocked = [each for each in plan.skipped if plan.name or plan.drained_zone or each["code"] not in NOTHING_TO_DO]
+    draining = bool(plan.drained_zone)
+    blocked, settled = reasons.split_skips(plan.skipped, draining=draining, show_all=draining or bool(plan.name))
     return show_page(
         request,
         actor,
@@ -75,10 +75,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         plan=plan,
         moves=paged(request, plan.moves),
         blocked=blocked,
-        settled=[]
-        if plan.name or plan.drained_zone
-        else [each for each in plan.skipped if each["code"] in NOTHING_TO_DO],
-        may_edit=actor.can(Role.ADMIN if plan.drained_zone else Role.OPERATOR, plan.cluster, plan.namespace),
+        settled=settled,
+        may_edit=actor.can(Role.ADMIN if draining else Role.OPERATOR, plan.cluster, plan.namespace),
         drill=drill,
     )
 

@@ -1,4 +1,4 @@
-from collections import Counter
+from collections import Counter, defaultdict
 
 from django.contrib import messages
 from django.db.models import Count
@@ -20,48 +20,42 @@ def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:
     return get_object_or_404(actor.visible(DefaultPolicy), cluster=cluster.name, pk=pk)
 
 
+def _defaults_with_standings(actor: Actor, cluster: Cluster) -> list[tuple[DefaultPolicy, list[tuple[str, int]]]]:
+    """Pairs each default with how many of its workloads have each standing."""
+    governed = actor.visible(Workload).filter(cluster=cluster, standing__isnull=False)
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for standing, count in governed.order_by().values_list("standing").annotate(Count("pk")):
+        if standing:
+            counts[standing["default"]][standing["code"]] += count
+    visible = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
+    return [(default, sorted(counts[default.name].items())) for default in visible]
+
+
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    """A POST is a policy file or a group."""
+    """Lists the cluster's policies and groups. A POST imports a policy file or declares a group."""
     declaring = "members" in request.POST
-    file_form = PolicyFileForm(None if declaring else request.POST or None, request.FILES or None)
+    importing = bool(request.POST) and not declaring
+    file_form = PolicyFileForm(request.POST if importing else None, request.FILES or None)
     group_form = GroupForm(request.POST if declaring else None)
     if file_form.is_valid():
         with attempt(file_form):
-            changes = policy_files.import_file(
-                actor, cluster, file_form.cleaned_data["file"].read(documents.LARGEST + 1)
-            )
+            data = file_form.cleaned_data["file"].read(documents.LARGEST + 1)
+            changes = policy_files.import_file(actor, cluster, data)
             messages.success(request, f"Imported the file: {len(changes)} changed.")
             return redirect("policies", cluster.name)
     if group_form.is_valid():
         with attempt(group_form):
             groups.declare(actor, cluster, **group_form.cleaned_data)
             return redirect("policies", cluster.name)
-    standings = (
-        actor.visible(Workload)
-        .filter(cluster=cluster, standing__isnull=False)
-        .order_by()
-        .values_list("standing")
-        .annotate(Count("pk"))
-    )
-    counts: dict[str, Counter[str]] = {}
-    for standing, alike in standings:
-        if standing:
-            counts.setdefault(standing["default"], Counter())[standing["code"]] += alike
+    applied = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="")
     return show_page(
         request,
         actor,
         "policies/index.html",
         cluster,
-        rows=[
-            (each, sorted(counts.get(each.name, Counter()).items()))
-            for each in actor.visible(DefaultPolicy).filter(cluster=cluster.name)
-        ],
-        applied=paged(
-            request,
-            actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by("namespace", "name", "kind"),
-            25,
-        ),
+        rows=_defaults_with_standings(actor, cluster),
+        applied=paged(request, applied.order_by("namespace", "name", "kind"), size=25),
         groups=groups.listed(actor, cluster),
         file_form=file_form,
         group_form=group_form,

@@ -1,6 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from dashboard import reasons
 from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.models import Preview, Role, Workload
@@ -12,6 +13,7 @@ from placement.services.mirroring import clusters
 
 @page("GET", "POST")
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    """Shows a preview. A POST applies it, or records that it will be delivered through Git."""
     preview = get_object_or_404(actor.visible(Preview), pk=pk)
     problem = None
     if "git" in request.POST:
@@ -36,7 +38,7 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         workload=actor.visible(Workload).filter(cluster=preview.cluster, **preview.key._asdict()).first(),
         call={"undo": True} if preview.undoes_id else {"constraints": preview.constraints},
         exports=exports.of(preview),
-        owned=any(each["code"] in ("operator-owned", "managed") for each in (*preview.refusals, *preview.warnings)),
+        owned=reasons.is_about_owned_workload(preview),
         policy=policies.stored(preview.cluster, preview.key),
         may_edit=actor.can(Role.OPERATOR, preview.cluster, preview.namespace),
     )

@@ -8,6 +8,7 @@ from dashboard.forms.rebalancing import ScheduleForm
 from dashboard.views.base import page, show_page
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Schedule
+from placement.models.job_data import JobAction, RebalanceArguments
 from placement.services.base.access import Actor
 from placement.services.rebalance import plans, schedules
 
@@ -16,13 +17,20 @@ def _find(actor: Actor, cluster: Cluster, pk: int) -> Schedule:
     return get_object_or_404(actor.visible(Schedule), cluster=cluster.name, pk=pk)
 
 
+def _last_runs(actor: Actor, cluster: Cluster) -> dict[int | None, Job]:
+    """Returns the newest job of each schedule, by the schedule's id."""
+    runs = actor.visible(Job).filter(cluster=cluster.name, action=JobAction.REBALANCE).defer("result")
+    newest = runs.order_by().values("arguments__schedule").annotate(last=Max("pk")).values("last")
+    return {RebalanceArguments.read(job.arguments).schedule: job for job in runs.filter(pk__in=newest)}
+
+
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    found = actor.visible(Schedule).filter(cluster=cluster.name)
-    runs = actor.visible(Job).filter(cluster=cluster.name, action="rebalance").defer("result")
-    newest = runs.order_by().values("arguments__schedule").annotate(last=Max("pk")).values("last")
-    last = {job.arguments.get("schedule"): job for job in runs.filter(pk__in=newest)}
-    rows = [(each, schedules.next_runs(each) if each.enabled else [], last.get(each.pk)) for each in found]
+    last_runs = _last_runs(actor, cluster)
+    rows = []
+    for schedule in actor.visible(Schedule).filter(cluster=cluster.name):
+        next_runs = schedules.next_runs(schedule) if schedule.enabled else []
+        rows.append((schedule, next_runs, last_runs.get(schedule.pk)))
     return show_page(request, actor, "schedules/index.html", cluster, rows=rows)
 
 

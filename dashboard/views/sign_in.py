@@ -26,17 +26,18 @@ _PROVIDER_VISIT_SECONDS = 3600
 
 
 def client_address(request: HttpRequest) -> str:
-    """Each proxy appends to X-Forwarded-For, and whatever comes before their entries is the client's own word."""
-    hops = [
-        *filter(None, request.headers.get("X-Forwarded-For", "").replace(",", " ").split()),
-        request.META["REMOTE_ADDR"],
-    ]
+    """Returns the address from which the outermost trusted proxy was called.
+
+    Each proxy appends to X-Forwarded-For, and whatever comes before their entries is the client's own word.
+    """
+    forwarded = request.headers.get("X-Forwarded-For", "").replace(",", " ").split()
+    hops = [*forwarded, request.META["REMOTE_ADDR"]]
     address: str = hops[max(len(hops) - 1 - settings.TRUSTED_PROXIES, 0)]
     return address[:100]
 
 
 def may_reset_password(request: HttpRequest) -> bool:
-    """A sign-in link is how a forgotten password is replaced."""
+    """Whether the session began lately with a sign-in link, which is how a forgotten password is replaced."""
     return timezone.now().timestamp() < float(request.session.get(_RESET_UNTIL, 0))
 
 
@@ -103,7 +104,10 @@ def by_link(request: HttpRequest, secret: str) -> HttpResponse:
 @login_not_required
 @require_GET
 def to_provider(request: HttpRequest) -> HttpResponse:
-    """Reached by a link: browsers hold a form's redirects, too, to the content policy's form-action."""
+    """Sends the browser to the identity provider.
+
+    A link leads here and not a form, because browsers hold a form's redirects to the content policy's form-action.
+    """
     if not settings.OIDC_ISSUER:
         raise Http404
     # Here and not above, so that only installations with a provider pay for importing its cryptography.

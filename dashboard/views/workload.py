@@ -1,6 +1,9 @@
+"""One workload's page, with its editor and the actions on it."""
+
 from datetime import timedelta
 
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
@@ -26,19 +29,31 @@ def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
 
 
 def _forms(cluster: Cluster, workload: Workload, sent: QueryDict, suggested: str) -> tuple[PolicyForm, LineForm]:
-    """Whichever of the editor's two forms was sent is bound."""
-    typed = "constraints" in sent
+    """Returns the editor's two forms, of which only the one that was sent is bound."""
     zones = [zone.name for zone in cluster.zones.exclude(name="")]
     regions = [region.name for region in cluster.regions.all()]
-    return (
-        PolicyForm(None if typed else sent or None, workload, zones, suggested, regions),
-        LineForm(sent if typed else None, initial={"constraints": suggested}),
+    line_was_sent = "constraints" in sent
+    controls_were_sent = bool(sent) and not line_was_sent
+    policy_form = PolicyForm(sent if controls_were_sent else None, workload, zones, suggested, regions)
+    line_form = LineForm(sent if line_was_sent else None, initial={"constraints": suggested})
+    return policy_form, line_form
+
+
+def _pods(actor: Actor, cluster: Cluster, workload: Workload) -> QuerySet[Pod]:
+    pods = actor.visible(Pod).filter(
+        cluster=cluster, namespace=workload.namespace, owner_kind=workload.kind, owner_name=workload.name
     )
+    return pods.defer("value", "spec").order_by("zone", "node", "name")
+
+
+def _governing_default(actor: Actor, cluster: Cluster, workload: Workload) -> DefaultPolicy | None:
+    standing = workload.standing or {}
+    return actor.visible(DefaultPolicy).filter(cluster=cluster.name, name=standing.get("default")).first()
 
 
 @page("GET", "POST")
 def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    """`?constraints=` fills the editor in, for fixes and presets."""
+    """Shows a workload, and previews a posted edit. Fixes and presets fill the editor in with `?constraints=`."""
     workload = _find(actor, cluster, key)
     if request.method == "POST":
         # A viewer's page has no editor in which to show the refusal.
@@ -48,10 +63,8 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
     form = line_form if line_form.is_bound else policy_form
     if form.is_valid():
         with attempt(form):
-            return redirect("preview", previews.preview_edit(actor, cluster, workload.key, form.line()).pk)
-    pods = actor.visible(Pod).filter(
-        cluster=cluster, namespace=workload.namespace, owner_kind=workload.kind, owner_name=workload.name
-    )
+            preview = previews.preview_edit(actor, cluster, workload.key, form.line())
+            return redirect("preview", preview.pk)
     timeline = history.timeline(actor, workload, timezone.now(), _SPANS.get(request.GET.get("span", "")))
     return show_page(
         request,
@@ -61,16 +74,14 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         status=400 if form.errors else 200,
         workload=workload,
         findings=list(workload.findings.all()),
-        pods=paged(request, pods.defer("value", "spec").order_by("zone", "node", "name"), 25),
+        pods=paged(request, _pods(actor, cluster, workload), size=25),
         timeline=timeline,
         chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
         spans=_SPANS,
         changes=actor.visible(Change).filter(**workload.identity)[:8],
         job=actor.visible(Job).filter(**workload.identity, state__in=Job.OPEN).first(),
         policy=policies.stored(cluster.name, workload.key),
-        default=actor.visible(DefaultPolicy)
-        .filter(cluster=cluster.name, name=(workload.standing or {}).get("default"))
-        .first(),
+        default=_governing_default(actor, cluster, workload),
         undoable=previews.last_change(cluster.name, workload.key),
         may_edit=actor.can(Role.OPERATOR, cluster.name, workload.namespace),
         presets=[(preset, line.format_line(preset.policy)) for preset in PRESETS],
@@ -82,8 +93,9 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
 
 @page("GET")
 def simulate(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    """A part of the page, which follows the editor as it changes."""
-    workload, simulation = _find(actor, cluster, key), None
+    """Renders the part of the page that predicts an edit, and is fetched again whenever the editor changes."""
+    workload = _find(actor, cluster, key)
+    simulation = None
     policy_form, line_form = _forms(cluster, workload, request.GET, "")
     form = line_form if line_form.is_bound else policy_form
     if form.is_valid():
@@ -94,17 +106,21 @@ def simulate(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str
 
 @page("POST")
 def undo(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    return redirect("preview", previews.preview_undo(actor, cluster, _find(actor, cluster, key).key).pk)
+    workload = _find(actor, cluster, key)
+    preview = previews.preview_undo(actor, cluster, workload.key)
+    return redirect("preview", preview.pk)
 
 
 @page("POST")
 def mute(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    workload, code = _find(actor, cluster, key), request.POST.get("code", "")
+    workload = _find(actor, cluster, key)
+    code = request.POST.get("code", "")
     if "reason" in request.POST:
         mutes.mute(actor, workload, code, request.POST["reason"])
+        messages.success(request, f"Muted {code}.")
     else:
         mutes.unmute(actor, cluster.name, workload.key, code)
-    messages.success(request, f"{'Muted' if 'reason' in request.POST else 'Unmuted'} {code}.")
+        messages.success(request, f"Unmuted {code}.")
     return redirect("workload", cluster.name, *workload.key)
 
 

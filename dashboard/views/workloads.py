@@ -44,14 +44,24 @@ def _listed(request: HttpRequest, actor: Actor, cluster: Cluster) -> QuerySet[Wo
     return ordered(request, searched(request, rows, "name", "namespace"), _COLUMNS)
 
 
+def _keys(picked: list[str]) -> list[Key]:
+    """Reads NAMESPACE/KIND/NAME values, and leaves out any of another shape."""
+    keys = []
+    for text in picked:
+        parts = text.split("/")
+        if len(parts) == len(Key._fields):
+            keys.append(Key(*parts))
+    return keys
+
+
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     form = LineForm(request.POST or None, initial={"constraints": "spread=soft"})
     picked = request.POST.getlist("picked")
     if form.is_valid():
         with attempt(form):
-            keys = [Key(*parts) for parts in (each.split("/") for each in picked) if len(parts) == len(Key._fields)]
-            return redirect("batch", selections.preview(actor, cluster, keys, form.line()).pk)
+            batch = selections.preview(actor, cluster, _keys(picked), form.line())
+            return redirect("batch", batch.pk)
     visible = actor.visible(Workload).filter(cluster=cluster)
     rows = paged(request, _listed(request, actor, cluster).defer("value", "pending_pods").prefetch_related("findings"))
     return show_page(
@@ -62,7 +72,7 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         status=400 if form.errors else 200,
         workloads=rows,
         namespaces=list(visible.order_by("namespace").values_list("namespace", flat=True).distinct()),
-        editable_in={each.namespace for each in rows if actor.can(Role.OPERATOR, cluster.name, each.namespace)},
+        editable_in={row.namespace for row in rows if actor.can(Role.OPERATOR, cluster.name, row.namespace)},
         picked=picked,
         form=form,
         presets=[(preset, line.format_line(preset.policy)) for preset in PRESETS],

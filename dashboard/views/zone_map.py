@@ -12,8 +12,11 @@ _MOST_SUGGESTIONS = 300
 
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    typed, number = request.GET.get("workload", "").strip()[:700], request.GET.get("page", "")[:9]
-    picked, problem = None, None
+    typed = request.GET.get("workload", "").strip()[:700]
+    page_text = request.GET.get("page", "")[:9]
+    page_number = int(page_text) if page_text.isdecimal() else 1
+    picked = None
+    problem = None
     try:
         picked = zone_map.find_workload(actor, cluster, typed) if typed else None
     except Invalid as error:
@@ -24,10 +27,8 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         actor,
         "map/show.html",
         cluster,
-        map=zone_map.draw(
-            actor, cluster, picked, request.GET.get("node", ""), int(number) if number.isdecimal() else 1
-        ),
+        map=zone_map.draw(actor, cluster, picked, request.GET.get("node", ""), page_number),
         picked=picked,
         problem=problem,
-        suggestions=sorted("/".join(each) for each in suggestions),
+        suggestions=sorted("/".join(key) for key in suggestions),
     )

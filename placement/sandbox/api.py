@@ -26,7 +26,8 @@ def path(kind: str, namespace: str = "", name: str = "") -> str:
     version = _VERSIONS[kind]
     plural = kind.lower() + ("es" if kind.endswith("s") else "s")
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}/{name}".rstrip("/")
+    root = "apis" if "/" in version else "api"
+    return f"/{root}/{version}{scope}/{plural}/{name}".rstrip("/")
 
 
 class Api:
@@ -39,7 +40,8 @@ class Api:
         return cast(Document, json.loads(self.connection.request(method, url, query, body, content_type)))
 
     def create(self, manifest: Document) -> Document:
-        kind, namespace = manifest["kind"], manifest["metadata"].get("namespace", "")
+        kind = manifest["kind"]
+        namespace = manifest["metadata"].get("namespace", "")
         return self.call("POST", path(kind, namespace), {"apiVersion": _VERSIONS[kind], **manifest})
 
     def get(self, kind: str, namespace: str, name: str) -> Document:
@@ -52,7 +54,7 @@ class Api:
         return self.call("PATCH", path(kind, namespace, name), body, "application/merge-patch+json", **query)
 
     def delete(self, kind: str, namespace: str = "", name: str = "", **query: Any) -> None:
-        """At once, with no grace period. Without a name, every object that the query selects."""
+        """Deletes an object with no grace period or, without a name, every object that the query selects."""
         try:
             self.connection.request("DELETE", path(kind, namespace, name), {"gracePeriodSeconds": 0, **query})
         except NotFound:

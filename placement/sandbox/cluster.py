@@ -16,12 +16,25 @@ from placement.sandbox.stand_ins import StandIns
 
 
 def is_ready(pod: Document) -> bool:
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
+    conditions = pod["status"].get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
 
 
 def is_unschedulable(pod: Document) -> bool:
-    conditions = pod["status"].get("conditions", [])
-    return "nodeName" not in pod["spec"] and any(each.get("reason") == "Unschedulable" for each in conditions)
+    if "nodeName" in pod["spec"]:
+        return False
+    return any(condition.get("reason") == "Unschedulable" for condition in pod["status"].get("conditions", []))
+
+
+def _is_terminating(pod: Document) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _zone_of(node: Document) -> str:
+    for key in labels.ZONE_KEYS:
+        if zone := node["metadata"]["labels"].get(key):
+            return str(zone)
+    return ""
 
 
 class Sandbox:
@@ -61,18 +74,15 @@ class Sandbox:
             self.api.create(manifest)
 
     def zone_of_nodes(self) -> dict[str, str]:
-        return {
-            each["metadata"]["name"]: next(filter(None, map(each["metadata"]["labels"].get, labels.ZONE_KEYS)), "")
-            for each in self.api.items("Node")
-        }
+        return {node["metadata"]["name"]: _zone_of(node) for node in self.api.items("Node")}
 
     def nodes_in(self, *zones: str) -> list[str]:
         return [name for name, zone in self.zone_of_nodes().items() if zone in zones]
 
     def pods(self, namespace: str, app: str = "") -> list[Document]:
-        """Those that are not terminating."""
-        found = self.api.items("Pod", namespace, **({"labelSelector": f"app={app}"} if app else {}))
-        return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+        """Returns the pods that are not terminating, of one app or of all."""
+        query = {"labelSelector": f"app={app}"} if app else {}
+        return [pod for pod in self.api.items("Pod", namespace, **query) if not _is_terminating(pod)]
 
     def distribution(self, namespace: str, app: str) -> dict[str, int]:
         zones = self.zone_of_nodes()
@@ -84,15 +94,15 @@ class Sandbox:
 
         def settled() -> bool:
             workload = self.api.get(kind, namespace, name)
-            status, wanted = workload["status"], workload["spec"]["replicas"]
+            status = workload["status"]
+            wanted = workload["spec"]["replicas"]
             pods = self.api.items("Pod", namespace, labelSelector=f"app={name}")
-            return bool(
-                status.get("observedGeneration") == workload["metadata"]["generation"]
-                and status.get("updatedReplicas", 0) == status.get("replicas", 0) == len(pods) == wanted
-                and status.get("availableReplicas", 0) == sum(map(is_ready, pods)) == wanted - pending
-                and sum(map(is_unschedulable, pods)) == pending
-                and not any("deletionTimestamp" in pod["metadata"] for pod in pods)
-            )
+            observed = status.get("observedGeneration") == workload["metadata"]["generation"]
+            updated = status.get("updatedReplicas", 0) == status.get("replicas", 0) == len(pods) == wanted
+            available = status.get("availableReplicas", 0) == sum(map(is_ready, pods)) == wanted - pending
+            rest_unschedulable = sum(map(is_unschedulable, pods)) == pending
+            none_terminating = not any(map(_is_terminating, pods))
+            return all((observed, updated, available, rest_unschedulable, none_terminating))
 
         wait_for(settled, f"{kind} {namespace}/{name} to settle with {pending} Pending", interval=0.1)
 
@@ -104,18 +114,23 @@ class Sandbox:
         self.api.patch(kind, namespace, name, {"spec": {"template": {"metadata": {"annotations": annotations}}}})
 
     def _set_taint(self, name: str, key: str, effects: Collection[str], **spec: object) -> None:
-        taints = [each for each in self.api.get("Node", "", name)["spec"].get("taints", []) if each["key"] != key]
+        node = self.api.get("Node", "", name)
+        taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != key]
         taints += [{"key": key, "effect": effect} for effect in effects]
         self.api.patch("Node", "", name, {"spec": {"taints": taints, **spec}})
 
     def cordon(self, nodes: Collection[str], cordoned: bool = True) -> None:
-        """With the taint that the node lifecycle controller would add."""
+        """Cordons or uncordons the nodes, with the taint that the node lifecycle controller would add."""
+        effects = ["NoSchedule"] if cordoned else []
         for name in nodes:
-            self._set_taint(name, labels.UNSCHEDULABLE_TAINT, ["NoSchedule"] * cordoned, unschedulable=cordoned)
+            self._set_taint(name, labels.UNSCHEDULABLE_TAINT, effects, unschedulable=cordoned)
 
     def _set_reachable(self, nodes: Collection[str], reachable: bool) -> None:
         for name in nodes:
-            (self.stand_ins.dead_nodes.discard if reachable else self.stand_ins.dead_nodes.add)(name)
+            if reachable:
+                self.stand_ins.dead_nodes.discard(name)
+            else:
+                self.stand_ins.dead_nodes.add(name)
             self._set_taint(name, labels.UNREACHABLE_TAINT, [] if reachable else ["NoSchedule", "NoExecute"])
             condition = {"type": "Ready", "status": "True" if reachable else "Unknown"}
             self.api.patch("Node", "", f"{name}/status", {"status": {"conditions": [condition]}})
@@ -129,7 +144,7 @@ class Sandbox:
             self.control_plane.start_scheduler()
 
     def kill(self, nodes: Collection[str], *, delete_nodes: bool = False) -> None:
-        """The worst case of an outage: every pod on the nodes is gone before a replacement is placed."""
+        """Takes the nodes down in the worst way: every pod on them is gone before a replacement is placed."""
         with self.scheduler_held():
             self._set_reachable(nodes, False)
             for name in nodes:

@@ -1,5 +1,6 @@
 """A believable three-zone cluster: some workloads are well placed, and the rest each have a known trouble."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from placement.engine.cluster import labels
@@ -103,23 +104,21 @@ def _placed_with_all_zones_up() -> list[Document]:
 
 def _create_and_wait(sandbox: Sandbox, objects: list[Document]) -> None:
     sandbox.create(*objects)
-    workloads = [each for each in objects if "replicas" in each["spec"]]
+    workloads = [manifest for manifest in objects if "replicas" in manifest["spec"]]
 
     def placed() -> bool:
-        settled = [
-            pod["metadata"]["labels"]["app"] for pod in sandbox.pods("") if is_ready(pod) or is_unschedulable(pod)
-        ]
-        return all(settled.count(each["metadata"]["name"]) == each["spec"]["replicas"] for each in workloads)
+        settled = [pod for pod in sandbox.pods("") if is_ready(pod) or is_unschedulable(pod)]
+        pods_by_app = Counter(pod["metadata"]["labels"]["app"] for pod in settled)
+        return all(pods_by_app[workload["metadata"]["name"]] == workload["spec"]["replicas"] for workload in workloads)
 
     wait_for(placed, "the demo's pods to be placed", timeout=180, interval=0.3)
 
 
 def populate(sandbox: Sandbox) -> None:
-    """Skew arises as it does in life: the real scheduler places pods while zones are away."""
+    """Fills the sandbox one zone at a time, so that skew arises as in life: pods are placed while zones are away."""
     sandbox.create(*({"kind": "Namespace", "metadata": {"name": name}} for name in _NAMESPACES))
     sandbox.create(manifests.storage_class("zonal"), manifests.storage_class("standard", waits=False))
-    for zone, objects in zip(
-        ZONES, (_placed_while_only_a_was_up, _placed_while_c_was_down, _placed_with_all_zones_up), strict=True
-    ):
+    stages = (_placed_while_only_a_was_up(), _placed_while_c_was_down(), _placed_with_all_zones_up())
+    for zone, objects in zip(ZONES, stages, strict=True):
         sandbox.create(*(node for node in _nodes() if node["metadata"]["labels"][labels.ZONE] == zone))
-        _create_and_wait(sandbox, objects())
+        _create_and_wait(sandbox, objects)

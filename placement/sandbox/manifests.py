@@ -34,7 +34,7 @@ def node(
 
 
 def spread(app: str, key: str = labels.ZONE, *, hard: bool = True, max_skew: int = 1, **more: Any) -> Document:
-    """A rule as most charts write it."""
+    """Returns a spread rule as most charts write it."""
     mode = "DoNotSchedule" if hard else "ScheduleAnyway"
     selector = {"matchLabels": {"app": app}}
     return {
@@ -47,16 +47,18 @@ def spread(app: str, key: str = labels.ZONE, *, hard: bool = True, max_skew: int
 
 
 def sound_spread(app: str, key: str = labels.ZONE, **more: Any) -> Document:
-    """A Deployment's rule as Zonewise writes it."""
+    """Returns a Deployment's spread rule as Zonewise writes it."""
     return spread(app, key, nodeTaintsPolicy="Honor", matchLabelKeys=[labels.TEMPLATE_HASH], **more)
 
 
 def in_zones(*zones: str) -> Document:
+    """Returns an affinity that requires one of these zones."""
     expression = {"key": labels.ZONE, "operator": "In", "values": list(zones)}
     return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [expression]}]}}}
 
 
 def apart(app: str, key: str = labels.ZONE) -> Document:
+    """Returns an affinity that allows one pod of the app for each value of the label."""
     return {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}]}}
 
 

@@ -57,8 +57,10 @@ class StandIns:
                 time.sleep(0.2)
 
     def _plan(self, action: Callable[[Document], None], subject: Document, delay: float) -> None:
+        """Queues an action on an object for after the delay, unless it is queued already."""
         with self._wake:
-            if (identity := (action.__name__, subject["metadata"]["uid"])) not in self._planned:
+            identity = (action.__name__, subject["metadata"]["uid"])
+            if identity not in self._planned:
                 self._planned.add(identity)
                 heapq.heappush(self._due, (time.monotonic() + delay, next(self._order), action, subject))
                 self._wake.notify()
@@ -84,12 +86,11 @@ class StandIns:
         annotations = pod["metadata"].get("annotations", {})
         if "nodeName" not in pod["spec"]:
             return
+        # The init container that Zonewise adds waits for the annotation that names the pod's zone.
+        waits_for_zone = labels.EXPOSE_ZONE in annotations and labels.POD_ZONE not in annotations
         if "deletionTimestamp" in pod["metadata"]:
             self._plan(self._stop_pod, pod, float(annotations.get(STOP_DELAY, self.stop_delay)))
-        # The init container that Zonewise adds waits for this annotation.
-        elif pod["status"]["phase"] == "Pending" and (
-            labels.EXPOSE_ZONE not in annotations or labels.POD_ZONE in annotations
-        ):
+        elif pod["status"]["phase"] == "Pending" and not waits_for_zone:
             self._plan(self._start_pod, pod, float(annotations.get(START_DELAY, self.start_delay)))
 
     def _start_pod(self, pod: Document) -> None:
@@ -119,7 +120,7 @@ class StandIns:
             zone = self.api.get("Node", "", node)["metadata"]["labels"].get(labels.ZONE)
         else:
             # Immediate binding picks a zone with no regard for the pod.
-            zones = {each["metadata"]["labels"].get(labels.ZONE) for each in self.api.items("Node")}
+            zones = {candidate["metadata"]["labels"].get(labels.ZONE) for candidate in self.api.items("Node")}
             zone = min(filter(None, zones), default=None)
         volume = manifests.volume(f"pvc-{metadata['uid']}", zone, claim["spec"]["storageClassName"])
         volume["spec"]["claimRef"] = {key: metadata[key] for key in ("namespace", "name", "uid")}

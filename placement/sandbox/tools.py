@@ -19,21 +19,34 @@ class SandboxError(Exception):
 
 
 def _on_path(programs: Sequence[str]) -> dict[str, Path] | None:
-    found = {program: Path(path) for program in programs if (path := shutil.which(program))}
-    return found if len(found) == len(programs) else None
+    """Returns where each program is, or None unless all of them are on PATH."""
+    found = {}
+    for program in programs:
+        path = shutil.which(program)
+        if path is None:
+            return None
+        found[program] = Path(path)
+    return found
+
+
+def _installer() -> str | None:
+    for program in ("micromamba", "mamba", "conda"):
+        if path := shutil.which(program):
+            return path
+    return None
 
 
 def installed(
     name: str, packages: Sequence[str], programs: Sequence[str], cache: Path | None = None
 ) -> dict[str, Path]:
-    """The programs of a conda environment in the cache, which is created on first use."""
+    """Returns the programs of a conda environment in the cache, which is created on first use."""
     cache = cache or Path(os.environ.get("ZONEWISE_TOOLS") or user_cache_path("zonewise") / "tools")
     cache.mkdir(parents=True, exist_ok=True)
     paths = {program: cache / name / "bin" / program for program in programs}
     with FileLock(cache / f"{name}.lock"):
         if all(path.exists() for path in paths.values()):
             return paths
-        installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        installer = _installer()
         if installer is None:
             raise SandboxError(
                 f"micromamba (or mamba or conda) is needed to install {packages[0]}: "
@@ -59,7 +72,7 @@ def installed(
 
 
 def kubernetes(version: str | None = None) -> dict[str, Path]:
-    """The control plane's programs. Asking for a version passes over whatever is on PATH."""
+    """Returns the control plane's programs. Asking for a version passes over whatever is on PATH."""
     version = version or os.environ.get("ZONEWISE_SANDBOX_VERSION")
     if not version and (found := _on_path(CONTROL_PLANE)):
         return found

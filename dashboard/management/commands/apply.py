@@ -13,5 +13,7 @@ class Command(EditCommand):
         parser.add_argument("--constraints", required=True, metavar="LINE", help='for example "zones=a,b spread=hard"')
 
     def preview(self) -> Preview:
-        previews.parse(self.options["constraints"])
-        return previews.preview_edit(self.actor, self.fresh_cluster(), self.key, self.options["constraints"])
+        constraints = self.options["constraints"]
+        # A mistyped line is reported before the cluster is contacted.
+        previews.parse(constraints)
+        return previews.preview_edit(self.actor, self.fresh_cluster(), self.key, constraints)

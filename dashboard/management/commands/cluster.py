@@ -7,6 +7,13 @@ from placement.services.base import documents
 from placement.services.mirroring import clusters
 
 
+def _table_row(cluster: Cluster) -> list[str]:
+    source = "imported" if cluster.imported else (cluster.context or "in-cluster")
+    synced = f"{cluster.synced_at:%Y-%m-%d %H:%M:%S}" if cluster.synced_at else "never"
+    state = "paused" if cluster.paused else "ok"
+    return [cluster.name, source, cluster.version or "-", synced, cluster.error or state]
+
+
 class Command(base.Command):
     help = "Add, import, list, configure or remove clusters"
 
@@ -16,10 +23,11 @@ class Command(base.Command):
         imported = actions.add_parser("import", help="a read-only cluster from saved kubectl output")
         change = actions.add_parser("set", help="change a cluster's settings")
         remove = actions.add_parser("remove", help="forget a cluster; its audit rows stay")
-        for each in (add, imported, change, remove):
-            each.add_argument("name", metavar="NAME")
-        for each in (add, imported, change, remove, actions.add_parser("list", help="list clusters")):
-            base.add_output(each)
+        listing = actions.add_parser("list", help="list clusters")
+        for action in (add, imported, change, remove):
+            action.add_argument("name", metavar="NAME")
+        for action in (add, imported, change, remove, listing):
+            base.add_output(action)
         source = add.add_mutually_exclusive_group(required=True)
         source.add_argument("--kubeconfig", metavar="FILE")
         source.add_argument("--in-cluster", action="store_true", help="use this pod's service account")
@@ -36,50 +44,49 @@ class Command(base.Command):
         change.add_argument("--paused", action=BooleanOptionalAction, help="stop all rebalancing")
 
     def run(self) -> None:
-        options, actor = self.options, self.actor
-        match options["action"]:
+        match self.options["action"]:
             case "add":
-                self._show(
-                    clusters.add(actor, options["name"], options["kubeconfig"] or "", options["context"]),
-                    "Added",
-                )
+                self._add()
             case "import":
-                cluster, notes = clusters.import_saved(
-                    actor, options["name"], base.read_file(options["file"], clusters.largest_import())
-                )
-                for note in notes:
-                    self.progress(note)
-                self._show(cluster, "Imported")
+                self._import()
             case "set":
-                changes = {name: options[name] for name in clusters.SETTINGS if options[name] is not None}
-                if options["scheduler_config"]:
-                    changes["scheduler_configuration"] = base.read_file(options["scheduler_config"], documents.LARGEST)
-                self._show(clusters.configure(actor, clusters.find(actor, options["name"]), **changes), "Configured")
+                self._configure()
             case "remove":
-                cluster = clusters.find(actor, options["name"])
-                clusters.remove(actor, cluster)
-                self._show(Cluster(name=options["name"]), "Removed")
+                self._remove()
             case _:
                 self._list()
+
+    def _add(self) -> None:
+        options = self.options
+        cluster = clusters.add(self.actor, options["name"], options["kubeconfig"] or "", options["context"])
+        self._show(cluster, "Added")
+
+    def _import(self) -> None:
+        saved = base.read_file(self.options["file"], clusters.largest_import())
+        cluster, notes = clusters.import_saved(self.actor, self.options["name"], saved)
+        for note in notes:
+            self.progress(note)
+        self._show(cluster, "Imported")
+
+    def _configure(self) -> None:
+        options = self.options
+        changes = {name: options[name] for name in clusters.SETTINGS if options[name] is not None}
+        if options["scheduler_config"]:
+            changes["scheduler_configuration"] = base.read_file(options["scheduler_config"], documents.LARGEST)
+        cluster = clusters.find(self.actor, options["name"])
+        self._show(clusters.configure(self.actor, cluster, **changes), "Configured")
+
+    def _remove(self) -> None:
+        name = self.options["name"]
+        clusters.remove(self.actor, clusters.find(self.actor, name))
+        self._show(Cluster(name=name), "Removed")
 
     def _show(self, cluster: Cluster, verb: str) -> None:
         self.result(ClusterSerializer(cluster).data, f"{verb} cluster {cluster.name}.")
 
     def _list(self) -> None:
-        found = self.actor.visible(Cluster)
+        visible = self.actor.visible(Cluster)
         if self.wants_json:
-            self.print_json(ClusterSerializer(found, many=True).data)
+            self.print_json(ClusterSerializer(visible, many=True).data)
             return
-        self.table(
-            ["NAME", "SOURCE", "VERSION", "SYNCED (UTC)", "STATE"],
-            [
-                [
-                    each.name,
-                    "imported" if each.imported else each.context or "in-cluster",
-                    each.version or "-",
-                    f"{each.synced_at:%Y-%m-%d %H:%M:%S}" if each.synced_at else "never",
-                    each.error or ("paused" if each.paused else "ok"),
-                ]
-                for each in found
-            ],
-        )
+        self.table(["NAME", "SOURCE", "VERSION", "SYNCED (UTC)", "STATE"], [_table_row(cluster) for cluster in visible])

@@ -16,7 +16,9 @@ class Command(rebalance.Command):
         self.add_guards(parser)
 
     def run(self) -> None:
-        zone, guards, cluster = self.options["zone"], self.guards(), self.fresh_cluster()
+        zone = self.options["zone"]
+        guards = self.guards()
+        cluster = self.fresh_cluster()
         plan = draining.plan(self.actor, cluster, zone, guards)
         totals = drills.totals(drills.drill(self.actor, cluster, [zone]))
         self.progress(

@@ -4,8 +4,38 @@ import msgspec
 
 from dashboard.management import base
 from placement.engine.cluster import wording
-from placement.engine.predict.drill import Drill
+from placement.engine.predict.drill import Drill, Headroom, Loss
 from placement.services.reports import drills
+
+
+def _effect(loss: Loss) -> str:
+    if loss.goes_dark:
+        return "goes dark"
+    return "under its budget" if loss.under_budget else ""
+
+
+def _loss_row(loss: Loss) -> list[object]:
+    return [
+        loss.namespace,
+        f"{loss.kind.lower()}/{loss.name}",
+        loss.lost,
+        loss.rescheduled,
+        loss.pending,
+        loss.pending_if_nodes_deleted,
+        "-" if loss.pending_at_max is None else loss.pending_at_max,
+        _effect(loss),
+    ]
+
+
+def _headroom_row(room: Headroom) -> list[object]:
+    return [
+        wording.zone_name(room.zone),
+        room.nodes,
+        wording.amount("cpu", room.cpu_free),
+        wording.amount("memory", room.memory_free),
+        wording.amount("cpu", room.cpu_free_at_max),
+        wording.amount("memory", room.memory_free_at_max),
+    ]
 
 
 class Command(base.Command):
@@ -32,38 +62,17 @@ class Command(base.Command):
     def _show(self, result: Drill) -> None:
         self.table(
             ["NAMESPACE", "WORKLOAD", "LOST", "RESCHEDULED", "PENDING", "IF DELETED", "AT MAX", "EFFECT"],
-            [
-                [
-                    each.namespace,
-                    f"{each.kind.lower()}/{each.name}",
-                    each.lost,
-                    each.rescheduled,
-                    each.pending,
-                    each.pending_if_nodes_deleted,
-                    "-" if each.pending_at_max is None else each.pending_at_max,
-                    "goes dark" if each.goes_dark else "under its budget" if each.under_budget else "",
-                ]
-                for each in result.workloads
-            ],
+            [_loss_row(loss) for loss in result.workloads],
         )
         self.say()
-        for each in result.workloads:
-            reasons = [each.reason] if each.pending or each.pending_at_max else []
-            for text in (*reasons, *(f"Unknown: {unknown}." for unknown in each.unknown)):
-                self.say(f"{each.namespace}/{each.name}: {text}")
+        for loss in result.workloads:
+            if loss.pending or loss.pending_at_max:
+                self.say(f"{loss.namespace}/{loss.name}: {loss.reason}")
+            for unknown in loss.unknown:
+                self.say(f"{loss.namespace}/{loss.name}: Unknown: {unknown}.")
         self.say()
         self.table(
             ["ZONE", "NODES", "FREE CPU", "FREE MEMORY", "CPU AT MAX", "MEMORY AT MAX"],
-            [
-                [
-                    wording.zone_name(room.zone),
-                    room.nodes,
-                    wording.amount("cpu", room.cpu_free),
-                    wording.amount("memory", room.memory_free),
-                    wording.amount("cpu", room.cpu_free_at_max),
-                    wording.amount("memory", room.memory_free_at_max),
-                ]
-                for room in result.headroom
-            ],
+            [_headroom_row(room) for room in result.headroom],
         )
         self.say("\n" + "\n".join(result.notes))

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser
 
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.services.editing import exports, policies, previews
 
 
@@ -19,7 +19,7 @@ class Command(base.Command):
         cluster = self.fresh_cluster()
         preview = previews.preview_edit(self.actor, cluster, self.key, self.options["constraints"])
         for problem in (*preview.refusals, *preview.warnings):
-            self.progress(f"{problem['code']}: {problem['message']}")
+            self.progress(lines.problem(problem))
         if self.options["through_git"]:
             policies.deliver_through_git(self.actor, cluster, preview)
         forms = exports.of(preview)

@@ -21,7 +21,8 @@ class Command(base.Command):
         base.add_workload(split)
 
     def run(self) -> None:
-        options, cluster = self.options, self.fresh_cluster()
+        options = self.options
+        cluster = self.fresh_cluster()
         if options["action"] == "split":
             self.print_yaml(exports.per_zone(self.actor, cluster, self.key, options["zones"]))
             return
@@ -33,11 +34,11 @@ class Command(base.Command):
             return
         rows = [
             [
-                each["namespace"],
-                each["name"],
-                ",".join(each["members"]),
-                "declared" if each["declared"] else "recognised",
+                group["namespace"],
+                group["name"],
+                ",".join(group["members"]),
+                "declared" if group["declared"] else "recognised",
             ]
-            for each in found
+            for group in found
         ]
         self.table(["NAMESPACE", "GROUP", "STATEFULSETS", "HOW"], rows)

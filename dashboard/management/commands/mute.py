@@ -16,7 +16,8 @@ class Command(base.Command):
         action.add_argument("--off", action="store_true", help="unmute")
 
     def run(self) -> None:
-        cluster, code = self.fresh_cluster(), self.options["code"]
+        cluster = self.fresh_cluster()
+        code = self.options["code"]
         key = workloads.in_snapshot(mirror.load(cluster), self.key).key
         workload = Workload.objects.get(cluster=cluster, **key._asdict())
         if self.options["off"]:

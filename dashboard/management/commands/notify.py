@@ -15,15 +15,21 @@ class Command(base.Command):
         base.add_output(actions.add_parser("list", help="list the last 50 messages and whether they arrived"))
 
     def run(self) -> None:
-        testing = self.options["action"] == "test"
-        found = notifications.send_test(self.actor) if testing else list(self.actor.visible(Notification)[:50])
+        if self.options["action"] == "list":
+            self._show(list(self.actor.visible(Notification)[:50]))
+            return
+        messages = notifications.send_test(self.actor)
+        self._show(messages)
+        unreached = [message.destination for message in messages if message.error]
+        if unreached:
+            self.fail(f"The test message did not reach: {', '.join(unreached)}.")
+
+    def _show(self, messages: list[Notification]) -> None:
         if self.wants_json:
-            self.print_json(NotificationSerializer(found, many=True).data)
-        else:
-            rows = [
-                (f"{each.created_at:%Y-%m-%d %H:%M}", each.destination, each.state, each.title, each.error)
-                for each in found
-            ]
-            self.table(["UTC", "DESTINATION", "STATE", "TITLE", "ERROR"], rows)
-        if testing and (failed := [each.destination for each in found if each.error]):
-            self.fail(f"The test message did not reach: {', '.join(failed)}.")
+            self.print_json(NotificationSerializer(messages, many=True).data)
+            return
+        rows = [
+            (f"{message.created_at:%Y-%m-%d %H:%M}", message.destination, message.state, message.title, message.error)
+            for message in messages
+        ]
+        self.table(["UTC", "DESTINATION", "STATE", "TITLE", "ERROR"], rows)

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
+from typing import Any
 
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.engine.cluster import wording
 from placement.models import Cluster, Workload
 from placement.services.mirroring import workloads
@@ -19,24 +20,24 @@ class Command(base.Command):
 
     def _explain(self, cluster: Cluster, namespace: str) -> None:
         workloads.check_namespace(self.actor, cluster, namespace)
-        rows = self.actor.visible(Workload).filter(cluster=cluster, pending__gt=0)
-        groups = [
-            {**row.key._asdict(), **group}
-            for row in rows
-            if namespace in ("", row.namespace)
-            for group in row.pending_pods
-        ]
+        groups = []
+        for workload in self.actor.visible(Workload).filter(cluster=cluster, pending__gt=0):
+            if not namespace or workload.namespace == namespace:
+                groups += [{**workload.key._asdict(), **group} for group in workload.pending_pods]
         if self.wants_json:
             self.print_json(groups)
             return
         if not groups:
             self.say("No pod is Pending.")
         for group in groups:
-            self.say(f"{group['namespace']}: {wording.listed(group['pods'])}\n  {group['summary']}")
-            for zone in group["zones"]:
-                account = "; ".join([*zone["arithmetic"], *zone["reasons"]]) or "fits"
-                self.say(f"  {wording.zone_name(zone['zone'])}: {account}")
-            for unknown in group["unknown"]:
-                self.say(f"  unknown: {unknown}")
-            for fix in group["fixes"]:
-                self.say(f"  fix: {fix['description']}" + (f" ({fix['constraints']})" if fix["constraints"] else ""))
+            self._show_group(group)
+
+    def _show_group(self, group: dict[str, Any]) -> None:
+        self.say(f"{group['namespace']}: {wording.listed(group['pods'])}\n  {group['summary']}")
+        for zone in group["zones"]:
+            account = "; ".join([*zone["arithmetic"], *zone["reasons"]]) or "fits"
+            self.say(f"  {wording.zone_name(zone['zone'])}: {account}")
+        for unknown in group["unknown"]:
+            self.say(f"  unknown: {unknown}")
+        for fix in group["fixes"]:
+            self.say(f"  {lines.fix(fix)}")

@@ -1,16 +1,31 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 
 from dashboard.api.fleet import BatchSerializer, DefaultSerializer
-from dashboard.api.jobs import JobSerializer
-from dashboard.management import base
+from dashboard.api.jobs import job_as_json
+from dashboard.management import base, lines
 from placement.engine.cluster import wording
-from placement.engine.cluster.objects import Key
-from placement.models import Cluster, DefaultPolicy
+from placement.models import Batch, Cluster, DefaultPolicy
 from placement.services.base import documents
 from placement.services.base.errors import NotFound
 from placement.services.editing import policies
 from placement.services.fleet import batches, defaults, policy_files
 from placement.services.worker import runner
+
+
+def _add_settings(parser: ArgumentParser) -> None:
+    parser.add_argument("--constraints", metavar="LINE")
+    parser.add_argument("-n", "--namespace", metavar="NS")
+    parser.add_argument("-l", "--selector", metavar="LABELS")
+    parser.add_argument("--mode", choices=DefaultPolicy.Mode.values)
+    parser.add_argument("--window", dest="windows", action="append", help='such as "Mon-Fri 22:00-06:00"; repeatable')
+    parser.add_argument("--time-zone", metavar="ZONE")
+    for name in ("system", "sole-replicas", "recreate"):
+        parser.add_argument(f"--include-{name}", action=BooleanOptionalAction)
+
+
+def _table_row(default: DefaultPolicy) -> list[str]:
+    mode = f"halted: {default.halted}" if default.halted else default.mode
+    return [default.name, default.namespace or "-", default.selector or "-", default.constraints, mode]
 
 
 class Command(base.Command):
@@ -23,116 +38,99 @@ class Command(base.Command):
         delete = actions.add_parser("delete", help="delete a default; workloads keep their rules")
         scheduler = actions.add_parser("scheduler-config", help="print a default as a KubeSchedulerConfiguration")
         imported = actions.add_parser("import", help="read a policy file; patches and deletes nothing")
-        others = (
-            actions.add_parser("list", help="list defaults"),
-            actions.add_parser("export", help="print a policy file"),
-        )
-        for each in (change, apply, delete, scheduler):
-            each.add_argument("name", metavar="NAME")
-        for each in (change, apply, delete, scheduler, imported, *others):
-            base.add_cluster(each)
-        for each in (apply, imported):
-            each.add_argument("--dry-run", action="store_true", help="change nothing")
-        base.add_workload(
-            actions.add_parser("forget", help="drop a workload's policy, and end its delivery through Git")
-        )
-        change.add_argument("--constraints", metavar="LINE")
-        change.add_argument("-n", "--namespace", metavar="NS")
-        change.add_argument("-l", "--selector", metavar="LABELS")
-        change.add_argument("--mode", choices=DefaultPolicy.Mode.values)
-        change.add_argument(
-            "--window", dest="windows", action="append", help='such as "Mon-Fri 22:00-06:00"; repeatable'
-        )
-        change.add_argument("--time-zone", metavar="ZONE")
-        for name in ("system", "sole-replicas", "recreate"):
-            change.add_argument(f"--include-{name}", action=BooleanOptionalAction)
+        listing = actions.add_parser("list", help="list defaults")
+        export = actions.add_parser("export", help="print a policy file")
+        forget = actions.add_parser("forget", help="drop a workload's policy, and end its delivery through Git")
+        for action in (change, apply, delete, scheduler):
+            action.add_argument("name", metavar="NAME")
+        for action in (change, apply, delete, scheduler, imported, listing, export):
+            base.add_cluster(action)
+        for action in (apply, imported):
+            action.add_argument("--dry-run", action="store_true", help="change nothing")
+        base.add_workload(forget)
+        _add_settings(change)
         apply.add_argument(
             "--at-once", type=int, default=batches.AT_ONCE, metavar="N", help="workloads that roll together"
         )
         imported.add_argument("file", metavar="FILE", help="- for standard input")
 
     def _default(self, cluster: Cluster) -> DefaultPolicy:
-        found = {each.name: each for each in self.actor.visible(DefaultPolicy).filter(cluster=cluster.name)}
+        """Returns the default that NAME names. Only `set` may name a new one, which is returned unsaved."""
+        found = {default.name: default for default in self.actor.visible(DefaultPolicy).filter(cluster=cluster.name)}
         name = self.options["name"]
         if name not in found and self.options["action"] != "set":
             raise NotFound(f"There is no default {name}.{wording.did_you_mean(name, found)}")
         return found.get(name) or DefaultPolicy(cluster=cluster.name)
 
     def run(self) -> None:
-        options, actor = self.options, self.actor
+        action = self.options["action"]
         # Turning enforcement off, or saving the policies, must work while the cluster is down.
-        cluster = (
-            self.fresh_cluster() if options["action"] in ("apply", "import", "scheduler-config") else self.cluster()
-        )
-        match options["action"]:
+        needs_fresh_mirror = action in ("apply", "import", "scheduler-config")
+        cluster = self.fresh_cluster() if needs_fresh_mirror else self.cluster()
+        match action:
             case "set":
-                changes = {name: options[name] for name in defaults.FIELDS if options[name] is not None}
-                changes |= {"windows": list(filter(None, changes["windows"]))} if "windows" in changes else {}
-                default = defaults.save(actor, self._default(cluster), **changes)
-                self.result(
-                    DefaultSerializer(default).data,
-                    f"Saved default {default.name}: {default.constraints} ({default.mode}).",
-                )
+                self._set(cluster)
             case "apply":
                 self._apply(cluster)
             case "delete":
-                defaults.delete(actor, self._default(cluster))
-                self.result({"deleted": options["name"]}, f"Deleted default {options['name']}.")
+                defaults.delete(self.actor, self._default(cluster))
+                self.result({"deleted": self.options["name"]}, f"Deleted default {self.options['name']}.")
             case "forget":
-                policies.forget(actor, cluster, self.key)
+                policies.forget(self.actor, cluster, self.key)
                 self.result({"forgotten": self.key._asdict()}, f"Forgot the policy of {self.key}.")
             case "scheduler-config":
                 self.print_yaml(defaults.as_scheduler_configuration(cluster, self._default(cluster)))
             case "export":
-                self.print_yaml(policy_files.export(actor, cluster))
+                self.print_yaml(policy_files.export(self.actor, cluster))
             case "import":
-                data = base.read_file(options["file"], documents.LARGEST)
-                saved = policy_files.import_file(actor, cluster, data, dry_run=options["dry_run"])
-                self.result(
-                    {"changes": saved},
-                    "\n".join([*saved, *["Dry run: nothing was kept."] * options["dry_run"]]) or "Nothing changed.",
-                )
+                self._import(cluster)
             case _:
                 self._list(cluster)
 
+    def _set(self, cluster: Cluster) -> None:
+        changes = {name: self.options[name] for name in defaults.FIELDS if self.options[name] is not None}
+        if "windows" in changes:
+            # So that --window "" clears them.
+            changes["windows"] = [window for window in changes["windows"] if window]
+        default = defaults.save(self.actor, self._default(cluster), **changes)
+        message = f"Saved default {default.name}: {default.constraints} ({default.mode})."
+        self.result(DefaultSerializer(default).data, message)
+
+    def _import(self, cluster: Cluster) -> None:
+        dry_run = self.options["dry_run"]
+        data = base.read_file(self.options["file"], documents.LARGEST)
+        changes = policy_files.import_file(self.actor, cluster, data, dry_run=dry_run)
+        report = list(changes)
+        if dry_run:
+            report.append("Dry run: nothing was kept.")
+        self.result({"changes": changes}, "\n".join(report) or "Nothing changed.")
+
     def _list(self, cluster: Cluster) -> None:
-        found = self.actor.visible(DefaultPolicy).filter(cluster=cluster.name)
+        visible = self.actor.visible(DefaultPolicy).filter(cluster=cluster.name)
         if self.wants_json:
-            self.print_json(DefaultSerializer(found, many=True).data)
+            self.print_json(DefaultSerializer(visible, many=True).data)
             return
-        rows = [
-            [
-                each.name,
-                each.namespace or "-",
-                each.selector or "-",
-                each.constraints,
-                f"halted: {each.halted}" if each.halted else each.mode,
-            ]
-            for each in found
-        ]
-        self.table(["NAME", "NAMESPACE", "LABELS", "CONSTRAINTS", "MODE"], rows)
+        self.table(["NAME", "NAMESPACE", "LABELS", "CONSTRAINTS", "MODE"], [_table_row(default) for default in visible])
 
     def _apply(self, cluster: Cluster) -> None:
         batch = batches.preview(self.actor, cluster, self._default(cluster))
         if not self.wants_json:
-            self.say(f"{batch.default} is due for {wording.plural(batch.previews.count(), 'workload')}.")
-            for each in batch.previews.order_by("pk"):
-                self.say(
-                    f"\n{each.key}: {each.constraints}; "
-                    f"{wording.plural(each.rollout['restarted'], 'pod')} will restart.\n{each.diff}"
-                )
-                for warning in each.warnings:
-                    self.say(f"{warning['code']}: {warning['message']}")
-            for skip in batch.skipped:
-                self.say(f"{Key(skip['namespace'], skip['kind'], skip['name'])}: {skip['code']}: {skip['reason']}")
-        job = (
-            None
-            if self.options["dry_run"]
-            else runner.run_and_wait(batches.start(self.actor, batch, self.options["at_once"]), self.progress)
-        )
+            self._show_batch(batch)
+        job = None
+        if not self.options["dry_run"]:
+            job = batches.start(self.actor, batch, self.options["at_once"])
+            job = runner.run_and_wait(job, self.progress)
         if self.wants_json:
-            self.print_json(
-                {**BatchSerializer(batch).data, "job": job and JobSerializer(job, context={"request": None}).data}
-            )
+            self.print_json({**BatchSerializer(batch).data, "job": job_as_json(job)})
         if job:
             self.conclude(job)
+
+    def _show_batch(self, batch: Batch) -> None:
+        self.say(f"{batch.default} is due for {wording.plural(batch.previews.count(), 'workload')}.")
+        for preview in batch.previews.order_by("pk"):
+            restarted = wording.plural(preview.rollout["restarted"], "pod")
+            self.say(f"\n{preview.key}: {preview.constraints}; {restarted} will restart.\n{preview.diff}")
+            for warning in preview.warnings:
+                self.say(lines.problem(warning))
+        for skip in batch.skipped:
+            self.say(lines.skip(skip))

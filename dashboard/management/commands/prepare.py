@@ -20,17 +20,22 @@ class Command(base.Command):
         parser.add_argument("--wait", type=seconds, default=0, metavar="SECONDS", help="for the database to answer")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        deadline, said = time.monotonic() + options["wait"], ""
+        self._wait_for_database(options["wait"])
+        super().handle(*args, **options)
+
+    def _wait_for_database(self, patience: int) -> None:
+        deadline = time.monotonic() + patience
+        last_fault = ""
         while time.monotonic() < deadline:
             try:
                 connection.ensure_connection()
-                break
+                return
             except OperationalError as error:
-                if str(error) != said:
-                    self.progress(f"Waiting for the database: {(said := str(error))}")
+                if str(error) != last_fault:
+                    last_fault = str(error)
+                    self.progress(f"Waiting for the database: {last_fault}")
                 time.sleep(0.5)
-        super().handle(*args, **options)
 
     def run(self) -> None:
-        """Every command migrates before it runs."""
+        """Has only to report, because every command migrates before it runs."""
         self.say("The database is up to date.")

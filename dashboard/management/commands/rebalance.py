@@ -2,19 +2,36 @@ from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
 
-from dashboard.api.jobs import JobSerializer
+from dashboard import reasons
+from dashboard.api.jobs import job_as_json
 from dashboard.api.plans import PlanSerializer
 from dashboard.forms.guards import GUARD_HELP
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
-from placement.engine.rebalance.plan import NOTHING_TO_DO
 from placement.models import Job, Plan
 from placement.services.base import jobs
 from placement.services.base.errors import Conflict, Invalid
 from placement.services.rebalance import plans
 from placement.services.worker import runner
+
+
+def _how_to_read(default: object) -> dict[str, Any]:
+    """Returns argparse's options for the flag of a guard with this default value."""
+    if isinstance(default, bool):
+        return {"action": "store_true"}
+    if isinstance(default, int):
+        return {"type": int, "metavar": "N"}
+    if isinstance(default, tuple):
+        return {"type": base.comma_separated, "metavar": "LIST"}
+    return {"type": str, "metavar": "LIST"}
+
+
+def _move_row(move: dict[str, Any]) -> list[str]:
+    origin = f"{wording.zone_name(move['from_zone'])} ({move['from_node']})"
+    destinations = " or ".join(map(wording.zone_name, move["to_zones"]))
+    return [move["namespace"], move["pod"], origin, destinations, move["rule"]]
 
 
 class Command(base.Command):
@@ -30,22 +47,23 @@ class Command(base.Command):
         self.add_guards(parser)
 
     def add_guards(self, parser: ArgumentParser) -> None:
-        guards = parser.add_argument_group("guards")
+        group = parser.add_argument_group("guards")
         for name, explanation in GUARD_HELP.items():
             default = getattr(Guards(), name)
-            reader: dict[str, Any] = {"type": base.comma_separated if isinstance(default, tuple) else type(default)}
-            reader = (
-                {"action": "store_true"}
-                if isinstance(default, bool)
-                else reader | {"metavar": "N" if isinstance(default, int) else "LIST"}
-            )
-            guards.add_argument(f"--{name.replace('_', '-')}", default=default, help=explanation, **reader)
+            flag = f"--{name.replace('_', '-')}"
+            group.add_argument(flag, default=default, help=explanation, **_how_to_read(default))
 
     def _scope(self) -> Key:
-        workload, namespace = self.options["workload"], self.options["namespace"]
-        if self.options["all"] == bool(workload or namespace):
+        """Returns what to rebalance, as a key whose blank parts stand for everything."""
+        workload = self.options["workload"]
+        namespace = self.options["namespace"]
+        is_narrowed = bool(workload or namespace)
+        if self.options["all"] == is_narrowed:
             self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", base.BAD_USAGE)
-        return Key(namespace or "default", *workload) if workload else Key(namespace, "", "")
+        if workload:
+            kind, name = workload
+            return Key(namespace or "default", kind, name)
+        return Key(namespace, kind="", name="")
 
     def guards(self) -> Guards:
         try:
@@ -54,7 +72,8 @@ class Command(base.Command):
             self.fail(str(error), base.BAD_USAGE)
 
     def run(self) -> None:
-        scope, guards = self._scope(), self.guards()
+        scope = self._scope()
+        guards = self.guards()
         cluster = self.fresh_cluster()
         if self.options["retry"] and not self.options["dry_run"]:
             plans.clear_backoffs(self.actor, cluster.name, scope)
@@ -64,19 +83,15 @@ class Command(base.Command):
         """Shows the plan and, unless this is a dry run, carries it out."""
         if not self.wants_json:
             self._show_moves(plan)
-        job = None if self.options["dry_run"] else self._carry_out(plan)
-        skipped = job.result.get("skipped", plan.skipped) if job else plan.skipped
+        job = None
+        skipped = plan.skipped
+        if not self.options["dry_run"]:
+            job = self._carry_out(plan)
+            skipped = job.result.get("skipped", plan.skipped)
         if self.wants_json:
-            described = job and JobSerializer(job, context={"request": None}).data
-            self.print_json({**PlanSerializer(plan).data, "skipped": skipped, "job": described})
+            self.print_json({**PlanSerializer(plan).data, "skipped": skipped, "job": job_as_json(job)})
         else:
-            for each in skipped:
-                if (
-                    (plan.name and not plan.moves)
-                    or (plan.drained_zone and each["code"] == "never-moves")
-                    or each["code"] not in NOTHING_TO_DO
-                ):
-                    self.say(f"{Key(each['namespace'], each['kind'], each['name'])}: {each['code']}: {each['reason']}")
+            self._show_skips(plan, skipped)
         if job:
             self.conclude(job)
 
@@ -95,16 +110,10 @@ class Command(base.Command):
     def _show_moves(self, plan: Plan) -> None:
         self.say(f"Plan {plan.pk}: {wording.plural(len(plan.moves), 'move')}.")
         if plan.moves:
-            self.table(
-                ["NAMESPACE", "POD", "FROM", "TO", "RULE"],
-                [
-                    [
-                        move["namespace"],
-                        move["pod"],
-                        f"{wording.zone_name(move['from_zone'])} ({move['from_node']})",
-                        " or ".join(map(wording.zone_name, move["to_zones"])),
-                        move["rule"],
-                    ]
-                    for move in plan.moves
-                ],
-            )
+            self.table(["NAMESPACE", "POD", "FROM", "TO", "RULE"], [_move_row(move) for move in plan.moves])
+
+    def _show_skips(self, plan: Plan, skipped: list[reasons.StoredSkip]) -> None:
+        named_workload_stays = bool(plan.name) and not plan.moves
+        shown, _ = reasons.split_skips(skipped, draining=bool(plan.drained_zone), show_all=named_workload_stays)
+        for skip in shown:
+            self.say(lines.skip(skip))

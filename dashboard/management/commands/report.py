@@ -1,12 +1,25 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.engine.cluster import wording
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
 from placement.services.mirroring import workloads
 from placement.services.reports import report_csv
+
+_VERDICT_COLUMNS = {"RULE MET": "rule_met", "SURVIVES": "survives_zone_loss", "RESCHEDULES": "reschedulable"}
+
+
+def _cell(answer: str) -> str:
+    return "-" if answer == "not-applicable" else answer
+
+
+def _table_row(workload: dict[str, Any], zones: list[str]) -> list[object]:
+    pods_by_zone = [workload["zones"].get(zone, 0) for zone in zones]
+    answers = [_cell(workload["verdicts"][verdict]["answer"]) for verdict in _VERDICT_COLUMNS.values()]
+    name = f"{workload['kind'].lower()}/{workload['name']}"
+    return [workload["namespace"], name, *pods_by_zone, workload["pending"], *answers, _cell(workload["health"])]
 
 
 class Command(base.Command):
@@ -30,47 +43,36 @@ class Command(base.Command):
         elif self.options["output"] == "csv":
             self.say(report_csv.write(report).replace("\r\n", "\n"))
         else:
-            self._show(report)
+            self._show_table(report)
+            self._show_findings(report)
         if threshold := self.options["fail_on"]:
-            if absent := [kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds]:
-                self.fail(f"Nothing could be judged, because the imported file has no {' or '.join(absent)}.")
-            failing = SEVERITIES[: SEVERITIES.index(threshold) + 1]
-            if count := sum(finding["severity"] in failing for row in report for finding in row["findings"]):
-                self.fail(f"{wording.plural(count, 'finding')} of severity {threshold} or worse.")
+            self._fail_on_findings(cluster, report, threshold)
 
-    def _show(self, report: list[dict[str, Any]]) -> None:
-        zones = sorted({zone for row in report for zone in row["zones"]}, key=lambda zone: (not zone, zone))
-        self.table(
-            [
-                "NAMESPACE",
-                "WORKLOAD",
-                *map(wording.zone_name, zones),
-                "PENDING",
-                "RULE MET",
-                "SURVIVES",
-                "RESCHEDULES",
-                "HEALTH",
-            ],
-            [
-                [
-                    row["namespace"],
-                    f"{row['kind'].lower()}/{row['name']}",
-                    *(row["zones"].get(zone, 0) for zone in zones),
-                    row["pending"],
-                    *(
-                        row["verdicts"][each]["answer"].replace("not-applicable", "-")
-                        for each in ("rule_met", "survives_zone_loss", "reschedulable")
-                    ),
-                    row["health"].replace("not-applicable", "-"),
-                ]
-                for row in report
-            ],
-        )
-        for row in (each for each in report if each["findings"]):
-            self.say(f"\n{row['namespace']}/{row['kind'].lower()}/{row['name']}")
-            for finding in row["findings"]:
-                self.say(f"  {finding['severity']} {finding['code']}: {finding['message']}")
+    def _fail_on_findings(self, cluster: Cluster, report: list[dict[str, Any]], threshold: str) -> None:
+        absent = [kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds]
+        if absent:
+            self.fail(f"Nothing could be judged, because the imported file has no {' or '.join(absent)}.")
+        failing = SEVERITIES[: SEVERITIES.index(threshold) + 1]
+        count = 0
+        for workload in report:
+            count += sum(finding["severity"] in failing for finding in workload["findings"])
+        if count:
+            self.fail(f"{wording.plural(count, 'finding')} of severity {threshold} or worse.")
+
+    def _show_table(self, report: list[dict[str, Any]]) -> None:
+        occupied: set[str] = set()
+        for workload in report:
+            occupied.update(workload["zones"])
+        # The blank zone, of nodes that have none, comes last.
+        zones = sorted(occupied, key=lambda zone: (not zone, zone))
+        header = ["NAMESPACE", "WORKLOAD", *map(wording.zone_name, zones), "PENDING", *_VERDICT_COLUMNS, "HEALTH"]
+        self.table(header, [_table_row(workload, zones) for workload in report])
+
+    def _show_findings(self, report: list[dict[str, Any]]) -> None:
+        for workload in report:
+            if workload["findings"]:
+                self.say(f"\n{workload['namespace']}/{workload['kind'].lower()}/{workload['name']}")
+            for finding in workload["findings"]:
+                self.say(f"  {finding['severity']} {lines.problem(finding)}")
                 for fix in finding["fixes"][:2]:
-                    self.say(
-                        f"    fix: {fix['description']}" + (f" ({fix['constraints']})" if fix["constraints"] else "")
-                    )
+                    self.say(f"    {lines.fix(fix)}")

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser
 
-from dashboard.api.jobs import JobSerializer
+from dashboard.api.jobs import job_as_json
 from dashboard.management import base
 from placement.services.rebalance import draining
 from placement.services.worker import runner
@@ -14,10 +14,9 @@ class Command(base.Command):
         base.add_cluster(parser)
 
     def run(self) -> None:
-        job = runner.run_and_wait(
-            draining.start_restore(self.actor, self.fresh_cluster(), self.options["zone"]), self.progress
-        )
+        job = draining.start_restore(self.actor, self.fresh_cluster(), self.options["zone"])
+        job = runner.run_and_wait(job, self.progress)
         if self.wants_json:
-            self.print_json(JobSerializer(job, context={"request": None}).data)
+            self.print_json(job_as_json(job))
         self.conclude(job)
         self.progress("To rebalance now: zonewise rebalance --all")

@@ -28,7 +28,8 @@ class Command(serving.ServerCommand):
             clusters.adopt(self.actor, kubeconfig, options["context"])
         elif not options["web_only"] and not Cluster.objects.exists():
             try:
-                self.progress(f"Using cluster {clusters.adopt(self.actor, kubeconfig).name} from {kubeconfig}")
+                cluster = clusters.adopt(self.actor, kubeconfig)
+                self.progress(f"Using cluster {cluster.name} from {kubeconfig}")
             except ClusterError as error:
                 self.progress(f"Starting without a cluster. {error}")
         if options["web_only"]:

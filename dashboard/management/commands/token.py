@@ -2,8 +2,18 @@ from argparse import ArgumentParser
 
 from dashboard import links
 from dashboard.management import addresses, base
+from placement.models import Token
 from placement.services.accounts import people, tokens
 from placement.services.base.access import ROLES
+
+
+def _row(token: Token) -> list[object]:
+    used = token.used_at.date() if token.used_at else None
+    return [token.pk, token.user.username, token.name, token.get_role_display(), token.expires_at.date(), used]
+
+
+def _with_dashes(row: list[object]) -> list[object]:
+    return [cell or "-" for cell in row]
 
 
 class Command(base.Command):
@@ -14,11 +24,12 @@ class Command(base.Command):
         create = actions.add_parser("create", help="print an API token, creating the user if new")
         link = actions.add_parser("link", help="print a one-time sign-in link, creating the user if new")
         revoke = actions.add_parser("revoke", help="revoke an API token")
-        for each in (create, link):
-            each.add_argument("user", metavar="USER")
-            each.add_argument("--role", choices=ROLES, default="admin", help="of a new user; also caps a token")
-        for each in (create, link, revoke, actions.add_parser("list", help="list API tokens")):
-            base.add_output(each)
+        listing = actions.add_parser("list", help="list API tokens")
+        for action in (create, link):
+            action.add_argument("user", metavar="USER")
+            action.add_argument("--role", choices=ROLES, default="admin", help="of a new user; also caps a token")
+        for action in (create, link, revoke, listing):
+            base.add_output(action)
         create.add_argument("--days", type=int, default=tokens.DEFAULT_DAYS, help="until it expires")
         create.add_argument("--name", default="", help="what will use it")
         addresses.add_url(link)
@@ -42,19 +53,9 @@ class Command(base.Command):
         self.result({name: value}, value)
 
     def _list(self) -> None:
-        header = ["id", "user", "name", "role", "expires", "used"]
-        rows = [
-            [
-                each.pk,
-                each.user.username,
-                each.name,
-                each.get_role_display(),
-                each.expires_at.date(),
-                each.used_at and each.used_at.date(),
-            ]
-            for each in tokens.listed(self.actor)
-        ]
+        columns = ["id", "user", "name", "role", "expires", "used"]
+        rows = [_row(token) for token in tokens.listed(self.actor)]
         if self.wants_json:
-            self.print_json([dict(zip(header, row, strict=True)) for row in rows])
+            self.print_json([dict(zip(columns, row, strict=True)) for row in rows])
         else:
-            self.table([each.upper() for each in header], ([cell or "-" for cell in row] for row in rows))
+            self.table([column.upper() for column in columns], map(_with_dashes, rows))

@@ -29,19 +29,34 @@ def _read_password() -> str:
     return sys.stdin.readline(1001).rstrip("\r\n")
 
 
+def _way_of_signing_in(user: User) -> str:
+    if people.uses_provider(user):
+        return "provider"
+    return "password" if user.has_usable_password() else "link"
+
+
+def _roles(user: User) -> str:
+    return "; ".join(str(grant) for grant in user.grants.all())
+
+
+def _table_row(user: User) -> list[str]:
+    state = "enabled" if user.is_active else "disabled"
+    return [user.username, state, _way_of_signing_in(user), _roles(user) or "-"]
+
+
 class Command(base.Command):
     help = "Add, list, disable or remove users, and grant them roles"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         parsers = {name: actions.add_parser(name, help=text) for name, text in _ACTIONS.items()}
-        for name, each in parsers.items():
-            base.add_output(each)
+        for name, action in parsers.items():
+            base.add_output(action)
             if name != "list":
-                each.add_argument("user", metavar="USER")
+                action.add_argument("user", metavar="USER")
             if name in ("add", "grant", "revoke"):
-                each.add_argument("--cluster", metavar="NAME", default="", help="default: all")
-                each.add_argument("-n", "--namespace", metavar="NS", default="", help="default: all")
+                action.add_argument("--cluster", metavar="NAME", default="", help="default: all")
+                action.add_argument("-n", "--namespace", metavar="NS", default="", help="default: all")
         parsers["add"].add_argument("--role", choices=ROLES, default="viewer", help="default: viewer")
         parsers["add"].add_argument("--password-stdin", action="store_true", help="set a password and print no link")
         addresses.add_url(parsers["add"])
@@ -76,13 +91,15 @@ class Command(base.Command):
             self.result({"message": message}, message)
 
     def _change(self, user: User) -> str:
+        """Carries the action out on an existing user, and returns what to print."""
         match self.options["action"]:
             case "grant":
-                return f"{user} is now {people.grant(self.actor, user, ROLES[self.options['role']], **self._scope)}."
+                granted = people.grant(self.actor, user, ROLES[self.options["role"]], **self._scope)
+                return f"{user} is now {granted}."
             case "revoke":
                 grant = user.grants.filter(**self._scope).order_by("from_groups").first()
                 if grant is None:
-                    held = "; ".join(map(str, user.grants.all())) or "none"
+                    held = _roles(user) or "none"
                     raise NotFound(f"{user} has no role for exactly that --cluster and -n. Their roles: {held}.")
                 people.revoke(self.actor, grant)
                 return f"{user} is no longer {grant}."
@@ -93,21 +110,13 @@ class Command(base.Command):
                 people.remove(self.actor, user)
                 return f"Removed {user}."
             case action:
-                people.set_enabled(self.actor, user, action == "enable")
-                return f"{action.capitalize()}d {user}."
+                enable = action == "enable"
+                people.set_enabled(self.actor, user, enable)
+                return f"Enabled {user}." if enable else f"Disabled {user}."
 
     def _list(self) -> None:
         users = people.listed(self.actor)
         if self.wants_json:
             self.print_json(UserSerializer(users, many=True).data)
             return
-        rows = [
-            (
-                each.username,
-                "enabled" if each.is_active else "disabled",
-                "provider" if people.uses_provider(each) else "password" if each.has_usable_password() else "link",
-                "; ".join(map(str, each.grants.all())) or "-",
-            )
-            for each in users
-        ]
-        self.table(["USER", "STATE", "SIGN-IN", "ROLES"], rows)
+        self.table(["USER", "STATE", "SIGN-IN", "ROLES"], [_table_row(user) for user in users])
