@@ -1,5 +1,6 @@
 """Runs the demo's sandbox, registered as the only cluster, and does to it what happens to real ones."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,13 +24,15 @@ _MOST_REPLICAS = 48
 
 @contextmanager
 def running(actor: Actor, version: str | None, report: Callable[[str], None]) -> Iterator[None]:
+    """Keeps a populated sandbox running, registered as the cluster `demo`, until the block ends."""
     try:
         report("Starting a Kubernetes control plane on 127.0.0.1")
         with Sandbox(version) as sandbox:
             report("Filling it with workloads")
             demo.populate(sandbox)
             # Slow enough for a rollout to be watched.
-            sandbox.stand_ins.start_delay, sandbox.stand_ins.stop_delay = 2, 1
+            sandbox.stand_ins.start_delay = 2
+            sandbox.stand_ins.stop_delay = 1
             cluster = clusters.add(actor, "demo", str(sandbox.kubeconfig))
             sync.fresh(clusters.configure(actor, cluster, poll_seconds=2))
             report(f"To look inside: kubectl --kubeconfig {sandbox.kubeconfig} get pods -A")
@@ -43,7 +46,7 @@ def running(actor: Actor, version: str | None, report: Callable[[str], None]) ->
 
 
 def controls(actor: Actor, cluster: Cluster) -> dict[str, object] | None:
-    """What the controls can be pointed at, or None outside the demo."""
+    """Returns what the demo's controls can be pointed at, or None outside the demo and for all but admins."""
     sandbox = _sandboxes.get(cluster.uid)
     if sandbox is None or cluster.imported or not actor.can(Role.ADMIN, cluster.name):
         return None
@@ -52,7 +55,7 @@ def controls(actor: Actor, cluster: Cluster) -> dict[str, object] | None:
 
 
 def act(actor: Actor, cluster: Cluster, action: str, target: str) -> str:
-    """Says what was done. `target` is a zone, or a Deployment as NAMESPACE/NAME."""
+    """Carries out one control and says what was done. `target` is a zone, or a Deployment as NAMESPACE/NAME."""
     if controls(actor, cluster) is None:
         raise NotFound("These controls exist only in `zonewise demo`, for admins.")
     sandbox = _sandboxes[cluster.uid]
@@ -81,6 +84,6 @@ def _on_deployment(sandbox: Sandbox, action: str, target: str) -> str:
         sandbox.restart(DEPLOYMENT, namespace, name)
         return f"Rolling {name}. Watch where its new pods land."
     before = sandbox.api.get(DEPLOYMENT, namespace, name)["spec"]["replicas"]
-    after = -(-before // 2) if action == "scale-down" else min(max(2 * before, 1), _MOST_REPLICAS)
+    after = math.ceil(before / 2) if action == "scale-down" else min(max(2 * before, 1), _MOST_REPLICAS)
     sandbox.scale(DEPLOYMENT, namespace, name, after)
     return f"Scaled {name} from {before} to {wording.plural(after, 'pod')}."

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from placement.engine.cluster import wording
-from placement.engine.rebalance import drain
+from placement.engine.cluster import kinds, wording
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.rebalance.guards import Guards
+from placement.engine.rebalance.plan import Skip
 from placement.kube.permissions import Permission
 from placement.models import Cluster, Job, Plan, Role
+from placement.models.job_data import JobAction, PlanResult, RebalanceResult, RestoreArguments, StepAction
 from placement.services.base import access, audit, jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused
@@ -29,7 +31,7 @@ def _check_zone(cluster: Cluster, zone: str) -> None:
 
 
 def plan(actor: Actor, cluster: Cluster, zone: str, guards: Guards) -> Plan:
-    """Changes nothing. Starting the plan cordons the zone and makes its moves."""
+    """Saves a plan to drain the zone. The cluster changes only once the plan is started."""
     actor.require(Role.ADMIN, cluster.name)
     _check_zone(cluster, zone)
     _require_another_zone(cluster, zone)
@@ -37,54 +39,70 @@ def plan(actor: Actor, cluster: Cluster, zone: str, guards: Guards) -> Plan:
 
 
 def _require_another_zone(cluster: Cluster, zone: str) -> None:
-    if not any(node.ready and not node.cordoned and node.zone != zone for node in mirror.load(cluster).nodes.values()):
+    elsewhere = [node for node in mirror.load(cluster).nodes.values() if node.zone != zone]
+    if not any(node.ready and not node.cordoned for node in elsewhere):
         raise Refused(f"No usable node is left outside {zone}, so draining it would leave nowhere to run.")
 
 
 def start_restore(actor: Actor, cluster: Cluster, zone: str) -> Job:
+    """Creates the job that brings a drained zone back."""
     actor.require(Role.ADMIN, cluster.name)
     require_live(cluster)
     _check_zone(cluster, zone)
-    return jobs.create(actor, "restore", cluster.name, audit.WHOLE_CLUSTER, {"zone": zone})
+    arguments = RestoreArguments(zone=zone)
+    return jobs.create(actor, JobAction.RESTORE, cluster.name, audit.WHOLE_CLUSTER, arguments.stored())
 
 
 def _permissions_to_drain(plan: Plan) -> Iterator[Permission]:
     yield from _TO_CORDON
-    for move in plan.moves:
-        yield Permission("create", "pods/eviction", move["namespace"])
-        if plan.guards["surge"]:
-            yield Permission("patch", "pods", move["namespace"])
-            yield Permission("patch", "deployments", move["namespace"], "apps")
+    guards = plans.read_guards(plan.guards)
+    for move in plans.moves_of(plan):
+        yield Permission("create", "pods/eviction", move.namespace)
+        if guards.surge:
+            yield Permission("patch", "pods", move.namespace)
+            yield Permission("patch", "deployments", move.namespace, "apps")
 
 
 def run_drain(handle: Run) -> Outcome:
+    """Cordons the plan's zone, moves its pods out, and reports those that are left."""
     plan = Plan.objects.get(job=handle.job)
     zone = plan.drained_zone
-    if handle.step("cordon") is None:
+    if handle.step(StepAction.CORDON) is None:
         sync.fresh(handle.cluster)
         _require_another_zone(handle.cluster, zone)
         # A zone that is cordoned and cannot be emptied is worse than one that is left alone.
         require_permissions(handle.cluster, _permissions_to_drain(plan))
-    cordoned = cordoning.change_zone(handle, "cordon", zone)
+    cordoned = cordoning.change_zone(handle, StepAction.CORDON, zone)
     outcome = rebalancing.run(handle)
-    snapshot = mirror.load(handle.cluster)
-    left = sum(
-        pod.active and snapshot.zone_of.get(pod.node) == zone and snapshot.top_owner(pod).kind != "DaemonSet"
-        for pod in snapshot.pods.values()
-    )
-    message = f"{cordoned} {outcome.message} {wording.plural(left, 'pod')} left in {zone}, besides DaemonSets'."
-    skipped = [each | {"reason": drain.with_fix(each["code"], each["reason"])} for each in outcome.result["skipped"]]
-    return Outcome(outcome.state, message, outcome.result | {"left": left, "skipped": skipped})
+    result = RebalanceResult.read(outcome.result)
+    result.left = _count_pods_left(mirror.load(handle.cluster), zone)
+    result.skipped = _with_fixes(result.skipped, plan)
+    message = f"{cordoned} {outcome.message} {wording.plural(result.left, 'pod')} left in {zone}, besides DaemonSets'."
+    return Outcome(outcome.state, message, result.stored())
+
+
+def _count_pods_left(snapshot: Snapshot, zone: str) -> int:
+    """Counts the zone's active pods, except those that run on every node and so cannot leave."""
+    in_zone = [pod for pod in snapshot.pods.values() if pod.active and snapshot.zone_of.get(pod.node) == zone]
+    return sum(not kinds.of(snapshot.top_owner(pod).kind).runs_on_every_node for pod in in_zone)
+
+
+def _with_fixes(skipped: list[Skip], plan: Plan) -> list[Skip]:
+    """Adds the fix to each skip that arose during the job. One that came unchanged from the plan has it already."""
+    planned = {skip.key: skip for skip in plans.skips_of(plan)}
+    return [skip if skip == planned.get(skip.key) else plans.with_drain_fix(skip) for skip in skipped]
 
 
 def run_restore(handle: Run) -> Outcome:
-    if handle.step("uncordon") is None:
+    """Uncordons the nodes that Zonewise cordoned, and offers a plan to move pods back."""
+    if handle.step(StepAction.UNCORDON) is None:
         require_permissions(handle.cluster, _TO_CORDON)
-    uncordoned = cordoning.change_zone(handle, "uncordon", handle.job.arguments["zone"])
+    zone = RestoreArguments.read(handle.job.arguments).zone
+    uncordoned = cordoning.change_zone(handle, StepAction.UNCORDON, zone)
     sync.fresh(handle.cluster)
     offer = plans.make(access.trusted(handle.job.actor), handle.cluster, audit.WHOLE_CLUSTER, Guards(), handle.job)
     message = (
         f"{uncordoned} Plan {offer.pk} offers {wording.plural(len(offer.moves), 'move')} to rebalance; "
         "nothing moves until it is run."
     )
-    return Outcome(Job.State.SUCCEEDED, message, {"plan": offer.pk})
+    return Outcome(Job.State.SUCCEEDED, message, PlanResult(plan=offer.pk).stored())

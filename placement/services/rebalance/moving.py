@@ -3,15 +3,15 @@
 import time
 from dataclasses import dataclass, field
 
-import msgspec
 from django.conf import settings
 from django.db import transaction
+from msgspec.structs import replace
 
 from placement.engine.cluster import labels, wording
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.rebalance import ranking
-from placement.engine.rebalance.guards import Guards, Obstacle
+from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
 from placement.engine.rebalance.moves import Option
 from placement.engine.rebalance.plan import describe
 from placement.engine.scheduler.nodeset import union
@@ -19,6 +19,7 @@ from placement.engine.scheduler.state import ClusterState
 from placement.kube import write
 from placement.kube.permissions import Permission
 from placement.models import Backoff, Job, Step
+from placement.models.job_data import MoveData, MovePhase, StepAction
 from placement.services.base import audit, jobs
 from placement.services.base.errors import ClusterDown, ClusterError
 from placement.services.base.jobs import Run
@@ -37,34 +38,32 @@ _REFUSALS = {
     write.EvictionAnswer.GONE: "The pod was gone before it could be evicted.",
 }
 # Refusals that pass by themselves: a budget's status lags the pods that it counts.
-PASSING = (write.EvictionAnswer.BUDGET_BLOCKS, write.EvictionAnswer.THROTTLED, write.EvictionAnswer.GONE, "changed")
+PASSING = (ObstacleCode.BUDGET_BLOCKS, ObstacleCode.THROTTLED, ObstacleCode.GONE, ObstacleCode.CHANGED)
 # The cluster turned down a call other than with a verdict on the eviction, as for want of a permission.
-CALL_REFUSED = "call-refused"
+CALL_REFUSED = ObstacleCode.CALL_REFUSED
+
+_SCALED = Obstacle(ObstacleCode.CHANGED, "The workload was scaled during the move.")
 
 
-def _refusal(eviction: write.Eviction) -> Obstacle:
-    return Obstacle(eviction.outcome.value, f"{_REFUSALS[eviction.outcome]} {eviction.message}")
+def _refusal(eviction: write.Eviction, victim: Pod) -> Obstacle:
+    message = f"{_REFUSALS[eviction.outcome]} {eviction.message}"
+    return Obstacle(ObstacleCode(eviction.outcome.value), message, {"pod": victim.name})
+
+
+def _audit_action(move: MoveData) -> str:
+    return "surge" if move.surge else "evict"
+
+
+def _destination(move: MoveData) -> str:
+    return " or ".join(wording.zone_name(zone) for zone in move.to_zones)
 
 
 def launch(run: Run, state: ClusterState, workload: Workload, option: Option, guards: Guards) -> Step | Obstacle:
-    move, index = describe(state, workload, option), state.index
-    destination = " or ".join(map(wording.zone_name, move.to_zones))
-    summary = f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {destination}."
+    """Records the move, then evicts the pod or adds a replica. Returns the move's step, or why it could not start."""
+    move = _intended_move(state, workload, option, guards)
+    summary = f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {_destination(move)}."
     step = run.begin(
-        "move",
-        workload.key,
-        summary,
-        **jobs.unanswered("surge" if guards.surge else "evict", summary),
-        **{name: value for name, value in msgspec.to_builtins(move).items() if name not in workload.key._fields},
-        uid=option.victim.uid,
-        workload_uid=workload.uid,
-        replicas=workload.replicas,
-        template=workload.template_digest,
-        known=[pod.uid for pod in state.snapshot.pods_of(workload.key)],
-        # Named by exclusion, so that a node that joins a predicted zone meanwhile is as good as predicted.
-        unhelpful=index.names(union(index.zones[zone] for zone in move.to_zones) & ~option.helpful),
-        surge=guards.surge,
-        phase="intended",
+        StepAction.MOVE, workload.key, summary, **jobs.unanswered(_audit_action(move), summary), **move.stored()
     )
     try:
         obstacle = _make_room(run, workload, option.victim, surging=guards.surge)
@@ -80,34 +79,83 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
     return step
 
 
+def _intended_move(state: ClusterState, workload: Workload, option: Option, guards: Guards) -> MoveData:
+    predicted = describe(state, workload, option)
+    nodes_in_predicted_zones = union(state.index.zones[zone] for zone in predicted.to_zones)
+    return MoveData(
+        phase=MovePhase.INTENDED,
+        surge=guards.surge,
+        pod=predicted.pod,
+        uid=option.victim.uid,
+        from_zone=predicted.from_zone,
+        from_node=predicted.from_node,
+        to_zones=predicted.to_zones,
+        to_node=predicted.to_node,
+        rule=predicted.rule,
+        # Named by exclusion, so that a node that joins a predicted zone meanwhile is as good as predicted.
+        unhelpful=state.index.names(nodes_in_predicted_zones & ~option.helpful),
+        workload_uid=workload.uid,
+        replicas=workload.replicas,
+        template=workload.template_digest,
+        known=[pod.uid for pod in state.snapshot.pods_of(workload.key)],
+    )
+
+
 def _make_room(run: Run, workload: Workload, victim: Pod, *, surging: bool) -> Obstacle | None:
-    # Without it a surge could not choose the pod to shed, and a pod that waits for its zone would never start.
+    """Evicts the pod, or for a surge adds a replica. Returns the obstacle if neither was done."""
+    # Unless it may patch pods, a surge cannot choose the pod to shed, and a pod that waits for its zone never starts.
     if surging or labels.EXPOSE_ZONE in workload.placement:
         require_permissions(run.cluster, [Permission("patch", "pods", workload.namespace)])
     with connected(run.cluster) as connection:
         eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=surging)
     # The extra replica may satisfy a budget, but would be added in vain against any other refusal.
     if surging and eviction.outcome in (write.EvictionAnswer.EVICTED, write.EvictionAnswer.BUDGET_BLOCKS):
-        added = surge.add_replica(run.cluster, workload)
-        return None if added else Obstacle("changed", "The Deployment kept changing while its move was being prepared.")
-    return None if eviction.outcome is write.EvictionAnswer.EVICTED else _refusal(eviction)
+        if surge.add_replica(run.cluster, workload):
+            return None
+        return Obstacle(ObstacleCode.CHANGED, "The Deployment kept changing while its move was being prepared.")
+    return None if eviction.outcome is write.EvictionAnswer.EVICTED else _refusal(eviction, victim)
 
 
 @transaction.atomic
 def _confirm(run: Run, step: Step) -> None:
-    data = step.data
-    before, after = (
-        {"pod": data["pod"], "node": data["from_node"], "zone": data["from_zone"]},
-        {"zones": data["to_zones"]},
+    """Audits the eviction or the surge, now that it is known to be made, and starts the wait for the replacement."""
+    move = MoveData.read(step.data)
+    audit.record(
+        run.job.actor,
+        _audit_action(move),
+        step.cluster,
+        step.key,
+        step.message,
+        before={"pod": move.pod, "node": move.from_node, "zone": move.from_zone},
+        after={"zones": move.to_zones},
+        job=run.job,
     )
-    action = "surge" if data["surge"] else "evict"
-    audit.record(run.job.actor, action, step.cluster, step.key, step.message, before=before, after=after, job=run.job)
-    run.note(step, phase="replacing", since=time.time(), **jobs.ANSWERED)
+    replacing = replace(move, phase=MovePhase.REPLACING, since=time.time())
+    run.note(step, **replacing.stored(), **jobs.ANSWERED)
+
+
+def _wrong_landing(move: MoveData, successor: Pod, zone: str) -> Obstacle | None:
+    """Returns the obstacle if the replacement is bound to a node on which it does not help."""
+    if zone not in move.to_zones:
+        expected = f"in {_destination(move)}"
+    elif successor.node in move.unhelpful:
+        expected = "on another node"
+    else:
+        return None
+    return Obstacle(
+        ObstacleCode.LANDED_ELSEWHERE,
+        f"{successor.name} landed on {successor.node} in {wording.zone_name(zone)}, not as predicted {expected}.",
+        {"pod": successor.name, "node": successor.node, "zone": zone, "predicted_zones": move.to_zones},
+    )
 
 
 @dataclass
 class Flight:
-    """A move under way. Everything that it needs after a crash is in its step."""
+    """A move under way. Everything that it needs after a crash is in its step.
+
+    The victim is the pod that is moved, and the successor is its replacement. The methods that take the move a step
+    further return whether it is over.
+    """
 
     run: Run
     step: Step
@@ -118,8 +166,13 @@ class Flight:
     # When the replacement was first seen ready, or a trouble first seen.
     first_seen: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def _move(self) -> MoveData:
+        """The step's data, read anew each time because recording a stale copy would undo later writes."""
+        return MoveData.read(self.step.data)
+
     def advance(self, snapshot: Snapshot) -> bool:
-        """Returns whether the move is over."""
+        """Takes the move as far as the snapshot allows, and returns whether it is over."""
         try:
             return self._advance(snapshot)
         except ClusterDown:
@@ -128,146 +181,196 @@ class Flight:
             return self._abandon(None, Job.State.FAILED, Obstacle(CALL_REFUSED, str(error)))
 
     def _advance(self, snapshot: Snapshot) -> bool:
-        data, key = self.step.data, self.step.key
-        # A workload that is known only through its pods has no UID, and is out of sight while its only pod is.
-        unseen = None if data["workload_uid"] else Workload(key.namespace, key.name, key.kind)
-        workload = snapshot.workloads.get(key, unseen)
-        if workload is None or workload.uid != data["workload_uid"]:
-            return self._end(Job.State.CANCELLED, Obstacle("changed", "The workload was deleted during the move."))
-        victim = snapshot.pods.get((key.namespace, data["pod"]))
-        victim = victim if victim and victim.uid == data["uid"] else None
-        if data["phase"] == "intended":
+        workload = self._find_workload(snapshot)
+        if workload is None:
+            deleted = Obstacle(ObstacleCode.CHANGED, "The workload was deleted during the move.")
+            return self._end(Job.State.CANCELLED, deleted)
+        victim = self._find_victim(snapshot)
+        if self._move.phase is MovePhase.INTENDED:
             # A crash came between the intent and the outcome. The cluster knows whether the call was made.
-            if not (surge.is_raised(workload) if data["surge"] else victim is None or victim.terminating):
+            if not self._call_was_made(workload, victim):
                 self.run.discard(self.step)
                 return True
             _confirm(self.run, self.step)
         # If a crash came before the count was restored, readiness and the budget are checked anew.
-        if data["phase"] == "shedding" and not surge.is_raised(workload):
+        if self._move.phase is MovePhase.SHEDDING and not surge.is_raised(workload):
             return self._await_shedding(workload, victim)
-        fresh = [pod for pod in snapshot.pods_of(key) if pod.uid not in data["known"]]
-        if workload.editable and workload.replicas != data["replicas"] + data["surge"]:
-            return self._abandon(
-                None, Job.State.CANCELLED, Obstacle("changed", "The workload was scaled during the move.")
-            )
-        if workload.template_digest != data["template"]:
-            return self._abandon(None, Job.State.CANCELLED, Obstacle("changed", "A rollout began during the move."))
-        return self._await(snapshot, workload, victim, min(fresh, key=lambda pod: pod.created, default=None))
+        if change := self._outside_change(workload):
+            return self._abandon(None, Job.State.CANCELLED, change)
+        return self._await_replacement(snapshot, workload, victim, self._find_successor(snapshot))
 
-    def _await(self, snapshot: Snapshot, workload: Workload, victim: Pod | None, successor: Pod | None) -> bool:
-        data = self.step.data
-        waited = time.time() - data["since"]
+    def _find_workload(self, snapshot: Snapshot) -> Workload | None:
+        """Returns the workload, or None if it was deleted, even if another has taken its name."""
+        key = self.step.key
+        uid = self._move.workload_uid
+        workload = snapshot.workloads.get(key)
+        if workload is None and not uid:
+            # A workload that is known only through its pods has no UID, and is out of sight while its only pod is.
+            workload = Workload(namespace=key.namespace, name=key.name, kind=key.kind)
+        return workload if workload is not None and workload.uid == uid else None
+
+    def _find_victim(self, snapshot: Snapshot) -> Pod | None:
+        move = self._move
+        pod = snapshot.pods.get((self.step.namespace, move.pod))
+        return pod if pod and pod.uid == move.uid else None
+
+    def _find_successor(self, snapshot: Snapshot) -> Pod | None:
+        known = self._move.known
+        new_pods = [pod for pod in snapshot.pods_of(self.step.key) if pod.uid not in known]
+        return min(new_pods, key=lambda pod: pod.created, default=None)
+
+    def _call_was_made(self, workload: Workload, victim: Pod | None) -> bool:
+        if self._move.surge:
+            return surge.is_raised(workload)
+        return victim is None or victim.terminating
+
+    def _outside_change(self, workload: Workload) -> Obstacle | None:
+        """Returns the obstacle if someone else has scaled the workload or changed its template."""
+        move = self._move
+        expected_replicas = move.replicas + 1 if move.surge else move.replicas
+        if workload.editable and workload.replicas != expected_replicas:
+            return _SCALED
+        if workload.template_digest != move.template:
+            return Obstacle(ObstacleCode.CHANGED, "A rollout began during the move.")
+        return None
+
+    def _await_replacement(
+        self, snapshot: Snapshot, workload: Workload, victim: Pod | None, successor: Pod | None
+    ) -> bool:
+        waited = time.time() - self._move.since
         self.needs_room = not (successor and successor.node)
         if successor and successor.node:
             zone = snapshot.zone_of.get(successor.node, "")
-            if "landed_node" not in data:
-                self.run.note(self.step, landed_node=successor.node, landed_zone=zone, replacement=successor.name)
-            if zone not in data["to_zones"] or successor.node in data["unhelpful"]:
-                expected = " or ".join(map(wording.zone_name, data["to_zones"]))
-                landed = f"{successor.name} landed on {successor.node} in {wording.zone_name(zone)}"
-                where = "on another node" if zone in data["to_zones"] else f"in {expected}"
-                message = f"{landed}, not as predicted {where}."
-                return self._abandon(successor, Job.State.FAILED, Obstacle("landed-elsewhere", message))
+            self._record_landing(successor, zone)
+            if obstacle := _wrong_landing(self._move, successor, zone):
+                return self._abandon(successor, Job.State.FAILED, obstacle)
             if self._is_available(workload, successor):
-                if data["surge"]:
-                    return self._begin_shedding(workload, victim, successor)
+                if self._move.surge:
+                    return self._begin_shedding(victim, successor)
                 # A pod that is still terminating holds room, which would make the next move look impossible.
-                if victim is None or self.run.cancelled or waited > self.guards.ready_timeout_seconds:
+                if victim is None or self._is_done_waiting(waited):
                     return self._end(Job.State.SUCCEEDED)
-        elif successor and successor.unschedulable and (victim is None or data["surge"]):
-            since = self.first_seen.setdefault("unschedulable", time.monotonic())
-            if time.monotonic() - since > min(settings.ROLLBACK_SECONDS, self.guards.ready_timeout_seconds):
-                message = f"{successor.name} found no node. {successor.unschedulable}"
-                return self._abandon(successor, Job.State.FAILED, Obstacle("replacement-pending", message))
+        elif successor and (obstacle := self._found_no_node(victim, successor)):
+            return self._abandon(successor, Job.State.FAILED, obstacle)
         if self.run.cancelled:
-            return self._abandon(
-                successor,
-                Job.State.CANCELLED,
-                Obstacle("cancelled", "Cancelled before the replacement was available."),
-            )
-        # After a crash or an outage the time may be up at the first look, before a ready pod could count as available.
-        watched = time.monotonic() - self.first_seen.setdefault("flight", time.monotonic())
-        proving = successor and successor.ready and watched < workload.strategy.min_ready_seconds + _STATUS_LAG_SECONDS
-        if not proving and waited > self.guards.ready_timeout_seconds + workload.strategy.min_ready_seconds:
-            message = f"The replacement of {data['pod']} was not available after {waited:.0f} s."
-            return self._abandon(
-                successor,
-                Job.State.FAILED,
-                Obstacle("replacement-pending" if self.needs_room else "never-ready", message),
-            )
+            cancelled = Obstacle(ObstacleCode.CANCELLED, "Cancelled before the replacement was available.")
+            return self._abandon(successor, Job.State.CANCELLED, cancelled)
+        if obstacle := self._timed_out(workload, successor, waited):
+            return self._abandon(successor, Job.State.FAILED, obstacle)
         return False
+
+    def _record_landing(self, successor: Pod, zone: str) -> None:
+        if self._move.landed_node is None:
+            landed = replace(self._move, landed_node=successor.node, landed_zone=zone, replacement=successor.name)
+            self.run.record(self.step, landed)
+
+    def _seconds_since_first_seen(self, what: str) -> float:
+        first_seen = self.first_seen.setdefault(what, time.monotonic())
+        return time.monotonic() - first_seen
+
+    def _is_done_waiting(self, waited: float) -> bool:
+        return self.run.cancelled or waited > self.guards.ready_timeout_seconds
+
+    def _found_no_node(self, victim: Pod | None, successor: Pod) -> Obstacle | None:
+        """Returns the obstacle once the replacement has been unschedulable for too long."""
+        victim_will_free_room = victim is not None and not self._move.surge
+        if not successor.unschedulable or victim_will_free_room:
+            return None
+        patience = min(settings.ROLLBACK_SECONDS, self.guards.ready_timeout_seconds)
+        if self._seconds_since_first_seen("unschedulable") <= patience:
+            return None
+        message = f"{successor.name} found no node. {successor.unschedulable}"
+        return Obstacle(ObstacleCode.REPLACEMENT_PENDING, message, {"pod": successor.name})
+
+    def _timed_out(self, workload: Workload, successor: Pod | None, waited: float) -> Obstacle | None:
+        """Returns the obstacle once the replacement has had all the time that it gets to become available."""
+        min_ready_seconds = workload.strategy.min_ready_seconds
+        # After a crash or an outage the time may be up at the first look, before a ready pod could count as available.
+        watched = self._seconds_since_first_seen("flight")
+        may_yet_count = successor and successor.ready and watched < min_ready_seconds + _STATUS_LAG_SECONDS
+        if may_yet_count or waited <= self.guards.ready_timeout_seconds + min_ready_seconds:
+            return None
+        pod = self._move.pod
+        return Obstacle(
+            ObstacleCode.REPLACEMENT_PENDING if self.needs_room else ObstacleCode.NEVER_READY,
+            f"The replacement of {pod} was not available after {waited:.0f} s.",
+            {"pod": pod, "seconds": round(waited)},
+        )
 
     def _is_available(self, workload: Workload, successor: Pod) -> bool:
         if not successor.ready:
             self.first_seen.pop(successor.uid, None)
             return False
-        ready_for = time.monotonic() - self.first_seen.setdefault(successor.uid, time.monotonic())
-        counted = not workload.editable or workload.status.available >= workload.replicas
-        return counted and ready_for >= workload.strategy.min_ready_seconds
+        ready_for = self._seconds_since_first_seen(successor.uid)
+        counted_by_controller = not workload.editable or workload.status.available >= workload.replicas
+        return counted_by_controller and ready_for >= workload.strategy.min_ready_seconds
 
-    def _begin_shedding(self, workload: Workload, victim: Pod | None, successor: Pod) -> bool:
+    def _begin_shedding(self, victim: Pod | None, successor: Pod) -> bool:
+        """Takes the surge's extra replica back so that the victim goes, if an eviction of it would be allowed."""
         if victim is None or victim.terminating:
-            return self._abandon(None, Job.State.CANCELLED, Obstacle("changed", "The pod to shed went away by itself."))
+            went_away = Obstacle(ObstacleCode.CHANGED, "The pod to shed went away by itself.")
+            return self._abandon(None, Job.State.CANCELLED, went_away)
         # A scale-down asks no budget, so we do.
         with connected(self.run.cluster) as connection:
             eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=True)
         if eviction.outcome is not write.EvictionAnswer.EVICTED:
-            since = self.first_seen.setdefault("refused", time.monotonic())
-            patient = time.monotonic() - since < settings.BUDGET_PATIENCE_SECONDS and not self.run.cancelled
-            if eviction.outcome in PASSING and patient:
+            refusal = _refusal(eviction, victim)
+            refused_for = self._seconds_since_first_seen("refused")
+            patient = refused_for < settings.BUDGET_PATIENCE_SECONDS and not self.run.cancelled
+            if refusal.code in PASSING and patient:
                 return False
-            return self._abandon(successor, Job.State.CANCELLED, _refusal(eviction))
-        self.run.note(self.step, phase="shedding", since=time.time())
+            return self._abandon(successor, Job.State.CANCELLED, refusal)
+        self.run.record(self.step, replace(self._move, phase=MovePhase.SHEDDING, since=time.time()))
         self._scale_back(victim)
         return False
 
     def _await_shedding(self, workload: Workload, victim: Pod | None) -> bool:
         self.needs_room = False
-        waited = time.time() - self.step.data["since"]
-        if victim is None or (
-            victim.terminating and (self.run.cancelled or waited > self.guards.ready_timeout_seconds)
-        ):
+        waited = time.time() - self._move.since
+        if victim is None or (victim.terminating and self._is_done_waiting(waited)):
             return self._end(Job.State.SUCCEEDED)
-        if victim.active and workload.replicas != self.step.data["replicas"]:
-            return self._end(Job.State.CANCELLED, Obstacle("changed", "The workload was scaled during the move."))
-        settled = workload.status.observed and workload.status.total <= workload.replicas
-        if victim.active and waited > (
-            settings.BUDGET_PATIENCE_SECONDS if settled else self.guards.ready_timeout_seconds
-        ):
-            return self._end(
-                Job.State.FAILED,
-                Obstacle("landed-elsewhere", f"The scale-down kept {victim.name} and shed another pod."),
-            )
+        if not victim.active:
+            return False
+        if workload.replicas != self._move.replicas:
+            return self._end(Job.State.CANCELLED, _SCALED)
+        scaled_down = workload.status.observed and workload.status.total <= workload.replicas
+        patience = settings.BUDGET_PATIENCE_SECONDS if scaled_down else self.guards.ready_timeout_seconds
+        if waited > patience:
+            message = f"The scale-down kept {victim.name} and shed another pod."
+            return self._end(Job.State.FAILED, Obstacle(ObstacleCode.LANDED_ELSEWHERE, message, {"pod": victim.name}))
         return False
 
     def _scale_back(self, shed: Pod | None) -> None:
+        """Restores the replica count, after marking `shed` as the pod for the scale-down to take."""
         first_to_go = ranking.cost_annotations(ranking.SHED_FIRST)
-        if shed and shed.active and not first_to_go.items() <= shed.annotations.items():
-            with connected(self.run.cluster) as connection:
-                write.annotate_pod(connection, shed, first_to_go)
+        if shed and shed.active:
+            is_marked = first_to_go.items() <= shed.annotations.items()
+            if not is_marked:
+                with connected(self.run.cluster) as connection:
+                    write.annotate_pod(connection, shed, first_to_go)
         surge.restore(self.run.cluster, self.step.key)
 
     def _abandon(self, successor: Pod | None, state: str, obstacle: Obstacle) -> bool:
-        if self.step.data["surge"]:
+        """Ends a move that did not succeed, first taking back the replica that a surge added."""
+        if self._move.surge:
             self._scale_back(successor)
         return self._end(state, obstacle)
 
     @transaction.atomic
     def _end(self, state: str, obstacle: Obstacle | None = None) -> bool:
-        data, step = self.step.data, self.step
+        step = self.step
         self.obstacle = obstacle
+        # These lists can be long, and only a move under way needs them.
+        move = replace(self._move, known=[], unhelpful=[])
         if obstacle is None:
             Backoff.objects.filter(cluster=step.cluster, **step.key._asdict()).delete()
-            zones = map(wording.zone_name, (data["from_zone"], data["landed_zone"]))
-            self.run.end(
-                step,
-                state,
-                "Moved {} from {} to {}, as predicted.".format(data["pod"], *zones),
-                known=[],
-                unhelpful=[],
-            )
-            return True
-        if state == Job.State.FAILED:
-            plans.back_off(step.cluster, step.key, obstacle.message)
-        self.run.end(step, state, obstacle.message, code=obstacle.code, known=[], unhelpful=[])
+            origin = wording.zone_name(move.from_zone)
+            destination = wording.zone_name(move.landed_zone or "")
+            message = f"Moved {move.pod} from {origin} to {destination}, as predicted."
+        else:
+            if state == Job.State.FAILED:
+                plans.back_off(step.cluster, step.key, obstacle.message)
+            move.code = obstacle.code
+            message = obstacle.message
+        self.run.end(step, state, message, **move.stored())
         return True

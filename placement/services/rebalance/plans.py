@@ -16,9 +16,10 @@ from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.rebalance import drain
 from placement.engine.rebalance import plan as planner
-from placement.engine.rebalance.guards import Guards, Obstacle
+from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Backoff, Cluster, Job, Lock, Plan, Role, Step
+from placement.models.job_data import JobAction, RebalanceArguments, StepAction
 from placement.services.base import audit, jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, Refused
@@ -31,6 +32,7 @@ PAUSED = "Rebalancing is paused for this cluster."
 
 
 def read_guards(given: Mapping[str, Any], defaults: Guards | None = None) -> Guards:
+    """Returns the defaults with the given guards in their place, or raises Invalid for a bad one."""
     try:
         guards = msgspec.convert({**msgspec.to_builtins(defaults or Guards()), **given}, Guards)
         syntax.label_selector("selector", guards.selector)
@@ -41,33 +43,54 @@ def read_guards(given: Mapping[str, Any], defaults: Guards | None = None) -> Gua
     return guards
 
 
+def moves_of(plan: Plan) -> list[planner.Move]:
+    return msgspec.convert(plan.moves, list[planner.Move])
+
+
+def skips_of(plan: Plan) -> list[planner.Skip]:
+    return msgspec.convert(plan.skipped, list[planner.Skip])
+
+
+def with_drain_fix(skip: planner.Skip) -> planner.Skip:
+    """Returns the skip with its reason followed by what would let the pods leave a drained zone."""
+    return replace(skip, reason=drain.with_fix(skip.code, skip.reason))
+
+
 def _in_scope(snapshot: Snapshot, scope: Key) -> list[Workload]:
     if scope.name:
         return [workloads.in_snapshot(snapshot, scope)]
-    return [each for each in snapshot.workloads.values() if scope.namespace in ("", each.namespace)]
+    return [workload for workload in snapshot.workloads.values() if scope.namespace in ("", workload.namespace)]
+
+
+def _has_pods_in(snapshot: Snapshot, workload: Workload, zone: str) -> bool:
+    return zone in snapshot.distribution(snapshot.pods_of(workload.key))
 
 
 def moves_in_last_hour(cluster: str) -> int:
-    return Step.objects.filter(
-        cluster=cluster, action="move", started_at__gt=timezone.now() - timedelta(hours=1)
-    ).count()
+    an_hour_ago = timezone.now() - timedelta(hours=1)
+    return Step.objects.filter(cluster=cluster, action=StepAction.MOVE, started_at__gt=an_hour_ago).count()
+
+
+def busy(job_id: int) -> Obstacle:
+    """Returns the obstacle for a workload that the given job has locked."""
+    return Obstacle(ObstacleCode.BUSY, f"Job {job_id} is working on it.", {"job": job_id})
 
 
 def held(cluster: str, job: Job | None = None) -> dict[Key, Obstacle]:
-    """Workloads to leave alone for reasons that no snapshot shows."""
-    found = {
-        each.key: Obstacle("busy", f"Job {each.job_id} is working on it.")
-        for each in Lock.objects.filter(cluster=cluster).exclude(job=job)
-    }
-    for each in Backoff.objects.filter(cluster=cluster, until__gt=timezone.now()):
-        found[each.key] = Obstacle("backing-off", f"Backing off until {each.until:%Y-%m-%d %H:%M} UTC. {each.reason}")
-    return found
+    """Returns the workloads to leave alone for reasons that no snapshot shows: another job's lock, or a back-off."""
+    obstacles = {lock.key: busy(lock.job_id) for lock in Lock.objects.filter(cluster=cluster).exclude(job=job)}
+    for backoff in Backoff.objects.filter(cluster=cluster, until__gt=timezone.now()):
+        message = f"Backing off until {backoff.until:%Y-%m-%d %H:%M} UTC. {backoff.reason}"
+        obstacles[backoff.key] = Obstacle(ObstacleCode.BACKING_OFF, message, {"until": backoff.until.isoformat()})
+    return obstacles
 
 
 def back_off(cluster: str, key: Key, reason: str) -> None:
+    """Keeps moves away from the workload for a time that doubles with each failure."""
     known = Backoff.objects.filter(cluster=cluster, **key._asdict()).first()
     failures = known.failures + 1 if known else 1
-    until = timezone.now() + min(_FIRST_BACKOFF * 2 ** min(failures - 1, 10), _LONGEST_BACKOFF)
+    doublings = min(failures - 1, 10)
+    until = timezone.now() + min(_FIRST_BACKOFF * 2**doublings, _LONGEST_BACKOFF)
     Backoff.objects.update_or_create(
         cluster=cluster, **key._asdict(), defaults={"failures": failures, "until": until, "reason": reason}
     )
@@ -76,16 +99,16 @@ def back_off(cluster: str, key: Key, reason: str) -> None:
 @transaction.atomic
 def clear_backoffs(actor: Actor, cluster: str, scope: Key) -> None:
     actor.require(Role.OPERATOR, cluster, scope.namespace)
-    for each in Backoff.objects.filter(
-        cluster=cluster, **{name: value for name, value in scope._asdict().items() if value}
-    ):
-        audit.record(actor.name, "clear-backoff", cluster, each.key, f"Cleared the back-off: {each.reason}")
-        each.delete()
+    in_scope = {name: value for name, value in scope._asdict().items() if value}
+    for backoff in Backoff.objects.filter(cluster=cluster, **in_scope):
+        audit.record(actor.name, "clear-backoff", cluster, backoff.key, f"Cleared the back-off: {backoff.reason}")
+        backoff.delete()
 
 
 def make(
     actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
 ) -> Plan:
+    """Drafts a plan and saves it."""
     plan = draft(actor, cluster, scope, guards, job, drained_zone)
     plan.save()
     return plan
@@ -94,7 +117,7 @@ def make(
 def draft(
     actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
 ) -> Plan:
-    """Not saved. From the mirror as it stands; the job checks every move again on fresh data."""
+    """Returns an unsaved plan, made from the mirror as it stands. Its job checks every move again on fresh data."""
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
     workloads.check_namespace(actor, cluster, scope.namespace)
     snapshot = mirror.load(cluster)
@@ -102,7 +125,7 @@ def draft(
         raise Refused(f"There is nothing to plan from. {cluster.stale_reason}")
     chosen = _in_scope(snapshot, scope)
     if drained_zone:
-        chosen = [each for each in chosen if drained_zone in snapshot.distribution(snapshot.pods_of(each.key))]
+        chosen = [workload for workload in chosen if _has_pods_in(snapshot, workload, drained_zone)]
         snapshot = drain.cordoned(snapshot, drained_zone)
     result = planner.plan(
         ClusterState(snapshot),
@@ -114,7 +137,7 @@ def draft(
         drained_zone=drained_zone,
     )
     if drained_zone:
-        result.skipped[:] = [replace(each, reason=drain.with_fix(each.code, each.reason)) for each in result.skipped]
+        result = replace(result, skipped=[with_drain_fix(skip) for skip in result.skipped])
     subject = chosen[0].key if scope.name else scope
     return Plan(
         cluster=cluster.name,
@@ -128,7 +151,10 @@ def draft(
 
 @transaction.atomic
 def start(actor: Actor, plan: Plan, *, reviewed: bool = True) -> Job:
-    """A reviewed plan never evicts more of a workload's pods than it showed. Any other goes on while that helps."""
+    """Creates the job that carries the plan out.
+
+    A reviewed plan never evicts more of a workload's pods than it showed. Any other goes on while that helps.
+    """
     actor.require(Role.ADMIN if plan.drained_zone else Role.OPERATOR, plan.cluster, plan.namespace)
     cluster = Cluster.objects.filter(name=plan.cluster).first()
     if cluster is None:
@@ -136,9 +162,8 @@ def start(actor: Actor, plan: Plan, *, reviewed: bool = True) -> Job:
     require_live(cluster)
     if cluster.paused:
         raise Refused(f"{PAUSED} Resume it first.")
-    job = jobs.create(
-        actor, "drain" if plan.drained_zone else "rebalance", plan.cluster, plan.key, {"reviewed": reviewed}
-    )
+    action = JobAction.DRAIN if plan.drained_zone else JobAction.REBALANCE
+    job = jobs.create(actor, action, plan.cluster, plan.key, RebalanceArguments(reviewed=reviewed).stored())
     waiting = Plan.objects.filter(pk=plan.pk).exclude(state__in=[Plan.State.STARTED, Plan.State.SUPERSEDED])
     if not waiting.update(state=Plan.State.STARTED, job=job):
         raise Conflict(f"Plan {plan.pk} has been started already, or a newer one has taken its place.")

@@ -3,7 +3,6 @@
 import time
 from collections import Counter, deque
 
-import msgspec
 from django.conf import settings
 
 from placement.engine.cluster import wording
@@ -11,10 +10,11 @@ from placement.engine.cluster.objects import Key
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import zone_info
 from placement.engine.rebalance import plan as planner
-from placement.engine.rebalance.guards import Obstacle, Spent
+from placement.engine.rebalance.guards import Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Job, Plan, Step
+from placement.models.job_data import MoveData, MovedWorkload, RebalanceArguments, RebalanceResult, StepAction
 from placement.services.base import jobs
 from placement.services.base.jobs import Outcome, Run
 from placement.services.mirroring import sync
@@ -23,77 +23,104 @@ from placement.services.rebalance.moving import Flight
 
 MOST_IN_FLIGHT = 10
 # Plan-time obstacles that other workloads' moves can lift.
-_MAY_LIFT = ("no-room", "would-not-help")
+_MAY_LIFT = (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP)
 # The cause may be the zone's or the cluster's, and would then cost every other workload a pod too.
-_HALTING = ("replacement-pending", "never-ready")
+_HALTING = (ObstacleCode.REPLACEMENT_PENDING, ObstacleCode.NEVER_READY)
+# A workload's status can show these for a moment after one of its own moves.
+_SETTLING = (ObstacleCode.NOT_READY, ObstacleCode.ROLLING_OUT)
+_MOST_FAILURES_QUOTED = 3
 
 
 def run(handle: Run) -> Outcome:
-    plan = Plan.objects.filter(job=handle.job).first() or schedules.plan_run(handle)
-    return _Rebalance(handle, plan).run() if isinstance(plan, Plan) else plan
+    """Carries out the job's plan. A scheduled job makes its plan first, and may end there."""
+    plan_or_outcome = Plan.objects.filter(job=handle.job).first() or schedules.plan_run(handle)
+    if isinstance(plan_or_outcome, Outcome):
+        return plan_or_outcome
+    return _Rebalance(handle, plan_or_outcome).run()
+
+
+def _count_succeeded(steps: list[Step]) -> int:
+    return sum(step.state == Job.State.SUCCEEDED for step in steps)
 
 
 class _Rebalance:
+    """One attempt at a job. It takes up the moves that earlier attempts recorded as steps."""
+
     def __init__(self, handle: Run, plan: Plan) -> None:
         self.handle = handle
         self.plan = plan
         self.guards = plans.read_guards(plan.guards)
-        self.reviewed = handle.job.arguments["reviewed"]
-        self.planned = Counter(Key(each["namespace"], each["kind"], each["name"]) for each in plan.moves)
-        self.obstacles = {
-            Key(each["namespace"], each["kind"], each["name"]): Obstacle(each["code"], each["reason"])
-            for each in plan.skipped
-        }
-        hopeful = [
-            key for key, each in self.obstacles.items() if each.code in _MAY_LIFT and self.planned and not self.reviewed
-        ]
-        self.queue = deque(dict.fromkeys([*self.planned, *hopeful]))
+        self.arguments = RebalanceArguments.read(handle.job.arguments)
+        self.planned_moves = Counter(Key(move.namespace, move.kind, move.name) for move in plans.moves_of(plan))
+        self.obstacles = {skip.key: Obstacle(skip.code, skip.reason, skip.fields) for skip in plans.skips_of(plan)}
+        # The workloads that may still get a move.
+        self.queue = deque(self._workloads_to_try())
         self.flights: list[Flight] = []
         self.refused_since: dict[Key, float] = {}
-        self.halted = ""
-        for step in self._moves():
-            if step.state == Job.State.RUNNING:
-                self.flights.append(Flight(handle, step, self.guards))
-            elif "code" in step.data:
-                self._give_up(step.key, Obstacle(step.data["code"], step.message))
+        # Why no more moves are started; blank until then.
+        self.halt_reason = ""
+        self._resume_recorded_moves()
 
-    def _moves(self) -> list[Step]:
-        return list(self.handle.job.steps.filter(action="move"))
+    def _workloads_to_try(self) -> list[Key]:
+        """Returns the workloads with planned moves and, if nobody reviewed the plan, those that the moves may free."""
+        keys = list(self.planned_moves)
+        if keys and not self.arguments.reviewed:
+            for key, obstacle in self.obstacles.items():
+                if obstacle.code in _MAY_LIFT and key not in self.planned_moves:
+                    keys.append(key)
+        return keys
+
+    def _resume_recorded_moves(self) -> None:
+        for step in self._move_steps():
+            if step.state == Job.State.RUNNING:
+                self.flights.append(Flight(self.handle, step, self.guards))
+            elif code := MoveData.read(step.data).code:
+                self._give_up(step.key, Obstacle(code, step.message))
+
+    def _move_steps(self) -> list[Step]:
+        return list(self.handle.job.steps.filter(action=StepAction.MOVE))
 
     def _give_up(self, key: Key, obstacle: Obstacle) -> None:
+        """Makes no more moves of the workload, and keeps the reason for the job's result."""
         self.obstacles[key] = obstacle
         self.refused_since.pop(key, None)
         if key in self.queue:
             self.queue.remove(key)
         self.handle.unlock(key)
         if obstacle.code in _HALTING:
-            self.halted = "A replacement did not come up, so no more moves were started."
+            self.halt_reason = "A replacement did not come up, so no more moves were started."
 
     def run(self) -> Outcome:
         progressed_at = time.monotonic()
-        while self.flights or (self.queue and not self.halted):
-            snapshot = sync.fresh(self.handle.cluster)
-            # Pods that are told their zone do not start until we do so, and there may be no server to poll.
-            if any(zone_info.missing_annotations(snapshot)):
-                snapshot = sync.fresh(self.handle.cluster, maintain=True)
-            landed = [flight for flight in self.flights if flight.advance(snapshot)]
-            for flight in landed:
-                self.flights.remove(flight)
-                if flight.obstacle:
-                    self._give_up(flight.step.key, flight.obstacle)
-            self.halted = self.halted or self._reason_to_stop()
-            # Until a replacement is bound, the room that it counts on looks free to every other move.
-            room_is_settled = not any(flight.needs_room for flight in self.flights)
-            may_launch = not self.halted and room_is_settled and len(self.flights) < MOST_IN_FLIGHT
-            # A surge that was just taken back has changed the cluster since the snapshot.
-            if (may_launch and not any(each.obstacle for each in landed) and self._launch_one(snapshot)) or landed:
+        while self.flights or (self.queue and not self.halt_reason):
+            snapshot = self._fresh_snapshot()
+            ended = self._advance_flights(snapshot)
+            self.halt_reason = self.halt_reason or self._reason_to_stop()
+            launched = self._may_launch(ended) and self._launch_one(snapshot)
+            if launched or ended:
                 progressed_at = time.monotonic()
-            done = sum(step.state == Job.State.SUCCEEDED for step in self._moves())
+            done = _count_succeeded(self._move_steps())
             if self.flights or self.refused_since:
                 planned = wording.plural(len(self.plan.moves), "planned move")
                 self.handle.say(f"{done} of {planned} done, {len(self.flights)} under way.", done, len(self.plan.moves))
                 self.handle.pause(jobs.pause_after(time.monotonic() - progressed_at))
         return self._outcome()
+
+    def _fresh_snapshot(self) -> Snapshot:
+        snapshot = sync.fresh(self.handle.cluster)
+        # Pods that are told their zone do not start until we do so, and there may be no server to poll.
+        if any(zone_info.missing_annotations(snapshot)):
+            return sync.fresh(self.handle.cluster, maintain=True)
+        return snapshot
+
+    def _advance_flights(self, snapshot: Snapshot) -> list[Flight]:
+        """Advances every move under way, and returns those that have ended."""
+        ended = [flight for flight in self.flights if flight.advance(snapshot)]
+        for flight in ended:
+            self.flights.remove(flight)
+            if flight.obstacle:
+                self._give_up(flight.step.key, flight.obstacle)
+        return ended
 
     def _reason_to_stop(self) -> str:
         if self.handle.cancelled:
@@ -101,38 +128,38 @@ class _Rebalance:
         self.handle.cluster.refresh_from_db()
         return plans.PAUSED if self.handle.cluster.paused else schedules.reason_to_stop(self.handle)
 
+    def _may_launch(self, just_ended: list[Flight]) -> bool:
+        if self.halt_reason or len(self.flights) >= MOST_IN_FLIGHT:
+            return False
+        # Until a replacement is bound, the room that it counts on looks free to every other move.
+        if any(flight.needs_room for flight in self.flights):
+            return False
+        # A surge that was just taken back has changed the cluster since the snapshot.
+        return not any(flight.obstacle for flight in just_ended)
+
     def _launch_one(self, snapshot: Snapshot) -> bool:
+        """Starts a move of the first queued workload that can have one, and returns whether there was any."""
         state = ClusterState(snapshot)
         planner.reserve_for_waiting_pods(state)
-        steps, held = self._moves(), plans.held(self.plan.cluster, self.handle.job)
-        spent = Spent()
-        for step in steps:
-            spent.count(step.namespace, step.data["from_node"])
-        spent.in_last_hour = plans.moves_in_last_hour(self.plan.cluster)
-        made = Counter(step.key for step in steps)
-        flying = {flight.step.key for flight in self.flights}
+        steps = self._move_steps()
+        held = plans.held(self.plan.cluster, self.handle.job)
+        spent = self._spent(steps)
+        moves_made = Counter(step.key for step in steps)
         stuck: dict[Key, Obstacle] = {}
         for key in list(self.queue):
-            if any(key == other or planner.depend_on_each_other(state, key, other) for other in flying):
+            if self._depends_on_a_flight(state, key):
                 continue
-            found = self._next_move(state, key, spent, made[key], held.get(key))
-            if isinstance(found, Option) and (holder := self.handle.lock(key)) != self.handle.job:
-                found = Obstacle("busy", f"Job {holder.pk} is working on it.")
+            found = self._next_move(state, key, spent, moves_made[key], held.get(key))
             if isinstance(found, Option):
-                launched = moving.launch(self.handle, state, snapshot.workloads[key], found, self.guards)
-                if isinstance(launched, Step):
-                    self.refused_since.pop(key, None)
-                    self.flights.append(Flight(self.handle, launched, self.guards))
+                found = self._lock(key) or found
+            if isinstance(found, Option):
+                if self._launch(state, key, found):
                     return True
-                found = launched
-                # Some webhooks deny an eviction and restart the pod themselves, which must not happen at every run.
-                if found.code == "denied" and "schedule" in self.handle.job.arguments:
-                    plans.back_off(self.plan.cluster, key, found.message)
-                if found.code not in moving.PASSING or not self._may_wait(key):
-                    self._give_up(key, found)
             elif found.code in planner.NOTHING_TO_DO:
                 self._give_up(key, found)
-            elif not (made[key] and found.code in ("not-ready", "rolling-out") and self._may_wait(key)):
+            elif moves_made[key] and found.code in _SETTLING and self._may_wait(key):
+                continue
+            else:
                 stuck[key] = found
                 self.queue.remove(key)
                 self.queue.append(key)
@@ -142,51 +169,95 @@ class _Rebalance:
                 self._give_up(key, obstacle)
         return False
 
+    def _spent(self, steps: list[Step]) -> Spent:
+        spent = Spent()
+        for step in steps:
+            spent.count(step.namespace, MoveData.read(step.data).from_node)
+        spent.in_last_hour = plans.moves_in_last_hour(self.plan.cluster)
+        return spent
+
+    def _depends_on_a_flight(self, state: ClusterState, key: Key) -> bool:
+        """Returns whether a move under way is this workload's own, or changes where its pods would land."""
+        flying = {flight.step.key for flight in self.flights}
+        return key in flying or any(planner.depend_on_each_other(state, key, other) for other in flying)
+
+    def _lock(self, key: Key) -> Obstacle | None:
+        """Locks the workload for this job, or returns the obstacle if another job holds it."""
+        holder = self.handle.lock(key)
+        return None if holder == self.handle.job else plans.busy(holder.pk)
+
+    def _launch(self, state: ClusterState, key: Key, option: Option) -> bool:
+        """Returns whether the move has started. A refused workload stays queued only while the refusal may pass."""
+        step_or_refusal = moving.launch(self.handle, state, state.snapshot.workloads[key], option, self.guards)
+        if isinstance(step_or_refusal, Step):
+            self.refused_since.pop(key, None)
+            self.flights.append(Flight(self.handle, step_or_refusal, self.guards))
+            return True
+        refusal = step_or_refusal
+        # Some webhooks deny an eviction and restart the pod themselves, which must not happen at every run.
+        if refusal.code == ObstacleCode.DENIED and self.arguments.schedule is not None:
+            plans.back_off(self.plan.cluster, key, refusal.message)
+        if refusal.code not in moving.PASSING or not self._may_wait(key):
+            self._give_up(key, refusal)
+        return False
+
     def _may_wait(self, key: Key) -> bool:
-        return time.monotonic() - self.refused_since.setdefault(key, time.monotonic()) < float(
-            settings.BUDGET_PATIENCE_SECONDS
-        )
+        """Returns whether there is patience left for the workload. The first call starts its clock."""
+        refused_since = self.refused_since.setdefault(key, time.monotonic())
+        return time.monotonic() - refused_since < float(settings.BUDGET_PATIENCE_SECONDS)
 
     def _next_move(
-        self, state: ClusterState, key: Key, spent: Spent, made: int, held: Obstacle | None
+        self, state: ClusterState, key: Key, spent: Spent, moves_made: int, held: Obstacle | None
     ) -> Option | Obstacle:
         workload = state.snapshot.workloads.get(key)
         if workload is None:
-            return Obstacle("changed", "The workload no longer exists.")
+            return Obstacle(ObstacleCode.CHANGED, "The workload no longer exists.")
         mover = planner.mover_for(state, workload, self.guards, spent, time.time(), held, self.plan.drained_zone)
         if not isinstance(mover, Mover):
             return mover
         options = mover.best_moves(most=1)
         if not options:
             return mover.obstacle()
-        if made >= (self.planned[key] if self.reviewed else 2 * workload.replicas):
-            return Obstacle("plan-done", "The plan's moves are made, and more would help. Plan again.")
+        most_moves = self.planned_moves[key] if self.arguments.reviewed else 2 * workload.replicas
+        if moves_made >= most_moves:
+            return Obstacle(ObstacleCode.PLAN_DONE, "The plan's moves are made, and more would help. Plan again.")
         return options[0]
 
     def _outcome(self) -> Outcome:
         snapshot = sync.fresh(self.handle.cluster, maintain=True)
-        steps = self._moves()
-        self.obstacles |= dict.fromkeys(self.queue, Obstacle("stopped", self.halted))
-        moved = sum(step.state == Job.State.SUCCEEDED for step in steps)
-        failures = [step.message for step in steps if step.state == Job.State.FAILED]
-        failures += {each.message for each in self.obstacles.values() if each.code == moving.CALL_REFUSED} - {*failures}
-        blocked = [each for each in self.obstacles.values() if each.code not in planner.NOTHING_TO_DO]
-        parts = [f"Moved {wording.plural(moved, 'pod')}.", *failures[:3], self.halted]
-        if blocked and not self.halted and not failures:
-            parts.append(
-                blocked[0].message
-                if len(blocked) == 1
-                else f"{len(blocked)} workloads have pods that could not be moved."
-            )
-        result = {
-            "moved": moved,
-            "skipped": [
-                msgspec.to_builtins(planner.Skip.of(key, each)) for key, each in sorted(self.obstacles.items())
-            ],
-            "workloads": [
-                {**key._asdict(), "zones": snapshot.distribution(snapshot.pods_of(key))}
-                for key in dict.fromkeys(step.key for step in steps)
-            ],
-        }
-        state = Job.State.FAILED if failures else Job.State.CANCELLED if self.halted else Job.State.SUCCEEDED
-        return Outcome(state, " ".join(filter(None, parts)), result)
+        steps = self._move_steps()
+        for key in self.queue:
+            self.obstacles[key] = Obstacle(ObstacleCode.STOPPED, self.halt_reason)
+        result = self._result(snapshot, steps)
+        failures = self._failures(steps)
+        if failures:
+            state = Job.State.FAILED
+            details = [*failures[:_MOST_FAILURES_QUOTED], self.halt_reason]
+        elif self.halt_reason:
+            state = Job.State.CANCELLED
+            details = [self.halt_reason]
+        else:
+            state = Job.State.SUCCEEDED
+            details = [self._what_could_not_move()]
+        message = " ".join([f"Moved {wording.plural(result.moved, 'pod')}.", *filter(None, details)])
+        return Outcome(state, message, result.stored())
+
+    def _result(self, snapshot: Snapshot, steps: list[Step]) -> RebalanceResult:
+        workloads = []
+        for key in dict.fromkeys(step.key for step in steps):
+            zones = snapshot.distribution(snapshot.pods_of(key))
+            workloads.append(MovedWorkload(namespace=key.namespace, kind=key.kind, name=key.name, zones=zones))
+        skipped = [planner.Skip.of(key, self.obstacles[key]) for key in sorted(self.obstacles)]
+        return RebalanceResult(moved=_count_succeeded(steps), skipped=skipped, workloads=workloads)
+
+    def _failures(self, steps: list[Step]) -> list[str]:
+        """Returns the messages of the failed moves, then those of refused calls that left no failed step."""
+        failed = [step.message for step in steps if step.state == Job.State.FAILED]
+        refused = {obstacle.message for obstacle in self.obstacles.values() if obstacle.code == moving.CALL_REFUSED}
+        return [*failed, *(refused - set(failed))]
+
+    def _what_could_not_move(self) -> str:
+        blocking = [obstacle for obstacle in self.obstacles.values() if obstacle.code not in planner.NOTHING_TO_DO]
+        if len(blocking) > 1:
+            return f"{len(blocking)} workloads have pods that could not be moved."
+        return blocking[0].message if blocking else ""

@@ -13,6 +13,7 @@ from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Plan, Role, Schedule
+from placement.models.job_data import JobAction, PlanResult, RebalanceArguments
 from placement.services.base import access, audit, jobs, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Invalid
@@ -26,12 +27,8 @@ _GONE = "The schedule was disabled or deleted."
 
 
 def next_runs(schedule: Schedule, after: datetime | None = None, count: int = 3) -> list[datetime]:
-    return list(
-        islice(
-            timetable.runs(schedule.cron, schedule.time_zone, schedule.windows, after or timezone.now()),
-            count,
-        )
-    )
+    runs = timetable.runs(schedule.cron, schedule.time_zone, schedule.windows, after or timezone.now())
+    return list(islice(runs, count))
 
 
 def _settings(schedule: Schedule) -> dict[str, Any]:
@@ -49,10 +46,13 @@ def save(actor: Actor, schedule: Schedule, **changes: Any) -> Schedule:
     if schedule.pk:
         actor.require(Role.OPERATOR, schedule.cluster, schedule.namespace)
     guards = plans.read_guards({**schedule.guards, **changes.get("guards", {})}, SCHEDULED)
-    for name, value in {**changes, "guards": msgspec.json.decode(msgspec.json.encode(guards))}.items():
+    # The round trip turns tuples into lists, as they will be when the row is read back.
+    changes["guards"] = msgspec.json.decode(msgspec.json.encode(guards))
+    for name, value in changes.items():
         setattr(schedule, name, value)
     cluster = clusters.find(actor, schedule.cluster)
-    schedule.cluster, schedule.mode = cluster.name, str(schedule.mode)
+    schedule.cluster = cluster.name
+    schedule.mode = str(schedule.mode)
     actor.require(Role.OPERATOR, schedule.cluster, schedule.namespace)
     require_live(cluster)
     if schedule.namespace != before.get("namespace"):
@@ -93,23 +93,33 @@ def delete(actor: Actor, schedule: Schedule) -> None:
 
 
 def fire_due(now: datetime) -> list[Job]:
-    """Each due time makes one job, whatever the number of beats. Times missed while none ran make one together."""
+    """Creates a job for each schedule that is due, and returns those jobs.
+
+    Each due time makes one job, whatever the number of beats. Times missed while no beat ran make one job together.
+    """
     started = []
     for schedule in Schedule.objects.filter(enabled=True, next_run_at__lte=now):
-        upcoming = next(iter(next_runs(schedule, now, 1)), None)
-        with transaction.atomic():
-            if Schedule.objects.filter(pk=schedule.pk, next_run_at=schedule.next_run_at).update(next_run_at=upcoming):
-                still_running = Job.objects.filter(state__in=Job.OPEN, arguments__schedule=schedule.pk).exists()
-                if not still_running:
-                    actor, arguments = (
-                        access.trusted(f"schedule {schedule.name}"),
-                        {"schedule": schedule.pk, "reviewed": False},
-                    )
-                    started.append(jobs.create(actor, "rebalance", schedule.cluster, _scope(schedule), arguments))
+        if job := _fire(schedule, now):
+            started.append(job)
     return started
 
 
+def _fire(schedule: Schedule, now: datetime) -> Job | None:
+    """Moves the schedule on to its next time and creates a job, unless another beat has or its last job is open."""
+    upcoming = next_runs(schedule, now, 1)
+    with transaction.atomic():
+        unclaimed = Schedule.objects.filter(pk=schedule.pk, next_run_at=schedule.next_run_at)
+        if not unclaimed.update(next_run_at=upcoming[0] if upcoming else None):
+            return None
+        if Job.objects.filter(state__in=Job.OPEN, arguments__schedule=schedule.pk).exists():
+            return None
+        actor = access.trusted(f"schedule {schedule.name}")
+        arguments = RebalanceArguments(schedule=schedule.pk, reviewed=False)
+        return jobs.create(actor, JobAction.REBALANCE, schedule.cluster, _scope(schedule), arguments.stored())
+
+
 def automatic_pause(cluster: Cluster) -> str:
+    """Returns why scheduled runs must wait on this cluster, or a blank if they need not."""
     if cluster.stale:
         return f"Paused while the mirror is stale. {cluster.stale_reason}"
     unhealthy = [zone.name for zone in cluster.zones.exclude(name="") if not zone.healthy]
@@ -117,10 +127,11 @@ def automatic_pause(cluster: Cluster) -> str:
 
 
 def reason_to_stop(handle: Run) -> str:
-    """Why a scheduled run may start no further move. A run started by hand has no such reason."""
-    if "schedule" not in handle.job.arguments:
+    """Returns why a scheduled run may start no further move, or a blank. A run started by hand has no such reason."""
+    schedule_id = RebalanceArguments.read(handle.job.arguments).schedule
+    if schedule_id is None:
         return ""
-    schedule = Schedule.objects.filter(pk=handle.job.arguments["schedule"], enabled=True).first()
+    schedule = Schedule.objects.filter(pk=schedule_id, enabled=True).first()
     if schedule is None:
         return _GONE
     if schedule.mode != Schedule.Mode.AUTOMATIC and Plan.objects.filter(job=handle.job).exists():
@@ -131,39 +142,44 @@ def reason_to_stop(handle: Run) -> str:
 
 
 def plan_run(handle: Run) -> Plan | Outcome:
-    """The plan to carry out now, or the run's outcome if its mode or a pause ends it here."""
+    """Plans a scheduled run. Returns the plan to carry out now, or the outcome if its mode or a pause ends it here."""
     cluster = handle.cluster
     with suppress(ClusterError):
         sync.fresh(cluster)
     cluster.refresh_from_db()
-    if reason := plans.PAUSED if cluster.paused else reason_to_stop(handle):
+    reason = plans.PAUSED if cluster.paused else reason_to_stop(handle)
+    if reason:
         return Outcome(Job.State.CANCELLED, reason, {})
-    schedule = Schedule.objects.filter(pk=handle.job.arguments["schedule"]).first()
+    schedule_id = RebalanceArguments.read(handle.job.arguments).schedule
+    schedule = None if schedule_id is None else Schedule.objects.filter(pk=schedule_id).first()
     if schedule is None:
         return Outcome(Job.State.CANCELLED, _GONE, {})
-    plan = plans.make(
-        access.trusted(handle.job.actor),
-        cluster,
-        _scope(schedule),
-        plans.read_guards(schedule.guards),
-        handle.job,
-    )
-    plan.schedule, plan.state = schedule, Plan.State.REPORTED
+    actor = access.trusted(handle.job.actor)
+    plan = plans.make(actor, cluster, _scope(schedule), plans.read_guards(schedule.guards), handle.job)
+    if not _attach(handle, plan, schedule):
+        return Outcome(Job.State.CANCELLED, _GONE, {})
+    if plan.job:
+        return plan
+    message = f"Plan {plan.pk} has {wording.plural(len(plan.moves), 'move')}."
+    if plan.state == Plan.State.AWAITING_APPROVAL:
+        message += " It awaits approval."
+    return Outcome(Job.State.SUCCEEDED, message, PlanResult(plan=plan.pk).stored())
+
+
+def _attach(handle: Run, plan: Plan, schedule: Schedule) -> bool:
+    """Saves the plan as the schedule's newest, in the state that its mode asks for. False if the schedule is gone."""
+    plan.schedule = schedule
     if plan.moves and schedule.mode == Schedule.Mode.AUTOMATIC:
-        plan.state, plan.job = Plan.State.STARTED, handle.job
+        plan.state = Plan.State.STARTED
+        plan.job = handle.job
     elif plan.moves and schedule.mode == Schedule.Mode.APPROVE:
         plan.state = Plan.State.AWAITING_APPROVAL
+    else:
+        plan.state = Plan.State.REPORTED
     with transaction.atomic():
         handle.lease.update()
         if not Schedule.objects.select_for_update().filter(pk=schedule.pk).first():
-            return Outcome(Job.State.CANCELLED, _GONE, {})
+            return False
         schedule.plans.filter(state=Plan.State.AWAITING_APPROVAL).update(state=Plan.State.SUPERSEDED)
         plan.save()
-    if plan.job:
-        return plan
-    awaiting = " It awaits approval." if plan.state == Plan.State.AWAITING_APPROVAL else ""
-    return Outcome(
-        Job.State.SUCCEEDED,
-        f"Plan {plan.pk} has {wording.plural(len(plan.moves), 'move')}.{awaiting}",
-        {"plan": plan.pk},
-    )
+    return True
