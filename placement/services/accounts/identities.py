@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
 from django.conf import settings
@@ -19,21 +18,27 @@ from placement.services.base.errors import Forbidden, Invalid
 # `zonewise serve` makes sign-in links for "admin", whoever has that name.
 _RESERVED = ("admin", people.SYSTEM_NAME)
 _EVERYONE = "*"
+# A new user is named after the first of these that the provider sends.
+_NAME_CLAIMS = ("preferred_username", "email", "name", "sub")
 
 
 def groups_in(claims: Mapping[str, Any]) -> list[str] | None:
-    """None if the claim is absent. Its name may be a URL with dots, or a path such as realm_access.roles."""
+    """Returns the groups that the claims list, or None if the groups claim is absent.
+
+    The claim's name may be a URL with dots, or a path such as realm_access.roles.
+    """
     value: Any = claims.get(settings.OIDC_GROUPS_CLAIM)
     if value is None:
         value = claims
         for part in settings.OIDC_GROUPS_CLAIM.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
     if isinstance(value, list | Mapping):
-        return [each for each in value if isinstance(each, str)]
+        return [group for group in value if isinstance(group, str)]
     return [value] if isinstance(value, str) else None
 
 
 def _roles(groups: list[str]) -> dict[tuple[str, str], int]:
+    """Returns the highest role that the groups give in each (cluster, namespace)."""
     roles: dict[tuple[str, str], int] = {}
     for group, role, cluster, namespace in settings.OIDC_GROUP_GRANTS:
         if group == _EVERYONE or group in groups:
@@ -42,8 +47,13 @@ def _roles(groups: list[str]) -> dict[tuple[str, str], int]:
 
 
 def admit(claims: Mapping[str, Any]) -> User:
-    """`claims` must have been verified. Roles that the groups no longer give are taken away, also on a refusal."""
-    issuer, subject, groups = claims["iss"], claims["sub"], groups_in(claims)
+    """Returns the user that the claims are about, adding them at their first sign-in, or raises Forbidden.
+
+    `claims` must have been verified. Roles that the groups no longer give are taken away, also on a refusal.
+    """
+    issuer = claims["iss"]
+    subject = claims["sub"]
+    groups = groups_in(claims)
     if not isinstance(subject, str) or not 0 < len(subject) <= 255 or not subject.isprintable():
         raise Invalid("The identity provider sent no usable subject (sub).")
     roles = _roles(groups or [])
@@ -71,20 +81,21 @@ def _groups_sent(groups: list[str] | None) -> str:
 
 
 def _free_name(claims: Mapping[str, Any]) -> str:
-    """A name that is taken gets a number: the same name never means the same person."""
-    wanted = next(str(claims[each]) for each in ("preferred_username", "email", "name", "sub") if claims.get(each))
+    """Returns an unused user name. One that is taken gets a number: the same name never means the same person."""
+    wanted = next(str(claims[claim]) for claim in _NAME_CLAIMS if claims.get(claim))
     stem = re.sub(r"[^\w.@+-]+", "-", User.normalize_username(wanted))[:140].strip("-") or "user"
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(
-        name
-        for name in names
-        if name.lower() not in _RESERVED and not User.objects.filter(username__iexact=name).exists()
-    )
+    name = stem
+    number = 1
+    while name.lower() in _RESERVED or User.objects.filter(username__iexact=name).exists():
+        number += 1
+        name = f"{stem}-{number}"
+    return name
 
 
 def _follow_groups(user: User, roles: dict[tuple[str, str], int]) -> None:
+    """Makes the user's grants from groups match `roles`, and leaves those given by hand alone."""
     present = Grant.objects.filter(user=user, from_groups=True)
-    if {(each.cluster, each.namespace): each.role for each in present} != roles:
+    if {(grant.cluster, grant.namespace): grant.role for grant in present} != roles:
         present.delete()
         given = Grant.objects.bulk_create(
             Grant(user=user, role=role, cluster=cluster, namespace=namespace, from_groups=True)

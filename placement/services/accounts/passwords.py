@@ -43,7 +43,7 @@ def _hashed(text: str) -> str:
 
 
 def _network(address: str) -> str:
-    """One IPv6 host has a whole /64 to choose from."""
+    """Returns what the address is limited as: for IPv6 its /64, since one host has all of that to choose from."""
     with suppress(ValueError):
         host = ipaddress.IPv6Address(address)
         return str(host.ipv4_mapped or ipaddress.IPv6Network((int(host), 64), strict=False))
@@ -51,11 +51,17 @@ def _network(address: str) -> str:
 
 
 def _begin_attempt(username: str, address: str) -> None:
-    """Written before it is counted, so that requests that race, in any process, see each other."""
+    """Records an attempt, or raises TooManyAttempts if its name or its address has failed too often.
+
+    The attempt is written before the others are counted, so that requests that race, in any process, see each other.
+    """
     attempt = SignInAttempt.objects.create(name=_hashed(username), address=_hashed(_network(address)))
     others = SignInAttempt.objects.filter(at__gt=attempt.at - WINDOW).exclude(pk=attempt.pk).order_by("-at")
     for field, most in MOST_FAILURES.items():
-        if oldest := next(iter(others.filter(**{field: getattr(attempt, field)})[most - 1 : most]), None):
+        alike = others.filter(**{field: getattr(attempt, field)})
+        # The limit holds until this attempt, the oldest of the `most` newest, has left the window.
+        oldest = alike[most - 1 : most].first()
+        if oldest:
             # A refusal is not counted, or whoever keeps trying would never be let back in.
             attempt.delete()
             raise TooManyAttempts(oldest.at + WINDOW - timezone.now())
@@ -66,24 +72,28 @@ def _forget_attempts(user: User) -> None:
 
 
 def check(username: str, password: str, address: str) -> User:
-    """An unknown name, a disabled user and a wrong password get the same answer, at the same cost."""
+    """Returns the user with this name and password, or raises Invalid.
+
+    An unknown name, a disabled user and a wrong password get the same answer, at the same cost.
+    """
     if settings.OIDC_ONLY:
         raise Refused("Passwords are switched off. Sign in through the identity provider.")
     _begin_attempt(username, address)
     known = User.objects.filter(username__iexact=username).first()
     # Django skips the slow hash for a user who has no password, which would give such names away.
-    user = authenticate(username=known.username if known and known.has_usable_password() else "", password=password)
+    name_to_try = known.username if known and known.has_usable_password() else ""
+    user = authenticate(username=name_to_try, password=password)
     if not isinstance(user, User):
         # An unknown name is left out, because it may be a password typed in the wrong field.
         details = {"user": known.username if known else "an unknown user", "address": address}
-        logger.warning("Wrong password for %s from %s.", *details.values(), extra={"details": details})
+        logger.warning("Wrong password for %s from %s.", details["user"], address, extra={"details": details})
         raise Invalid("The name or the password is wrong.")
     _forget_attempts(user)
     return user
 
 
 def confirm(user: User, password: str, address: str) -> None:
-    """Under the same limit as signing in, so that a session left open is no place to guess."""
+    """Checks a signed-in user's password under the sign-in limit, so that an open session is no place to guess."""
     try:
         check(user.username, password, address)
     except Invalid:
@@ -91,13 +101,13 @@ def confirm(user: User, password: str, address: str) -> None:
 
 
 def can_have_one(user: User) -> bool:
-    """A password would keep working after the provider had let its user go."""
+    """Returns whether the user may have a password. A provider's user may not: it would outlast their leaving."""
     return not settings.OIDC_ONLY and not people.uses_provider(user)
 
 
 @transaction.atomic
 def choose(actor: Actor, user: User, password: str) -> None:
-    """Ends the user's other sessions."""
+    """Sets the user's password, which ends their other sessions."""
     if not actor.is_signed_in_as(user):
         actor.require(Role.ADMIN)
     if not can_have_one(user):

@@ -36,6 +36,7 @@ def uses_provider(user: User) -> bool:
 
 
 def new_user(username: str) -> User:
+    """Saves a user with no password and no role, or raises if the name is not valid or not free."""
     user = User(username=username)
     user.set_unusable_password()
     try:
@@ -56,7 +57,7 @@ def new_user(username: str) -> User:
 
 @transaction.atomic
 def add(actor: Actor, username: str, role: Role, cluster: str = "", namespace: str = "") -> User:
-    """With no password: the user chooses one after opening a sign-in link."""
+    """Adds a user with one role and no password. They choose one after opening a sign-in link."""
     actor.require(Role.ADMIN)
     _check_scope(cluster, namespace)
     user = new_user(username)
@@ -66,7 +67,7 @@ def add(actor: Actor, username: str, role: Role, cluster: str = "", namespace: s
 
 
 def find_or_add(actor: Actor, username: str, role: Role) -> User:
-    """A new user gets the role everywhere."""
+    """Returns the user of this name. If there is none, adds one who has the role everywhere."""
     actor.require(Role.ADMIN)
     named = User.objects.filter(username__iexact=User.normalize_username(username))
     try:
@@ -77,7 +78,7 @@ def find_or_add(actor: Actor, username: str, role: Role) -> User:
 
 
 def _check_scope(cluster: str, namespace: str) -> None:
-    """A namespace may be granted before it exists, but a grant for a mistyped cluster would silently do nothing."""
+    """Refuses an unknown cluster, for which a grant would silently do nothing. A namespace need not exist yet."""
     known = list(Cluster.objects.values_list("name", flat=True))
     if cluster and cluster not in known:
         raise Invalid(f"There is no cluster {cluster}.{wording.did_you_mean(cluster, known)}", "cluster")
@@ -95,6 +96,7 @@ def _admins() -> QuerySet[User]:
 
 @contextmanager
 def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
+    """Wraps a change to `user` in a transaction that is undone if it leaves no admin, or locks the actor out."""
     actor.require(Role.ADMIN)
     with transaction.atomic():
         # Locked, or two admins could each remove the other.
@@ -110,7 +112,7 @@ def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
 
 
 def grant(actor: Actor, user: User, role: Role, cluster: str = "", namespace: str = "") -> Grant:
-    """Replaces the role that the user was given for the same scope."""
+    """Gives the user a role, in place of the one that they were given for the same scope."""
     with _keeping_an_admin(actor, user):
         _check_scope(cluster, namespace)
         scope: dict[str, Any] = {"user": user, "cluster": cluster, "namespace": namespace, "from_groups": False}
@@ -129,12 +131,16 @@ def revoke(actor: Actor, given: Grant) -> None:
                 "This role comes from the identity provider's groups, and would be back at the next sign-in. "
                 "Change the groups there, or disable the user."
             )
-        if Grant.objects.filter(pk=given.pk).delete()[0]:
+        deleted, _ = Grant.objects.filter(pk=given.pk).delete()
+        if deleted:
             audit.record_access(actor.name, "revoke-grant", f"{given.user.username} is no longer {given}.")
 
 
 def set_enabled(actor: Actor, user: User, enabled: bool) -> None:
-    """A disabled user's sessions and API tokens stop working at once, and their sign-in links are gone for good."""
+    """Enables or disables the user.
+
+    A disabled user's sessions and API tokens stop working at once, and their sign-in links are gone for good.
+    """
     with _keeping_an_admin(actor, user):
         if User.objects.filter(pk=user.pk, is_active=not enabled).update(is_active=enabled):
             Token.objects.filter(user=user, purpose=Token.Purpose.SIGN_IN).delete()
@@ -144,7 +150,8 @@ def set_enabled(actor: Actor, user: User, enabled: bool) -> None:
 
 
 def remove(actor: Actor, user: User) -> None:
-    """With their grants and tokens. The audit log keeps their name."""
+    """Deletes the user with their grants and tokens. The audit log keeps their name."""
     with _keeping_an_admin(actor, user):
-        if User.objects.filter(pk=user.pk).delete()[0]:
+        deleted, _ = User.objects.filter(pk=user.pk).delete()
+        if deleted:
             audit.record_access(actor.name, "remove-user", f"Removed {user.username}.")

@@ -33,9 +33,13 @@ def _digest(secret: str) -> str:
 def _store(user: User, purpose: Token.Purpose, lifetime: timedelta, **more: Any) -> tuple[Token, str]:
     secret = f"zw_{secrets.token_urlsafe(32)}"
     expires_at = timezone.now() + lifetime
-    return Token.objects.create(
-        user=user, purpose=purpose, digest=_digest(secret), expires_at=expires_at, **more
-    ), secret
+    token = Token.objects.create(user=user, purpose=purpose, digest=_digest(secret), expires_at=expires_at, **more)
+    return token, secret
+
+
+def _store_link(user: User) -> str:
+    _, secret = _store(user, Token.Purpose.SIGN_IN, LINK_LIFETIME)
+    return secret
 
 
 def _require_owner_or_admin(actor: Actor, user: User) -> None:
@@ -54,7 +58,7 @@ def listed(actor: Actor) -> QuerySet[Token]:
 
 @transaction.atomic
 def issue(actor: Actor, user: User, role: Role, days: int = DEFAULT_DAYS, name: str = "") -> tuple[Token, str]:
-    """The token does what its user may do at the time of each request, up to `role`."""
+    """Returns a new API token and its secret. It does what its user may do at each request, up to `role`."""
     _require_owner_or_admin(actor, user)
     _require_enabled(user)
     longest = LONGEST_DAYS_WITH_PROVIDER if people.uses_provider(user) else LONGEST_DAYS
@@ -70,42 +74,55 @@ def issue(actor: Actor, user: User, role: Role, days: int = DEFAULT_DAYS, name: 
 
 @transaction.atomic
 def create(actor: Actor, username: str, role: Role = Role.ADMIN, days: int = DEFAULT_DAYS, name: str = "") -> str:
-    return issue(actor, people.find_or_add(actor, username, role), role, days, name)[1]
+    """Returns the secret of a new API token for the named user, who is added if need be."""
+    user = people.find_or_add(actor, username, role)
+    _, secret = issue(actor, user, role, days, name)
+    return secret
 
 
 @transaction.atomic
 def issue_link(actor: Actor, user: User) -> str:
-    """An invitation, and the way back in after a forgotten password."""
+    """Returns the secret of a new sign-in link: an invitation, or the way back in after a forgotten password."""
     actor.require(Role.ADMIN)
     _require_enabled(user)
     if people.uses_provider(user):
         raise Refused(f"{user.username} signs in through the identity provider, whose groups decide their roles.")
     audit.record_access(actor.name, "create-link", f"Made a sign-in link for {user.username}.")
-    return _store(user, Token.Purpose.SIGN_IN, LINK_LIFETIME)[1]
+    return _store_link(user)
 
 
 @transaction.atomic
 def create_link(actor: Actor, username: str, role: Role = Role.ADMIN) -> str:
-    """For a server's every start, which must neither fill the audit log nor fail because the user is disabled."""
-    return _store(people.find_or_add(actor, username, role), Token.Purpose.SIGN_IN, LINK_LIFETIME)[1]
+    """Returns the secret of a new sign-in link for the named user, who is added if need be.
+
+    A server calls this at every start, which must neither fill the audit log nor fail because the user is disabled.
+    """
+    return _store_link(people.find_or_add(actor, username, role))
 
 
 def find(secret: str, purpose: Token.Purpose = Token.Purpose.API) -> Token | None:
+    """Returns the token with this secret, unless it has expired or its user is disabled."""
     valid = Token.objects.filter(purpose=purpose, expires_at__gt=timezone.now(), user__is_active=True)
     return valid.select_related("user").filter(digest=_digest(secret)).first()
 
 
 def use(secret: str) -> Token | None:
-    token, now = find(secret), timezone.now()
+    """Finds an API token, and notes that it has been used."""
+    token = find(secret)
+    now = timezone.now()
     if token and (token.used_at is None or now - token.used_at > _USE_NOTED_EVERY):
         Token.objects.filter(pk=token.pk).update(used_at=now)
     return token
 
 
 def redeem_link(secret: str) -> User | None:
+    """Uses a sign-in link up and returns its user, or None if the link is not valid."""
     token = find(secret, Token.Purpose.SIGN_IN)
+    if token is None:
+        return None
     # Of two requests that found the link, only one deletes it.
-    return token.user if token and Token.objects.filter(pk=token.pk).delete()[0] else None
+    deleted, _ = Token.objects.filter(pk=token.pk).delete()
+    return token.user if deleted else None
 
 
 @transaction.atomic

@@ -27,7 +27,7 @@ class Destination:
     fault: str = ""
 
     def send(self, title: str, body: str, tone: str) -> str:
-        """Returns why it failed, or nothing."""
+        """Sends one message. Returns why that failed, or a blank if it arrived."""
         import apprise
 
         if self.fault:
@@ -35,8 +35,10 @@ class Destination:
         sender = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Zonewise", app_desc="Zonewise", app_url=""))
         sender.add(self.url)
         with sender.notify(body, title, tone, body_format="text", timeout=_TIMEOUT_SECONDS) as result:
-            reasons = dict.fromkeys(each.message for each in result.logs())
-            return "" if result else redacted(" ".join(reasons))[:500] or "The destination did not take the message."
+            reasons = dict.fromkeys(entry.message for entry in result.logs())
+            if result:
+                return ""
+            return redacted(" ".join(reasons))[:500] or "The destination did not take the message."
 
 
 def _service(url: str) -> "NotifyBase | None":
@@ -47,7 +49,10 @@ def _service(url: str) -> "NotifyBase | None":
 
 
 def _as_webhook(url: str) -> str:
-    """Apprise takes a query's fields for its own options, unless each name begins with a minus."""
+    """Turns an http(s) URL into Apprise's URL for posting JSON to it.
+
+    Apprise takes a query's fields for its own options, unless each name begins with a minus.
+    """
     address, _, query = url.partition("?")
     fields = urlencode([(f"-{name}", value) for name, value in parse_qsl(query, keep_blank_values=True)])
     return f"json{address.removeprefix('http')}?{fields}".removesuffix("?")
@@ -58,7 +63,8 @@ def _parse(setting: str) -> list[Destination]:
     found = []
     seen: Counter[str] = Counter()
     # A comma separates two URLs, but within one it separates recipients.
-    for position, url in enumerate(filter(None, re.split(r",?\s+|,(?=[a-z][a-z0-9]*://)", setting)), 1):
+    urls = [url for url in re.split(r",?\s+|,(?=[a-z][a-z0-9]*://)", setting) if url]
+    for position, url in enumerate(urls, start=1):
         service = _service(url)
         if service is None and url.startswith(("http://", "https://")):
             url = _as_webhook(url)

@@ -1,6 +1,6 @@
 """Drills a zone's or some nodes' loss on the mirror. Nothing in the cluster changes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -13,29 +13,32 @@ from placement.services.base.errors import Invalid, Refused
 from placement.services.mirroring import mirror, missing, workloads
 
 
+def _check_names(cluster: Cluster, noun: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            choices = f"The {noun}s are {wording.listed(known, 12)}." if known else f"It has no {noun}s."
+            raise Invalid(f"{cluster.name} has no {noun} {name}.{wording.did_you_mean(name, known)} {choices}", noun)
+
+
 def drill(
     actor: Actor, cluster: Cluster, zones: Sequence[str] = (), nodes: Sequence[str] = (), namespace: str = ""
 ) -> engine.Drill:
-    """Every displaced pod competes for room, also those that the answer leaves out."""
+    """Predicts what losing the zones and nodes would do to the workloads that the actor may see.
+
+    Every displaced pod competes for room, also those of workloads that the answer leaves out.
+    """
     workloads.check_namespace(actor, cluster, namespace)
     if not zones and not nodes:
         raise Invalid("Name a zone or some nodes to lose.", "zone")
     state = ClusterState(mirror.load(cluster))
     if absent := sorted(state.snapshot.missing & {"nodes", "pods"}):
         raise Refused(f"A drill needs the cluster's {' and '.join(absent)}, and the imported file has none.")
-    for noun, names, known in (
-        ("zone", zones, [each for each in state.index.zones if each]),
-        ("node", nodes, state.index.position),
-    ):
-        for name in names:
-            if name not in known:
-                choices = f"The {noun}s are {wording.listed(known, 12)}." if known else f"It has no {noun}s."
-                raise Invalid(
-                    f"{cluster.name} has no {noun} {name}.{wording.did_you_mean(name, known)} {choices}", noun
-                )
-    result = engine.drill(
-        state, {*nodes, *(name for zone in zones for name in state.index.names(state.index.zones[zone]))}
-    )
+    _check_names(cluster, "zone", zones, known=[zone for zone in state.index.zones if zone])
+    _check_names(cluster, "node", nodes, known=state.index.position)
+    lost_nodes = set(nodes)
+    for zone in zones:
+        lost_nodes.update(state.index.names(state.index.zones[zone]))
+    result = engine.drill(state, lost_nodes)
     shown = [
         loss
         for loss in result.workloads
@@ -47,5 +50,9 @@ def drill(
 
 
 def totals(result: engine.Drill) -> dict[str, int]:
-    columns = ("lost", "rescheduled", "pending", "goes_dark")
-    return {column: sum(getattr(loss, column) for loss in result.workloads) for column in columns}
+    return {
+        "lost": sum(loss.lost for loss in result.workloads),
+        "rescheduled": sum(loss.rescheduled for loss in result.workloads),
+        "pending": sum(loss.pending for loss in result.workloads),
+        "goes_dark": sum(loss.goes_dark for loss in result.workloads),
+    }

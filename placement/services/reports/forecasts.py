@@ -1,9 +1,10 @@
 """Drills every zone in the background, so that the first screen need not, and notes outages as they happen."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
@@ -26,32 +27,41 @@ _CLAIM = timedelta(minutes=5)
 
 
 def claim_due() -> list[str]:
-    """Clusters whose mirror has changed since their forecast, oldest first. Of two beats, only one gets each."""
+    """Claims the clusters whose mirror has changed since their forecast, and returns their names, oldest first.
+
+    Of two beats, only one gets each cluster.
+    """
     now = timezone.now()
     due = Cluster.objects.filter(next_forecast_at__lte=now).exclude(revision=F("forecast_revision"))
-    return [
-        name
-        for name in due.order_by(F("forecast_at").asc(nulls_first=True)).values_list("name", flat=True)
-        if due.filter(name=name).update(next_forecast_at=now + _CLAIM)
-    ]
+    claimed = []
+    for name in due.order_by(F("forecast_at").asc(nulls_first=True)).values_list("name", flat=True):
+        if due.filter(name=name).update(next_forecast_at=now + _CLAIM):
+            claimed.append(name)
+    return claimed
 
 
 def put_back(name: str) -> None:
+    """Gives up the claim on a cluster, so that its forecast is due again at once."""
     Cluster.objects.filter(name=name).update(next_forecast_at=timezone.now())
 
 
 def note_outages() -> None:
+    """Begins an Outage for each zone that has started to fail, and ends those of zones that no longer do."""
     zones = Zone.objects.filter(cluster__imported=False, ready_nodes__lt=F("nodes")).exclude(name="")
     failing = {(zone.cluster_id, zone.name) for zone in zones if zone.failing}
-    ongoing = {(each.cluster, each.zone): each.pk for each in Outage.objects.filter(ended_at=None)}
-    if over := [pk for where, pk in ongoing.items() if where not in failing]:
+    ongoing = {(outage.cluster, outage.zone): outage.pk for outage in Outage.objects.filter(ended_at=None)}
+    over = [pk for where, pk in ongoing.items() if where not in failing]
+    if over:
         Outage.objects.filter(pk__in=over).update(ended_at=timezone.now())
     begun = [Outage(cluster=cluster, zone=zone) for cluster, zone in failing - ongoing.keys()]
     Outage.objects.bulk_create(begun, ignore_conflicts=True)
 
 
 def refresh(name: str) -> None:
-    """A failing zone keeps its last forecast, which is what the outage is compared with."""
+    """Drills each of the cluster's zones and stores the forecasts.
+
+    A failing zone keeps its last forecast, which is what the outage is compared with.
+    """
     began = time.monotonic()
     with database.consistent_read():
         cluster = Cluster.objects.filter(name=name).first()
@@ -59,33 +69,58 @@ def refresh(name: str) -> None:
             return
         state = ClusterState(mirror.load(cluster))
         failing = [zone.name for zone in cluster.zones.all() if zone.failing]
-    zones = [zone for zone in state.index.zones if is_real_zone(zone) and zone not in failing]
-    rows = [row | {"cluster_id": name, "zone": zone} for zone in zones for row in _costs(state, zone)]
+    rows: list[dict[str, Any]] = []
+    for zone in state.index.zones:
+        if is_real_zone(zone) and zone not in failing:
+            rows.extend(_forecast_rows(name, state, zone))
     rest = timedelta(seconds=_REST * (time.monotonic() - began))
     with transaction.atomic():
-        if Cluster.objects.filter(name=name).update(
+        still_exists = Cluster.objects.filter(name=name).update(
             forecast_revision=cluster.revision, forecast_at=cluster.synced_at, next_forecast_at=timezone.now() + rest
-        ):
-            stored = Forecast.objects.filter(cluster=name).exclude(zone__in=failing)
-            known = {tuple(row[each] for each in _IDENTITY): row for row in stored.values(*_IDENTITY, *_COUNTED)}
-            wanted = {tuple(row[each] for each in _IDENTITY): row for row in rows}
-            database.delete(Forecast, _IDENTITY, list(known.keys() - wanted.keys()))
-            database.upsert(Forecast, _IDENTITY, [row for key, row in wanted.items() if known.get(key) != row])
+        )
+        if still_exists:
+            _store(name, rows, kept_zones=failing)
 
 
-def _costs(state: ClusterState, zone: str) -> Iterator[dict[str, Any]]:
+def _store(cluster: str, rows: list[dict[str, Any]], kept_zones: list[str]) -> None:
+    """Makes `rows` the cluster's forecasts outside `kept_zones`, writing only those that differ."""
+    replaceable = Forecast.objects.filter(cluster=cluster).exclude(zone__in=kept_zones)
+    stored = _by_identity(replaceable.values(*_IDENTITY, *_COUNTED))
+    wanted = _by_identity(rows)
+    database.delete(Forecast, _IDENTITY, list(stored.keys() - wanted.keys()))
+    database.upsert(Forecast, _IDENTITY, [row for identity, row in wanted.items() if stored.get(identity) != row])
+
+
+def _by_identity(rows: Iterable[dict[str, Any]]) -> dict[tuple[str, ...], dict[str, Any]]:
+    identity_of = itemgetter(*_IDENTITY)
+    return {identity_of(row): row for row in rows}
+
+
+def _forecast_rows(cluster: str, state: ClusterState, zone: str) -> Iterator[dict[str, Any]]:
+    """Drills the zone, and yields the columns of one Forecast for each namespace that would lose pods."""
     result = drill.drill(state, state.index.names(state.index.zones[zone]), what_ifs=False)
     in_order = sorted(result.workloads, key=lambda loss: (loss.namespace, loss.kind, loss.name))
     for namespace, group in groupby(in_order, key=lambda loss: loss.namespace):
         losses = list(group)
         yield {
+            "cluster_id": cluster,
+            "zone": zone,
             "namespace": namespace,
-            **{count: sum(getattr(loss, count) for loss in losses) for count in ("lost", "rescheduled", "pending")},
+            "lost": sum(loss.lost for loss in losses),
+            "rescheduled": sum(loss.rescheduled for loss in losses),
+            "pending": sum(loss.pending for loss in losses),
             "dark": sum(loss.goes_dark for loss in losses),
             "unknown": sum(bool(loss.unknown) for loss in losses),
-            "workloads": [
-                {each: getattr(loss, each) for each in ("kind", "name", "lost", "rescheduled", "pending")}
-                | {"pending_before": sum(not pod.node for pod in state.snapshot.pods_of(loss.key) if pod.active)}
-                for loss in losses
-            ],
+            "workloads": [_stored_loss(state, loss) for loss in losses],
         }
+
+
+def _stored_loss(state: ClusterState, loss: drill.Loss) -> dict[str, Any]:
+    return {
+        "kind": loss.kind,
+        "name": loss.name,
+        "lost": loss.lost,
+        "rescheduled": loss.rescheduled,
+        "pending": loss.pending,
+        "pending_before": sum(pod.active and not pod.node for pod in state.snapshot.pods_of(loss.key)),
+    }

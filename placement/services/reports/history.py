@@ -48,27 +48,41 @@ class Timeline:
 
 
 def timeline(actor: Actor, workload: Workload, now: datetime, span: timedelta | None = None) -> Timeline | None:
-    """Without a span, as far back as the samples go."""
+    """Returns the workload's history over `span`, or as far back as its samples go. With no samples it is None."""
     newest = list(actor.visible(Sample).filter(**workload.identity)[: MOST_SAMPLES + 1])
     if not newest:
         return None
     samples = newest[:MOST_SAMPLES][::-1]
     since = max(samples[0].at, now - span) if span else samples[0].at
-    samples = samples[max(sum(each.at <= since for each in samples) - 1, 0) :]
-    found = Timeline(min(since, now - _SHORTEST), now, samples, cut_short=len(newest) > len(samples) == MOST_SAMPLES)
+    # The last sample from before the span says where things stood when it began.
+    before_span = sum(sample.at <= since for sample in samples)
+    samples = samples[max(before_span - 1, 0) :]
+    cut_short = len(newest) > MOST_SAMPLES and len(samples) == MOST_SAMPLES
+
     events = [*_of_samples(samples), *_of_changes(actor, workload, since)]
+    downs = []
     outages = actor.visible(Outage).filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster=workload.cluster_id)
     for outage in outages[:_MOST_EVENTS]:
-        found.downs.append(Down(outage.zone, max(outage.began_at, since), outage.ended_at or now))
+        downs.append(Down(outage.zone, max(outage.began_at, since), outage.ended_at or now))
         events.append(Event(outage.began_at, "outage", f"Zone {outage.zone} failed."))
         if outage.ended_at:
             events.append(Event(outage.ended_at, "outage", f"Zone {outage.zone} came back."))
-    found.events = sorted((each for each in events if each.at >= since), key=lambda each: each.at)[-_MOST_EVENTS:]
-    for event in found.events:
-        # One poll may bring several events, and they share what followed.
-        end = next((each.at for each in found.events if each.at > event.at), None)
-        event.afterwards = next((each for each in reversed(samples) if end is None or each.at < end), None)
-    return found
+    in_span = [event for event in events if event.at >= since]
+    shown = sorted(in_span, key=lambda event: event.at)[-_MOST_EVENTS:]
+    for event in shown:
+        event.afterwards = _sample_after(event, shown, samples)
+    return Timeline(
+        since=min(since, now - _SHORTEST), until=now, samples=samples, cut_short=cut_short, downs=downs, events=shown
+    )
+
+
+def _sample_after(event: Event, events: list[Event], samples: list[Sample]) -> Sample | None:
+    """Returns the last sample before the next event. One poll may bring several events, and they share that sample."""
+    next_event_at = next((later.at for later in events if later.at > event.at), None)
+    for sample in reversed(samples):
+        if next_event_at is None or sample.at < next_event_at:
+            return sample
+    return None
 
 
 def _of_samples(samples: list[Sample]) -> list[Event]:
@@ -88,6 +102,6 @@ def _of_changes(actor: Actor, workload: Workload, since: datetime) -> list[Event
     causes |= {"evict": "move", "surge": "move"}
     changes = actor.visible(Change).filter(**workload.identity, action__in=causes, at__gte=since)
     return [
-        Event(each.at, causes[each.action], f"{each.summary} ({each.actor})", each.job_id)
-        for each in changes.exclude(state=Change.State.FAILED).defer("before", "after")[:_MOST_EVENTS]
+        Event(change.at, causes[change.action], f"{change.summary} ({change.actor})", job=change.job_id)
+        for change in changes.exclude(state=Change.State.FAILED).defer("before", "after")[:_MOST_EVENTS]
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Count, QuerySet, Sum
 
-from placement.engine.cluster.kinds import BATCH_KINDS, UNREPLACED_KINDS
+from placement.engine.cluster import kinds
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.models import Workload
 
@@ -14,6 +14,7 @@ from placement.models import Workload
 class Counts:
     # Workloads with all of their pods in one zone, by that zone.
     dark: Counter[str] = field(default_factory=Counter)
+    # Of those, how many have several pods, and how many have one.
     replicated: int = 0
     lone: int = 0
     # Workloads that depend on nodes in no known zone.
@@ -22,28 +23,34 @@ class Counts:
 
 
 def of(workloads: QuerySet[Workload]) -> Counts:
-    found = Counts()
-    groups: dict[tuple[str, str], tuple[str, Counter[str], int]] = {}
-    applications = []
-    # Thousands of workloads share a few hundred distributions.
+    """Counts the workloads whose pods are all in one zone. The members of a per-zone group count as one workload."""
+    counts = Counts()
+    # By a group's namespace and name: the kind of its members, and their pods by zone.
+    groups: dict[tuple[str, str], tuple[str, Counter[str]]] = {}
+    # Thousands of workloads share a few hundred distributions, so a row stands for all that are alike.
     rows = workloads.order_by().values_list("kind", "zones", "group").annotate(Count("pk"), Sum("pending"))
     for kind, zones, group, alike, pending in rows:
-        found.pending += pending
+        counts.pending += pending
         if group:
-            together = groups.setdefault((group["namespace"], group["name"]), (kind, Counter(), 1))[1]
-            together.update({zone: pods * alike for zone, pods in zones.items()})
+            _, group_zones = groups.setdefault((group["namespace"], group["name"]), (kind, Counter()))
+            group_zones.update({zone: pods * alike for zone, pods in zones.items()})
         else:
-            applications.append((kind, zones, alike))
-    for kind, zones, alike in (*applications, *groups.values()):
-        real = [zone for zone in zones if is_real_zone(zone)]
-        if kind in (*BATCH_KINDS, *UNREPLACED_KINDS) or not zones or len(real) > 1:
-            continue
-        if len(real) < len(zones):
-            found.unknown += alike
-            continue
-        found.dark[real[0]] += alike
-        if zones[real[0]] > 1:
-            found.replicated += alike
-        else:
-            found.lone += alike
-    return found
+            _count_if_confined(counts, kind, zones, alike)
+    for kind, group_zones in groups.values():
+        _count_if_confined(counts, kind, group_zones, workloads=1)
+    return counts
+
+
+def _count_if_confined(counts: Counts, kind: str, zones: dict[str, int], workloads: int) -> None:
+    real_zones = [zone for zone in zones if is_real_zone(zone)]
+    if not kinds.of(kind).keeps_replicas_running or not zones or len(real_zones) > 1:
+        return
+    if len(real_zones) < len(zones):
+        counts.unknown += workloads
+        return
+    only_zone = real_zones[0]
+    counts.dark[only_zone] += workloads
+    if zones[only_zone] > 1:
+        counts.replicated += workloads
+    else:
+        counts.lone += workloads

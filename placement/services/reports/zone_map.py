@@ -1,8 +1,11 @@
 """Zones, their nodes and the pods on them, a page of nodes at a time however large the cluster is."""
 
-from collections import Counter, defaultdict
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from django.db.models import QuerySet
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
@@ -12,6 +15,7 @@ from placement.services.base.errors import Invalid
 
 # Shared among the zones. Kubernetes' default of 110 pods a node keeps a page under 4,000 tiles.
 NODES_A_PAGE = 36
+_FEWEST_NODES_A_COLUMN = 4
 MOST_PENDING = 300
 _FINISHED = ("Succeeded", "Failed")
 
@@ -58,11 +62,11 @@ class ZoneMap:
 
 
 def find_workload(actor: Actor, cluster: Cluster, text: str) -> Key:
-    """From NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME."""
-    *outer, name = text.split("/")
+    """Returns the one workload that NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME means, or raises Invalid."""
+    *qualifiers, name = text.split("/")
     rows = actor.visible(Workload).filter(cluster=cluster).order_by(*Key._fields)
-    narrowed = rows.filter(name=name, **dict(zip(("namespace", "kind__iexact"), outer, strict=False)))
-    found = [Key(*each) for each in narrowed.values_list(*Key._fields)[:6]] if len(outer) < 3 else []
+    narrowed = rows.filter(name=name, **dict(zip(("namespace", "kind__iexact"), qualifiers, strict=False)))
+    found = [Key(*row) for row in narrowed.values_list(*Key._fields)[:6]] if len(qualifiers) < 3 else []
     if len(found) > 1:
         raise Invalid(f"Several workloads are called {name}: {wording.listed('/'.join(key) for key in found)}.")
     if not found:
@@ -72,38 +76,72 @@ def find_workload(actor: Actor, cluster: Cluster, text: str) -> Key:
 
 
 def draw(actor: Actor, cluster: Cluster, picked: Key | None, node: str = "", page: int = 1) -> ZoneMap:
-    """In each zone, the node asked for comes first, then those with picked pods, then those in trouble."""
+    """Returns one page of the map, with the pods of the `picked` workload marked.
+
+    In each zone, the node asked for comes first, then those with picked pods, then those in trouble.
+    """
     pods = actor.visible(Pod).filter(cluster=cluster).exclude(status__in=_FINISHED).order_by()
-    own = pods.filter(namespace=picked.namespace, owner_kind=picked.kind, owner_name=picked.name) if picked else None
-    lit = Counter(own.values_list("node", flat=True) if own is not None else ())
-    columns: dict[str, Column] = {}
-    nodes = actor.visible(Node).filter(cluster=cluster).order_by("name")
-    facts = nodes.values_list("zone", "name", "ready", "cordoned", "pods", "cpu_requested", "cpu_allocatable")
-    for zone, name, ready, cordoned, count, requested, allocatable in facts:
-        box = Box(name, ready, cordoned, count, requested, allocatable, lit[name], [])
-        columns.setdefault(zone, Column(zone)).every_node.append(box)
-    size = max(NODES_A_PAGE // max(len(columns), 1), 4)
-    pages = max((-(-len(each.every_node) // size) for each in columns.values()), default=1)
+    columns = _columns(actor, cluster, _picked_pods_by_node(pods, picked))
+    nodes_a_column = max(NODES_A_PAGE // max(len(columns), 1), _FEWEST_NODES_A_COLUMN)
+    pages = max((math.ceil(len(column.every_node) / nodes_a_column) for column in columns), default=1)
     page = min(max(page, 1), pages)
-    for column in columns.values():
+
+    shown: dict[str, Box] = {}
+    for column in columns:
         in_order = sorted(
             column.every_node, key=lambda box: (box.name != node, not box.picked, box.ready, not box.cordoned)
         )
-        column.shown = in_order[(page - 1) * size : page * size]
-    boxes = {box.name: box for column in columns.values() for box in column.shown}
-    tiles: dict[str, list[Tile]] = defaultdict(list, {name: box.tiles for name, box in boxes.items()})
-    wanted = pods.filter(node__in=[*boxes, ""])
-    for name, where, status, *owner in wanted.values_list(
-        "name", "node", "status", "namespace", "owner_kind", "owner_name"
-    ):
-        tiles[where].append(Tile(name, Key(*owner), where, status, Key(*owner) == picked))
-    for each in tiles.values():
-        each.sort(key=lambda tile: (not tile.picked, tile.owner, tile.name))
+        column.shown = in_order[(page - 1) * nodes_a_column : page * nodes_a_column]
+        shown.update({box.name: box for box in column.shown})
+
+    pending: list[Tile] = []
+    for tile in _tiles(pods.filter(node__in=[*shown, ""]), picked):
+        if tile.node:
+            shown[tile.node].tiles.append(tile)
+        else:
+            pending.append(tile)
     return ZoneMap(
-        sorted(columns.values(), key=lambda column: (not column.zone, column.zone)),
-        tiles[""][:MOST_PENDING],
-        len(tiles[""]),
-        page,
-        pages,
-        boxes.get(node),
+        columns=sorted(columns, key=lambda column: (not column.zone, column.zone)),
+        pending=pending[:MOST_PENDING],
+        pending_count=len(pending),
+        page=page,
+        pages=pages,
+        opened=shown.get(node),
     )
+
+
+def _picked_pods_by_node(pods: QuerySet[Pod], picked: Key | None) -> Counter[str]:
+    if picked is None:
+        return Counter()
+    picked_pods = pods.filter(namespace=picked.namespace, owner_kind=picked.kind, owner_name=picked.name)
+    return Counter(picked_pods.values_list("node", flat=True))
+
+
+def _columns(actor: Actor, cluster: Cluster, picked_by_node: Counter[str]) -> list[Column]:
+    """Returns a column for each zone, with a box for each of its nodes and no tiles yet."""
+    columns: dict[str, Column] = {}
+    nodes = actor.visible(Node).filter(cluster=cluster).order_by("name")
+    rows = nodes.values_list("zone", "name", "ready", "cordoned", "pods", "cpu_requested", "cpu_allocatable")
+    for zone, name, ready, cordoned, pods, cpu_requested, cpu_allocatable in rows:
+        box = Box(
+            name=name,
+            ready=ready,
+            cordoned=cordoned,
+            pods=pods,
+            cpu_requested=cpu_requested,
+            cpu_allocatable=cpu_allocatable,
+            picked=picked_by_node[name],
+            tiles=[],
+        )
+        columns.setdefault(zone, Column(zone)).every_node.append(box)
+    return list(columns.values())
+
+
+def _tiles(pods: QuerySet[Pod], picked: Key | None) -> list[Tile]:
+    """Returns a tile for each pod, the picked workload's first and the rest by owner."""
+    tiles = []
+    rows = pods.values_list("name", "node", "status", "namespace", "owner_kind", "owner_name")
+    for name, node, status, namespace, owner_kind, owner_name in rows:
+        owner = Key(namespace, owner_kind, owner_name)
+        tiles.append(Tile(name=name, owner=owner, node=node, status=status, picked=owner == picked))
+    return sorted(tiles, key=lambda tile: (not tile.picked, tile.owner, tile.name))
