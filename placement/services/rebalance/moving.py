@@ -20,6 +20,7 @@ from placement.kube import write
 from placement.kube.permissions import Permission
 from placement.models import Backoff, Job, Step
 from placement.models.job_data import MoveData, MovePhase, StepAction
+from placement.models.jobs import JobState
 from placement.services.base import audit, jobs
 from placement.services.base.errors import ClusterDown, ClusterError
 from placement.services.base.jobs import Run
@@ -350,14 +351,14 @@ class Flight:
                     write.annotate_pod(connection, shed, first_to_go)
         surge.restore(self.run.cluster, self.step.key)
 
-    def _abandon(self, successor: Pod | None, state: str, obstacle: Obstacle) -> bool:
+    def _abandon(self, successor: Pod | None, state: JobState, obstacle: Obstacle) -> bool:
         """Ends a move that did not succeed, first taking back the replica that a surge added."""
         if self._move.surge:
             self._scale_back(successor)
         return self._end(state, obstacle)
 
     @transaction.atomic
-    def _end(self, state: str, obstacle: Obstacle | None = None) -> bool:
+    def _end(self, state: JobState, obstacle: Obstacle | None = None) -> bool:
         step = self.step
         self.obstacle = obstacle
         # These lists can be long, and only a move under way needs them.
