@@ -154,6 +154,7 @@ ALIASES = {
     "services.base.audit:yaml_diff": "services.base.audit:_yaml_diff",
     "services.base.silent_sessions:watch": "services.base.silent_sessions:keep_ending_blockers",
     "services.fleet.batches:governed": "services.fleet.batches:_governed",
+    "services.mirroring.clusters:missing_notes": "services.mirroring.missing:notes",
     "services.mirroring.governing:as_value": "services.mirroring.governing:_as_value",
     "services.mirroring.mirror:pod_status": "services.mirroring.mirror:_pod_status",
     "services.rebalance.plans:in_scope": "services.rebalance.plans:_in_scope",

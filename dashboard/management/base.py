@@ -18,7 +18,7 @@ from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
 from placement.services.base import access, database
 from placement.services.base.errors import ClusterError, Invalid, ServiceError
-from placement.services.mirroring import clusters, sync
+from placement.services.mirroring import clusters, missing, sync
 from placement.services.worker import runner
 
 BAD_USAGE = 2
@@ -148,7 +148,7 @@ class Command(BaseCommand):
         cluster = self.cluster()
         sync.fresh(cluster)
         runner.recover(cluster.name, self.progress)
-        for note in clusters.missing_notes(cluster):
+        for note in missing.notes(cluster):
             self.progress(note)
         return cluster
 

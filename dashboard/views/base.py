@@ -16,7 +16,7 @@ from placement.services import demo
 from placement.services.base.access import Actor, actor_for
 from placement.services.base.database import consistent_read
 from placement.services.base.errors import ServiceError
-from placement.services.mirroring import clusters
+from placement.services.mirroring import missing
 
 P = ParamSpec("P")
 View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]
@@ -78,7 +78,7 @@ def show_page(
         "clusters": visible,
         "cluster": current,
         "zones": sorted(zones, key=lambda zone: not zone.name),
-        "missing_notes": clusters.missing_notes(current) if current else [],
+        "missing_notes": missing.notes(current) if current else [],
         "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
         "manages_people": actor.can(Role.ADMIN),
         "open_jobs": actor.visible(Job).filter(cluster=current.name, state__in=Job.OPEN).count() if current else 0,

@@ -83,7 +83,8 @@ def enforce_due(cluster_name: str) -> Job | None:
         if not _has_workloads_due(default):
             continue
         with transaction.atomic():
-            cluster = Cluster.objects.select_for_update().filter(name=cluster_name, analysis_due=False).first()
+            live = Cluster.objects.filter(name=cluster_name, imported=False, analysis_due=False)
+            cluster = live.select_for_update().first()
             open_jobs = Job.objects.filter(cluster=cluster_name, action=JobAction.BULK_APPLY, state__in=Job.OPEN)
             if cluster is None or open_jobs.exists():
                 return None

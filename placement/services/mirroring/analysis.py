@@ -194,13 +194,21 @@ def _samples(results: Results) -> list[dict[str, Any]]:
 def _rows(
     workload: Workload, assessment: Assessment, muted: dict[str, str]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The columns of the workload's row, and those of each of its findings."""
     row = msgspec.to_builtins(assessment)
-    findings: list[dict[str, Any]] = [
-        {name: value for name, value in each.items() if name != "fields"}
-        | {"position": position, "muted_reason": muted.get(each["code"], "")}
-        for position, each in enumerate(row.pop("findings"))
-    ]
-    severities = (each["severity"] for each in findings if not each["muted_reason"])
-    facts = {"value": encode(workload), "editable": workload.editable, "replicas": workload.replicas}
-    facts["template_digest"] = workload.template_digest
-    return row | workload.key._asdict() | facts | {"health": health(severities, row["verdicts"]).value}, findings
+    findings = row.pop("findings")
+    for position, finding in enumerate(findings):
+        # The fields are for the engine's own logic, and have no column.
+        del finding["fields"]
+        finding["position"] = position
+        finding["muted_reason"] = muted.get(finding["code"], "")
+    unmuted_severities = [finding["severity"] for finding in findings if not finding["muted_reason"]]
+    row |= workload.key._asdict()
+    row |= {
+        "value": encode(workload),
+        "editable": workload.editable,
+        "replicas": workload.replicas,
+        "template_digest": workload.template_digest,
+        "health": health(unmuted_severities, row["verdicts"]).value,
+    }
+    return row, findings

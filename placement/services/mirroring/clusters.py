@@ -138,10 +138,6 @@ def largest_import() -> int:
     return saved.LARGEST_FILE
 
 
-def missing_notes(cluster: Cluster) -> list[str]:
-    return missing.notes(cluster)
-
-
 def _scheduler_defaults(configuration: bytes) -> list[Document] | None:
     """The default constraints in a KubeSchedulerConfiguration. An empty file gives None, the built-in ones."""
     found = documents.read(configuration, "scheduler_configuration")

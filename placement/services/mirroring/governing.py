@@ -81,7 +81,9 @@ class Decisions:
         if standing and standing.code == "due":
             message = f"The default {standing.default} asks for {standing.constraints}, which is not in place."
             fix = Fix("Apply the default", standing.constraints)
-            findings.append(Finding(FindingCode.POLICY_DRIFT, "warning", message, (fix,)))
+            findings.append(
+                Finding(FindingCode.POLICY_DRIFT, "warning", message, (fix,), {"default": standing.default})
+            )
         return findings, standing
 
     def _can_show_drift(self, workload: Workload, policy: AppliedPolicy) -> bool:
