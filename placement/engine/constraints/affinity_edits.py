@@ -32,34 +32,46 @@ def require_nodes(placement: Document, replaces: Callable[[Requirement], bool], 
     terms = [term for term in node_affinity.get(REQUIRED, {}).get("nodeSelectorTerms", []) if term] or [{}]
     rewritten: list[Document] = []
     for term in terms:
-        expressions = term.get("matchExpressions", [])
-        parsed = rules.node_term({"matchExpressions": expressions})
-        old = [expression(each) for each in parsed if replaces(each)]
-        if old != ([expression(wanted)] if wanted else []):
-            expressions = [raw for raw, each in zip(expressions, parsed, strict=True) if not replaces(each)]
-            expressions += [expression(wanted)] if wanted else []
-        term = {name: value for name, value in {**term, "matchExpressions": expressions}.items() if value}
+        term = _with_requirement(term, replaces, wanted)
         if term not in rewritten:
             rewritten.append(term)
     # A term left with no requirement admitted every node but for the limit, so nothing is required now.
     node_affinity[REQUIRED] = {"nodeSelectorTerms": rewritten} if all(rewritten) else {}
 
 
+def _with_requirement(term: Document, replaces: Callable[[Requirement], bool], wanted: Requirement | None) -> Document:
+    expressions = term.get("matchExpressions", [])
+    parsed = rules.node_term({"matchExpressions": expressions})
+    old = [expression(requirement) for requirement in parsed if replaces(requirement)]
+    new = [expression(wanted)] if wanted else []
+    if old != new:
+        kept = [raw for raw, requirement in zip(expressions, parsed, strict=True) if not replaces(requirement)]
+        expressions = kept + new
+    term = {**term, "matchExpressions": expressions}
+    return {name: value for name, value in term.items() if value}
+
+
 def limit_nodes(placement: Document, keys: tuple[str, ...], label: str, values: tuple[str, ...]) -> None:
+    """Replaces any limit on `keys` with one that `label` has one of `values`. No values lift the limit."""
     wanted = Requirement(label, "In", values) if values else None
-    require_nodes(placement, lambda each: each.key in keys and each.operator in ("In", "NotIn"), wanted)
+    require_nodes(placement, lambda old: old.key in keys and old.operator in ("In", "NotIn"), wanted)
 
 
 def prefer_zones(placement: Document, label: str, zones: tuple[str, ...]) -> None:
+    """Makes these the only preferred zones, and keeps every preference that is about something else."""
     node_affinity = _section(placement, "nodeAffinity")
-    terms = node_affinity.get(PREFERRED, [])
-    own = [term for term in terms if present.is_zone_preference(rules.node_term(term["preference"]))]
-    if {zone for term in own for zone in term["preference"]["matchExpressions"][0]["values"]} != set(zones):
-        wanted = {
-            "weight": 100,
-            "preference": {"matchExpressions": [expression(Requirement(label, "In", zones))]},
-        }
-        node_affinity[PREFERRED] = [term for term in terms if term not in own] + ([wanted] if zones else [])
+    preferred_now: set[str] = set()
+    terms = []
+    for term in node_affinity.get(PREFERRED, []):
+        if present.is_zone_preference(rules.node_term(term["preference"])):
+            preferred_now.update(term["preference"]["matchExpressions"][0]["values"])
+        else:
+            terms.append(term)
+    if preferred_now == set(zones):
+        return
+    if zones:
+        terms.append({"weight": 100, "preference": {"matchExpressions": [expression(Requirement(label, "In", zones))]}})
+    node_affinity[PREFERRED] = terms
 
 
 def remove_anti_affinity(placement: Document, unwanted: Callable[[PodTerm], bool]) -> None:
@@ -86,6 +98,11 @@ def require_term(placement: Document, section: str, selector: Document, key: str
 
 
 def pruned(value: Document, depth: int = 2) -> Document:
-    """Without empty sections. It stops above the terms, in which an empty selector has a meaning."""
-    inner = {key: pruned(each, depth - 1) if depth and isinstance(each, dict) else each for key, each in value.items()}
-    return {key: each for key, each in inner.items() if each not in ({}, [])}
+    """Returns a copy without empty sections. It stops above the terms, in which an empty selector has a meaning."""
+    kept = {}
+    for key, section in value.items():
+        if depth and isinstance(section, dict):
+            section = pruned(section, depth - 1)
+        if section not in ({}, []):
+            kept[key] = section
+    return kept

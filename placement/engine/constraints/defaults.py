@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas, selectors
-from placement.engine.cluster.kinds import DEPLOYMENT, ROLLOUT
+from placement.engine.cluster.kinds import Update
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document, Value
 from placement.engine.cluster.selectors import Selector
@@ -54,67 +54,77 @@ class History(Value, frozen=True):
 
 
 def softened(policy: Policy) -> Policy:
-    """A default reaches workloads and clusters that nobody has looked at, so it strands nothing unless told to."""
+    """Makes the spread soft unless the policy says otherwise.
+
+    A default reaches workloads and clusters that nobody has looked at, so it strands nothing unless told to.
+    """
     return replace(policy, spread=policy.spread or "soft")
 
 
 def standing(state: ClusterState, workload: Workload, defaults: Iterable[Default], history: History) -> Standing | None:
+    """Returns which default governs the workload and whether it is due there, or None if no default covers it."""
     if workload.template is None:
         return None
     own_labels = workload.template.labels | workload.labels
-    covering = [
-        each
-        for each in defaults
-        if each.namespace in ("", workload.namespace) and selectors.matches(each.selector, own_labels)
-    ]
+    in_namespace = [default for default in defaults if default.namespace in ("", workload.namespace)]
+    covering = [default for default in in_namespace if selectors.matches(default.selector, own_labels)]
     if not covering:
         return None
-    winner, *others = sorted(
-        covering, key=lambda each: (not each.selector, not each.namespace, -len(each.selector), each.name)
-    )
-    why = f"It is for {winner.scope}"
-    if others:
-        tied = (bool(others[0].namespace), len(others[0].selector)) == (bool(winner.namespace), len(winner.selector))
-        why += (
-            f", and comes before {others[0].name} by name"
-            if tied
-            else f", which is more specific than {others[0].name} ({others[0].scope})"
-        )
-    return Standing(winner.name, f"{why}.", *_judge(state, workload, winner, history))
+    winner, *others = sorted(covering, key=lambda default: (_breadth(default), default.name))
+    code, reason, constraints = _judge(state, workload, winner, history)
+    return Standing(default=winner.name, why=_why(winner, others), code=code, reason=reason, constraints=constraints)
+
+
+def _breadth(default: Default) -> tuple[bool, bool, int]:
+    """Sorts the most specific default first: one with a selector, then with a namespace, then the longer selector."""
+    return not default.selector, not default.namespace, -len(default.selector)
+
+
+def _why(winner: Default, others: list[Default]) -> str:
+    if not others:
+        return f"It is for {winner.scope}."
+    runner_up = others[0]
+    if _breadth(runner_up) == _breadth(winner):
+        return f"It is for {winner.scope}, and comes before {runner_up.name} by name."
+    return f"It is for {winner.scope}, which is more specific than {runner_up.name} ({runner_up.scope})."
 
 
 def _judge(state: ClusterState, workload: Workload, default: Default, history: History) -> tuple[Code, str, str]:
+    """Returns the code, the reason and the constraint line of the workload's standing."""
     assert workload.template is not None
     if history.reverted:
         return "gave-up", "The default was applied and then reverted, so Zonewise does not apply it again.", ""
-    now, policy = present.policy_of(state, workload, workload.template), softened(default.policy)
-    own = workload if history.original is None else fields.with_placement(workload, history.original)
-    assert own.template is not None
-    its = present.policy_of(state, own, own.template)
-    if (
-        its.spread != "off"
-        or present.self_repelling_terms(own.template, labels.ZONE_KEYS)
-        or workload.key in state.snapshot.groups
-    ):
+    current_policy = present.policy_of(state, workload, workload.template)
+    original = workload if history.original is None else fields.with_placement(workload, history.original)
+    assert original.template is not None
+    own_policy = present.policy_of(state, original, original.template)
+    has_zone_rule = own_policy.spread != "off" or present.self_repelling_terms(original.template, labels.ZONE_KEYS)
+    if has_zone_rule or workload.key in state.snapshot.groups:
         return "own-rule", "The workload has a zone rule of its own, which a default never overrides.", ""
-    if its.zones or its.regions or its.prefer_zones:
-        policy = replace(policy, zones=None, regions=None, prefer_zones=None, min_domains=None)
-    if its.hosts != "off":
-        policy = replace(policy, hosts=None, host_skew=None)
-    if workload.kind != DEPLOYMENT:
-        policy = replace(policy, scale_down=None)
     if reason := _skip_reason(state, workload, default, history):
         return "skipped", reason, ""
+    policy = _applicable_part(softened(default.policy), workload, own_policy)
     try:
         wanted = fields.with_placement(workload, edit(state, workload, policy).placement)
     except PolicyError as error:
         return "skipped", str(error), ""
     assert wanted.template is not None
-    if present.policy_of(state, wanted, wanted.template) == now:
+    if present.policy_of(state, wanted, wanted.template) == current_policy:
         return "compliant", "The default is in place.", ""
     if replicas.is_rolling(state.snapshot, workload) or workload.status.available < workload.replicas:
         return "waiting", "The default is due once every pod is available.", line.format_line(policy)
     return "due", "The default is not in place.", line.format_line(policy)
+
+
+def _applicable_part(policy: Policy, workload: Workload, own_policy: Policy) -> Policy:
+    """Leaves out of a default what the workload has decided for itself, and what its kind cannot do."""
+    if own_policy.zones or own_policy.regions or own_policy.prefer_zones:
+        policy = replace(policy, zones=None, regions=None, prefer_zones=None, min_domains=None)
+    if own_policy.hosts != "off":
+        policy = replace(policy, hosts=None, host_skew=None)
+    if not workload.traits.scales_down_by_cost:
+        policy = replace(policy, scale_down=None)
+    return policy
 
 
 def _skip_reason(state: ClusterState, workload: Workload, default: Default, history: History) -> str:
@@ -125,7 +135,7 @@ def _skip_reason(state: ClusterState, workload: Workload, default: Default, hist
         (history.through_git, "Its policy is delivered through Git."),
         (workload.owner is not None, "An operator owns it."),
         (pinned and history.original is None, "Volumes hold every pod in its zone, so a restart would move none."),
-        (workload.kind == ROLLOUT, "A patch would start a canary."),
+        (workload.traits.update is Update.BY_CANARY, "A patch would start a canary."),
         (system and not (default.include_system or default.namespace), "It is in a system namespace."),
         (workload.replicas < 2 and not default.include_sole_replicas, "It has fewer than two replicas."),
         (workload.strategy.type == "Recreate" and not default.include_recreate, "Its strategy is Recreate."),

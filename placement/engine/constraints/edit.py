@@ -6,9 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, rules, selectors
-from placement.engine.cluster.kinds import DEPLOYMENT, HASH_LABELS, ROLLOUT
 from placement.engine.cluster.objects import Workload
-from placement.engine.cluster.rules import Document
+from placement.engine.cluster.rules import Document, Spread
 from placement.engine.cluster.selectors import Requirement
 from placement.engine.constraints import affinity_edits, fields, present, zone_info
 from placement.engine.constraints.policy import HostMode, Policy, PolicyError
@@ -21,6 +20,7 @@ class Edit(NamedTuple):
 
 
 def edit(state: ClusterState, workload: Workload, policy: Policy) -> Edit:
+    """Returns the workload's placement fields under the policy, or raises PolicyError if it cannot have it."""
     return _Editor(state, workload).apply(policy)
 
 
@@ -44,11 +44,15 @@ class _Editor:
         self._pod_terms(policy)
         self._strategy(policy)
         self._zone_info(policy)
-        before, after = self.workload.placement, affinity_edits.pruned(self.placement)
+        return Edit(self._finished_placement(), self.notices)
+
+    def _finished_placement(self) -> Document:
+        before = self.workload.placement
+        after = affinity_edits.pruned(self.placement)
         # Where only an empty section differs, such as a chart's `affinity: {}`, pods must not restart for it.
         unchanged = affinity_edits.pruned(before)
         after |= {name: value for name, value in before.items() if unchanged.get(name) == after.get(name)}
-        return Edit(after, self.notices)
+        return after
 
     def _limit_nodes(self, policy: Policy) -> None:
         snapshot = self.state.snapshot
@@ -63,12 +67,13 @@ class _Editor:
 
     def _require_tag(self, tag: Requirement) -> None:
         affinity_edits.require_nodes(
-            self.placement, lambda each: (each.key, each.operator) == (tag.key, tag.operator), tag
+            self.placement, lambda old: (old.key, old.operator) == (tag.key, tag.operator), tag
         )
 
     def _zone_rule(self, policy: Policy) -> bool:
-        """Returns whether the rule is a new one."""
-        own_rules, zone_label = self.template.spec.rules, self.state.snapshot.zone_label
+        """Writes or removes the zone rule, and returns whether it has created one."""
+        own_rules = self.template.spec.rules
+        zone_label = self.state.snapshot.zone_label
         rule = present.rule_on(own_rules, policy.topology_key or "")
         rule = rule or present.zone_rule(self.state, self.workload, own_rules)
         if policy.spread == "off":
@@ -78,7 +83,7 @@ class _Editor:
             self.placement.pop(labels.TOPOLOGY_KEY, None)
             return False
         key = policy.topology_key or (rule.key if rule else zone_label)
-        hard = policy.spread == "hard" if policy.spread else rule.hard if rule else not policy.prefer_zones
+        hard = _is_hard(policy, rule)
         if policy.min_domains and not hard:
             raise PolicyError("min-domains works only with spread=hard.", "min-domains")
         constraint = self._write_constraint(rule.key if rule else key, key, hard, policy.max_skew)
@@ -94,15 +99,18 @@ class _Editor:
         return rule is None
 
     def _remove_constraints(self, key: str) -> None:
-        self.constraints[:] = [each for each in self.constraints if each["topologyKey"] != key]
+        self.constraints[:] = [constraint for constraint in self.constraints if constraint["topologyKey"] != key]
 
     def _write_constraint(self, old_key: str, key: str, hard: bool, max_skew: int | None) -> Document:
+        """Rewrites the spread constraint on `old_key` as one on `key`, or adds one, and returns it."""
         mode = "DoNotSchedule" if hard else "ScheduleAnyway"
-        on_key = [each for each in self.constraints if each["topologyKey"] == old_key]
-        constraint = next((each for each in on_key if each["whenUnsatisfiable"] == mode), on_key[0] if on_key else {})
-        if not on_key:
+        on_key = [existing for existing in self.constraints if existing["topologyKey"] == old_key]
+        if on_key:
+            constraint = next((existing for existing in on_key if existing["whenUnsatisfiable"] == mode), on_key[0])
+        else:
+            constraint = {}
             self.constraints.append(constraint)
-        elif len(on_key) > 1 and not hard:
+        if len(on_key) > 1 and not hard:
             self.notices.append(
                 f"The hard rule on {old_key} stays beside the soft one; turning the rule off removes both."
             )
@@ -119,13 +127,18 @@ class _Editor:
             labelSelector=deepcopy(self.selector),
             nodeTaintsPolicy="Honor",
         )
-        # The API server refuses a key that is in both the selector and matchLabelKeys.
-        selected = {each.key for each in selectors.from_manifest(self.selector) or ()}
-        revision = [HASH_LABELS[self.workload.kind]] if self.workload.kind in HASH_LABELS else []
-        match_keys = [each for each in [*constraint.pop("matchLabelKeys", []), *revision] if each not in selected]
-        if match_keys:
-            constraint["matchLabelKeys"] = list(dict.fromkeys(match_keys))
+        self._count_by_revision(constraint)
         return constraint
+
+    def _count_by_revision(self, constraint: Document) -> None:
+        keys = list(constraint.pop("matchLabelKeys", []))
+        if revision_label := self.workload.traits.template_hash_label:
+            keys.append(revision_label)
+        # The API server refuses a key that is in both the selector and matchLabelKeys.
+        selected = {requirement.key for requirement in selectors.from_manifest(self.selector) or ()}
+        keys = [key for key in dict.fromkeys(keys) if key not in selected]
+        if keys:
+            constraint["matchLabelKeys"] = keys
 
     def _host_rule(self, policy: Policy, *, by_default: bool) -> None:
         current = present.host_mode(self.template)
@@ -158,7 +171,7 @@ class _Editor:
             )
         for section, term in (("podAffinity", policy.pod_tags), ("podAntiAffinity", policy.anti_pod_tags)):
             if term is not None:
-                expressions = [affinity_edits.expression(each) for each in term.selector]
+                expressions = [affinity_edits.expression(requirement) for requirement in term.selector]
                 selector = {"matchExpressions": expressions} if expressions else deepcopy(self.selector)
                 affinity_edits.require_term(self.placement, section, selector, term.topology_key, labels.HOSTNAME)
 
@@ -166,7 +179,7 @@ class _Editor:
         if policy.expose_zone == "off":
             self.placement.pop(labels.EXPOSE_ZONE, None)
         elif policy.expose_zone or policy.expose_zone_image:
-            if self.workload.kind == ROLLOUT:
+            if not self.workload.traits.takes_strategic_merge:
                 raise PolicyError("expose-zone is for Deployments and StatefulSets.", "expose-zone")
             image = policy.expose_zone_image or self.placement.get(labels.EXPOSE_ZONE, zone_info.DEFAULT_IMAGE)
             self.placement[labels.EXPOSE_ZONE] = image
@@ -181,15 +194,24 @@ class _Editor:
                 )
             self.placement[fields.MAX_UNAVAILABLE] = policy.max_unavailable
         if policy.scale_down == "even":
-            if self.workload.kind != DEPLOYMENT:
+            if not self.workload.traits.scales_down_by_cost:
                 raise PolicyError("scale-down=even is for Deployments: a StatefulSet shrinks by ordinal.", "scale-down")
             self.placement[labels.SCALE_DOWN] = "even"
         elif policy.scale_down == "default":
             self.placement.pop(labels.SCALE_DOWN, None)
 
 
+def _is_hard(policy: Policy, existing: Spread | None) -> bool:
+    """Whether the zone rule is to be hard. A new one is, unless that would defeat the policy's preferred zones."""
+    if policy.spread:
+        return policy.spread == "hard"
+    if existing:
+        return existing.hard
+    return not policy.prefer_zones
+
+
 def _as_host_rule(policy: Policy) -> Policy:
-    """A spread over hostnames is the host rule, however it was asked for."""
+    """Restates a spread over hostnames as the host rule, which it is however it was asked for."""
     if policy.min_domains or policy.hosts or policy.host_skew:
         raise PolicyError(
             f"A rule on {labels.HOSTNAME} is the host rule: use hosts and host-skew alone.", "topology-key"

@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, rules
-from placement.engine.cluster.kinds import DEPLOYMENT
+from placement.engine.cluster import kinds, labels, rules
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import zone_info
@@ -25,11 +24,12 @@ def _path(kind: str, name: str) -> tuple[str, ...]:
     if name == labels.EXPOSE_ZONE:
         return "spec", "template", "metadata", "annotations"
     if name == MAX_UNAVAILABLE:
-        return "spec", "strategy" if kind == DEPLOYMENT else "updateStrategy", "rollingUpdate"
+        return "spec", kinds.of(kind).strategy_field, "rollingUpdate"
     return "metadata", "annotations"
 
 
 def as_manifest(kind: str, placement: Mapping[str, Any]) -> Document:
+    """Returns a partial manifest that has each placement field where this kind keeps it."""
     manifest: Document = {}
     for name, value in placement.items():
         parent = manifest
@@ -51,12 +51,15 @@ def _difference(before: Mapping[str, Any], after: Mapping[str, Any]) -> Document
 
 
 def merge_patch(kind: str, before: Document, after: Document) -> Document:
-    """A JSON merge patch. It sends lists whole, where a strategic merge would confuse two rules on one key."""
+    """Returns a JSON merge patch. It sends lists whole, where a strategic merge would confuse two rules on one key."""
     return as_manifest(kind, _difference(before, after))
 
 
 def patch(kind: str, before: Document, after: Document, containers: Sequence[str]) -> tuple[Document, bool]:
-    """The patch to send, and whether it is a strategic merge: only that can add to a container and say no more."""
+    """Returns the patch to send, and whether it is a strategic merge.
+
+    Only a strategic merge can add to a container without restating the rest of it.
+    """
     body = merge_patch(kind, before, after)
     if before.get(labels.EXPOSE_ZONE) == after.get(labels.EXPOSE_ZONE):
         return body, False
@@ -68,7 +71,7 @@ def patch(kind: str, before: Document, after: Document, containers: Sequence[str
 
 
 def shown(kind: str, placement: Document, containers: Sequence[str]) -> Document:
-    """The manifest for a diff, with all that comes with exposing the zone."""
+    """Returns the manifest to show in a diff, including the volume and containers that exposing the zone adds."""
     manifest = as_manifest(kind, placement)
     if image := placement.get(labels.EXPOSE_ZONE):
         manifest["spec"]["template"].setdefault("spec", {}).update(zone_info.pod_spec_patch(image, containers))
@@ -80,14 +83,17 @@ def restarts_pods(before: Document, after: Document) -> bool:
 
 
 def dropped(sent: Any, kept: Any, name: str = "") -> list[str]:
-    """Names of the fields that were sent to the server and are absent from its reply."""
+    """Returns the names of the fields that were sent to the server and are absent from its reply."""
+    names = []
     if isinstance(sent, dict):
-        found = [each for key, value in sent.items() for each in dropped(value, (kept or {}).get(key), key)]
+        for key, value in sent.items():
+            names += dropped(value, (kept or {}).get(key), key)
     elif isinstance(sent, list) and isinstance(kept, list):
-        found = [each for pair in zip(sent, kept, strict=False) for each in dropped(*pair, name=name)]
-    else:
-        found = [name] if sent and kept is None else []
-    return list(dict.fromkeys(found))
+        for sent_item, kept_item in zip(sent, kept, strict=False):
+            names += dropped(sent_item, kept_item, name)
+    elif sent and kept is None:
+        names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def with_placement(workload: Workload, placement: Document) -> Workload:

@@ -18,6 +18,8 @@ Reader = Callable[[str, str], object]
 
 
 def _names(nothing: str) -> Reader:
+    """Returns a reader of comma-separated names, for which the word `nothing` stands for none."""
+
     def read(key: str, text: str) -> tuple[str, ...]:
         names = tuple(dict.fromkeys(syntax.label_value(key, name) for name in text.split(",") if name))
         if not names or (nothing in names and len(names) > 1):
@@ -77,6 +79,7 @@ KEYS = (*_READERS, "tags")
 
 
 def split(line: str) -> dict[str, str]:
+    """Splits a constraint line into its keys and their unread values."""
     if len(line) > LONGEST_LINE:
         raise PolicyError(f"The constraint line is longer than {LONGEST_LINE} characters.")
     entries: dict[str, str] = {}
@@ -96,6 +99,7 @@ def split(line: str) -> dict[str, str]:
 
 
 def from_entries(entries: Mapping[str, str]) -> Policy:
+    """Reads a policy from the line's keys and values, or raises PolicyError."""
     values: dict[str, Any] = {}
     for key, text in entries.items():
         if key in _READERS:
@@ -112,7 +116,8 @@ def from_entries(entries: Mapping[str, str]) -> Policy:
 
 
 def _suggestion(key: str) -> str:
-    if setting := key if key in tags.SETTINGS else tags.misspelt_setting(key):
+    setting = key if key in tags.SETTINGS else tags.misspelt_setting(key)
+    if setting:
         return f" Did you mean tags={setting}=…?"
     return wording.did_you_mean(key, KEYS) or f" The keys are {', '.join(KEYS)}."
 
@@ -127,12 +132,18 @@ def notices(line: str) -> list[str]:
 
 
 def to_entries(policy: Policy) -> dict[str, str]:
+    """Returns the keys and values of the line that states this policy."""
     entries = {}
     for key in _READERS:
         value = getattr(policy, key.replace("-", "_"))
-        if value is not None:
-            text = ",".join(value) if isinstance(value, tuple) else str(value)
-            entries[key] = text if value or key not in NOTHING else NOTHING[key]
+        if value is None:
+            continue
+        if not value and key in NOTHING:
+            entries[key] = NOTHING[key]
+        elif isinstance(value, tuple):
+            entries[key] = ",".join(value)
+        else:
+            entries[key] = str(value)
     if tagged := tags.format_tags(policy):
         entries["tags"] = tagged
     return entries

@@ -27,14 +27,17 @@ class Manager(Value, frozen=True, omit_defaults=False):
     name: str
 
     def __str__(self) -> str:
-        return self.name if self.tool == OPERATOR else f"{self.tool} ({self.name})" if self.name else self.tool
+        if self.tool == OPERATOR:
+            return self.name
+        return f"{self.tool} ({self.name})" if self.name else self.tool
 
 
 def managers(workload: Workload) -> list[Manager]:
+    """Returns the operator and the delivery tools that manage the workload, going by the marks that they leave."""
     marks = workload.labels | workload.annotations
     found = [Manager(OPERATOR, f"{workload.owner.kind} {workload.owner.name}")] if workload.owner else []
     for tool, naming, prefixes in _TOOLS:
-        name = next((marks[each].partition(":")[0] for each in naming if each in marks), "")
+        name = next((marks[mark].partition(":")[0] for mark in naming if mark in marks), "")
         labelled = marks.get("app.kubernetes.io/managed-by", "").lower() == tool.lower()
         if name or labelled or any(owner.manager.startswith(prefixes) for owner in workload.field_owners):
             found.append(Manager(tool, name))
@@ -45,18 +48,24 @@ def _field_names(paths: set[str]) -> str:
     return ", ".join(sorted({path.partition("/")[0] for path in paths}))
 
 
+def _owned_paths(workload: Workload, owner: FieldOwner) -> set[str]:
+    paths: set[str] = set()
+    for entry in workload.field_owners:
+        if entry.manager == owner.manager and entry.applies == owner.applies:
+            paths.update(entry.paths)
+    return paths
+
+
 def conflicts(before: Workload, after: Workload) -> Iterator[str]:
-    """`after` is a dry run's reply, whose managedFields say which fields the patch takes from whom."""
+    """Yields a warning for each manager whose next server-side apply would run into the patch.
 
-    def paths(workload: Workload, owner: FieldOwner) -> set[str]:
-        same = (
-            each for each in workload.field_owners if (each.manager, each.applies) == (owner.manager, owner.applies)
-        )
-        return {path for each in same for path in each.paths}
-
-    ours = paths(after, FieldOwner(OURSELVES))
-    for owner in (each for each in before.field_owners if each.applies):
-        lost = set(owner.paths) - paths(after, owner)
+    `after` is a dry run's reply, whose managedFields say which fields the patch takes from whom.
+    """
+    ours = _owned_paths(after, FieldOwner(OURSELVES))
+    for owner in before.field_owners:
+        if not owner.applies:
+            continue
+        lost = set(owner.paths) - _owned_paths(after, owner)
         if taken := lost & ours:
             yield (
                 f"The next server-side apply by {owner.manager} will fail with a conflict on {_field_names(taken)}, "
@@ -70,18 +79,18 @@ def conflicts(before: Workload, after: Workload) -> Iterator[str]:
 
 
 def written_at(workload: Workload) -> str:
-    """When we last wrote to it, by the server's clock."""
-    return max((each.time for each in workload.field_owners if each.manager == OURSELVES), default="")
+    """Returns when Zonewise last wrote to the workload, by the server's clock, or blank if it never has."""
+    return max((owner.time for owner in workload.field_owners if owner.manager == OURSELVES), default="")
 
 
 def who_changed(workload: Workload, since: str) -> str:
-    others = sorted(
-        (each for each in workload.field_owners if each.manager != OURSELVES and each.time >= since),
-        key=lambda each: each.time,
-    )
-    if placing := [each for each in others if any(not path.startswith("maxUnavailable") for path in each.paths)]:
-        return f"It was set by {placing[-1].manager}."
-    suspects = [others[-1].manager] if others else list(map(str, managers(workload)))
-    return "Kubernetes does not record who removes a field" + (
-        f"; the likeliest is {suspects[0]}." if suspects else "."
-    )
+    """Returns a sentence that says who changed the workload's placement since that time, as far as can be told."""
+    others = [owner for owner in workload.field_owners if owner.manager != OURSELVES and owner.time >= since]
+    others.sort(key=lambda owner: owner.time)
+    for owner in reversed(others):
+        if any(not path.startswith("maxUnavailable") for path in owner.paths):
+            return f"It was set by {owner.manager}."
+    suspects = [others[-1].manager] if others else [str(manager) for manager in managers(workload)]
+    if suspects:
+        return f"Kubernetes does not record who removes a field; the likeliest is {suspects[0]}."
+    return "Kubernetes does not record who removes a field."

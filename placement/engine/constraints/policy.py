@@ -27,7 +27,10 @@ class TermTags(Value, frozen=True):
 
 
 class Policy(Value, frozen=True):
-    """None keeps the workload's present value. An empty tuple, or 0 for `min_domains`, lifts the setting."""
+    """The settings to give a workload, in which None keeps the present value.
+
+    An empty tuple, or 0 for `min_domains`, lifts the setting.
+    """
 
     zones: tuple[str, ...] | None = None
     regions: tuple[str, ...] | None = None
@@ -53,6 +56,7 @@ class Policy(Value, frozen=True):
         return any(value is not None for value in (*stated, self.topology_key))
 
     def overlaid(self, other: "Policy") -> "Policy":
+        """Returns this policy with every setting that the other one states put in its place."""
         return replace(self, **{name: value for name, value in asdict(other).items() if value is not None})
 
 

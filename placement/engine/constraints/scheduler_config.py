@@ -18,6 +18,7 @@ _CHOICES = {
 
 
 def from_policy(policy: Policy, zone_label: str) -> Document:
+    """Returns a KubeSchedulerConfiguration whose default constraints state the policy."""
     policy = softened(policy)
     expressible = Policy(
         spread=policy.spread,
@@ -36,12 +37,19 @@ def from_policy(policy: Policy, zone_label: str) -> Document:
         (policy.topology_key or zone_label, policy.spread, policy.max_skew, policy.min_domains),
         (labels.HOSTNAME, policy.hosts or "soft", policy.host_skew, None),
     )
-    constraints = [
-        {"maxSkew": skew or 1, "topologyKey": key, "whenUnsatisfiable": _MODES[mode], "nodeTaintsPolicy": "Honor"}
-        | ({"minDomains": domains} if domains else {})
-        for key, mode, skew, domains in rules
-        if mode in _MODES
-    ]
+    constraints = []
+    for key, mode, max_skew, min_domains in rules:
+        if mode not in _MODES:
+            continue
+        constraint = {
+            "maxSkew": max_skew or 1,
+            "topologyKey": key,
+            "whenUnsatisfiable": _MODES[mode],
+            "nodeTaintsPolicy": "Honor",
+        }
+        if min_domains:
+            constraint["minDomains"] = min_domains
+        constraints.append(constraint)
     return configuration_with(constraints)
 
 
@@ -55,18 +63,15 @@ def configuration_with(constraints: list[Document]) -> Document:
 
 
 def default_constraints(configuration: Any) -> list[Document] | None:
-    """None where the scheduler keeps its built-in defaults."""
+    """Returns the default constraints in a KubeSchedulerConfiguration, or None if it keeps the built-in ones."""
     try:
         if configuration["kind"] != "KubeSchedulerConfiguration":
             raise KeyError
-        profiles = [
-            each
-            for each in configuration.get("profiles") or ()
-            if each.get("schedulerName", "default-scheduler") == "default-scheduler"
-        ]
-        for plugin in (each for profile in profiles for each in profile.get("pluginConfig") or ()):
-            if plugin["name"] == "PodTopologySpread" and plugin["args"].get("defaultingType") == "List":
-                return [_checked(each) for each in plugin["args"].get("defaultConstraints") or ()]
+        profiles = [profile for profile in configuration.get("profiles") or () if _is_default_profile(profile)]
+        for profile in profiles:
+            for plugin in profile.get("pluginConfig") or ():
+                if plugin["name"] == "PodTopologySpread" and plugin["args"].get("defaultingType") == "List":
+                    return [_checked(constraint) for constraint in plugin["args"].get("defaultConstraints") or ()]
     except (KeyError, TypeError, AttributeError) as error:
         raise PolicyError(
             "This is not a KubeSchedulerConfiguration whose constraints each have maxSkew, "
@@ -75,10 +80,15 @@ def default_constraints(configuration: Any) -> list[Document] | None:
     return None
 
 
+def _is_default_profile(profile: Mapping[str, Any]) -> bool:
+    return bool(profile.get("schedulerName", "default-scheduler") == "default-scheduler")
+
+
 def _checked(constraint: Mapping[str, Any]) -> Document:
     checked: Document = {"topologyKey": syntax.label_key("topologyKey", str(constraint["topologyKey"]))}
-    for name in ("maxSkew", *(["minDomains"] if "minDomains" in constraint else [])):
-        checked[name] = syntax.whole_number(name, str(constraint[name]))
+    checked["maxSkew"] = syntax.whole_number("maxSkew", str(constraint["maxSkew"]))
+    if "minDomains" in constraint:
+        checked["minDomains"] = syntax.whole_number("minDomains", str(constraint["minDomains"]))
     for name, choices in _CHOICES.items():
         if name in constraint or name == "whenUnsatisfiable":
             if constraint[name] not in choices:

@@ -1,4 +1,4 @@
-"""Turns one StatefulSet's manifest into one a zone, which together form a group."""
+"""Turns one StatefulSet's manifest into one for each zone, which together form a group."""
 
 import re
 from collections.abc import Sequence
@@ -14,13 +14,18 @@ _LONGEST_NAME = 52
 
 
 def per_zone(manifest: Document, zones: Sequence[str], zone_label: str) -> list[Document]:
-    """Replicas are shared out evenly. Labels are only added to, so Services and budgets still select every pod."""
-    metadata, total = manifest["metadata"], manifest["spec"].get("replicas", 1)
+    """Returns one StatefulSet for each zone, with the replicas shared out evenly.
+
+    Labels are only added to, so Services and budgets still select every pod.
+    """
+    metadata = manifest["metadata"]
+    total = manifest["spec"].get("replicas", 1)
     if not 2 <= len(zones) <= total:
         raise PolicyError(
             f"Splitting needs from 2 zones to as many as there are replicas ({total}); {len(zones)} are chosen.",
             "zones",
         )
+    share, left_over = divmod(total, len(zones))
     parts = []
     for number, zone in enumerate(zones):
         name = f"{metadata['name']}-{re.sub('[^a-z0-9]+', '-', zone.lower())}"
@@ -29,14 +34,14 @@ def per_zone(manifest: Document, zones: Sequence[str], zone_label: str) -> list[
                 f"The name {name} would be longer than the {_LONGEST_NAME} characters that a StatefulSet's may be."
             )
         spec = deepcopy(manifest["spec"])
-        spec["replicas"] = total // len(zones) + (number < total % len(zones))
+        spec["replicas"] = share + 1 if number < left_over else share
         own = {labels.GROUP: metadata["name"], labels.POD_ZONE: zone}
         spec["selector"].setdefault("matchLabels", {}).update(own)
         spec["template"]["metadata"].setdefault("labels", {}).update(own)
         _pin(spec["template"]["spec"], zone, zone_label)
-        for part in (spec["template"], *spec.get("volumeClaimTemplates", ())):
-            part.pop("status", None)
-            part["metadata"].pop("creationTimestamp", None)
+        for template in (spec["template"], *spec.get("volumeClaimTemplates", ())):
+            template.pop("status", None)
+            template["metadata"].pop("creationTimestamp", None)
         identity = {"name": name, "namespace": metadata["namespace"], "labels": metadata.get("labels", {}) | own}
         parts.append({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": identity, "spec": spec})
     return parts
@@ -50,6 +55,6 @@ def _pin(pod_spec: Document, zone: str, zone_label: str) -> None:
     affinity_edits.remove_anti_affinity(placement, lambda term: term.key in labels.ZONE_KEYS)
     rules = placement.get(fields.CONSTRAINTS, [])
     placement[fields.CONSTRAINTS] = [
-        each for each in rules if each["topologyKey"] not in (*labels.ZONE_KEYS, *labels.REGION_KEYS)
+        rule for rule in rules if rule["topologyKey"] not in (*labels.ZONE_KEYS, *labels.REGION_KEYS)
     ]
     pod_spec |= affinity_edits.pruned(placement)

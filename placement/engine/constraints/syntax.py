@@ -30,21 +30,26 @@ def label_value(key: str, text: str) -> str:
 
 
 def label_selector(key: str, text: str) -> Selector:
-    """As kubectl's -l takes it: `a=b,c!=d,e in (f,g),h,!i`."""
+    """Reads a label selector as kubectl's -l takes it: `a=b,c!=d,e in (f,g),h,!i`."""
     if len(text) > 1000:
         raise PolicyError(f"{key} is longer than 1000 characters.", key)
-    requirements = []
-    for part in filter(None, (each.strip() for each in re.split(r",(?![^(]*\))", text))):
-        if found := re.fullmatch(r"(\S+)\s+(in|notin)\s*\((.*)\)", part):
-            name, operator, values = found[1], "In" if found[2] == "in" else "NotIn", found[3].split(",")
-        elif found := re.fullmatch(r"([^=!]+)(!=|==?)(.*)", part):
-            name, operator, values = found[1], "NotIn" if found[2] == "!=" else "In", [found[3]]
-        else:
-            name, operator, values = (
-                part.removeprefix("!"),
-                "DoesNotExist" if part[0] == "!" else "Exists",
-                [],
-            )
-        checked = tuple(label_value(key, value.strip()) for value in values)
-        requirements.append(Requirement(label_key(key, name.strip()), operator, checked))
-    return tuple(requirements)
+    # A comma inside parentheses separates values, not requirements.
+    parts = [part.strip() for part in re.split(r",(?![^(]*\))", text)]
+    return tuple(_requirement(key, part) for part in parts if part)
+
+
+def _requirement(key: str, text: str) -> Requirement:
+    if found := re.fullmatch(r"(\S+)\s+(in|notin)\s*\((.*)\)", text):
+        name = found[1]
+        operator = "In" if found[2] == "in" else "NotIn"
+        values = found[3].split(",")
+    elif found := re.fullmatch(r"([^=!]+)(!=|==?)(.*)", text):
+        name = found[1]
+        operator = "NotIn" if found[2] == "!=" else "In"
+        values = [found[3]]
+    else:
+        name = text.removeprefix("!")
+        operator = "DoesNotExist" if text.startswith("!") else "Exists"
+        values = []
+    checked = tuple(label_value(key, value.strip()) for value in values)
+    return Requirement(label_key(key, name.strip()), operator, checked)

@@ -14,6 +14,7 @@ _NODE_LABEL_DOMAINS = ("node.kubernetes.io/", "node.k8s.io/", "node.cluster.x-k8
 
 
 def misspelt_setting(name: str) -> str | None:
+    """Returns the setting that this name is probably a misspelling of."""
     if name in SETTINGS or "/" in name:
         return None
     by_lower_case = {setting.lower(): setting for setting in SETTINGS}
@@ -28,7 +29,8 @@ def _scope_and_key(name: str) -> tuple[str, str]:
     return "node", name
 
 
-def parse(text: str) -> Policy:
+def _read_entries(text: str) -> tuple[dict[str, str], dict[str, list[Requirement]]]:
+    """Returns the settings by name, and the label requirements by scope."""
     settings: dict[str, str] = {}
     requirements: dict[str, list[Requirement]] = {"node": [], "pod": [], "anti-pod": []}
     for entry in filter(None, text.split(",")):
@@ -45,9 +47,15 @@ def parse(text: str) -> Policy:
             raise PolicyError(f"tags: {name!r} is not a setting. Use {SPREAD_KEY} or {SPREAD_SKEW}.", "tags")
         scope, key = _scope_and_key(name.removeprefix("^"))
         negated = name.startswith("^") or key.startswith("^")
-        values = tuple(syntax.label_value("tags", each) for each in value.split("|"))
+        values = tuple(syntax.label_value("tags", alternative) for alternative in value.split("|"))
         label = syntax.label_key("tags", key.removeprefix("^"))
         requirements[scope].append(Requirement(label, "NotIn" if negated else "In", values))
+    return settings, requirements
+
+
+def parse(text: str) -> Policy:
+    """Reads the value of `tags=` as a policy, or raises PolicyError."""
+    settings, requirements = _read_entries(text)
 
     def topology_key(name: str) -> str | None:
         return syntax.label_key("tags", settings[name]) if name in settings else None
@@ -70,7 +78,8 @@ def format_tags(policy: Policy) -> str:
     for scope, term in (("pod", policy.pod_tags), ("anti-pod", policy.anti_pod_tags)):
         if term is not None:
             entries += [_entry(scope, requirement) for requirement in term.selector]
-            entries += [f"{scope}.topology-key={term.topology_key}"] if term.topology_key else []
+            if term.topology_key:
+                entries.append(f"{scope}.topology-key={term.topology_key}")
     return ",".join(entries)
 
 

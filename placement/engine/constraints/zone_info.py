@@ -15,7 +15,10 @@ _WAITER = "zonewise-wait-for-zone"
 
 
 def pod_spec_patch(image: str | None, containers: Sequence[str]) -> Document:
-    """As a strategic merge, which edits these lists by name and so needs nothing else of the containers."""
+    """Returns the patch that adds the zone files to a pod spec, or removes them if `image` is None.
+
+    It is a strategic merge, which edits these lists by name and so needs nothing else of the containers.
+    """
     if image is None:
         gone = {"$patch": "delete"}
         return {
@@ -27,15 +30,24 @@ def pod_spec_patch(image: str | None, containers: Sequence[str]) -> Document:
         {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
         for file, annotation in (("zone", labels.POD_ZONE), ("region", labels.POD_REGION))
     ]
+    return {
+        "volumes": [{"name": _VOLUME, "downwardAPI": {"items": files}}],
+        "initContainers": [_waiter(image)],
+        "containers": [{"name": name, "volumeMounts": _mounts()} for name in containers],
+    }
 
-    def mounts() -> list[Document]:
-        return [{"name": _VOLUME, "mountPath": FOLDER, "readOnly": True}]
 
-    waiter = {
+def _mounts() -> list[Document]:
+    return [{"name": _VOLUME, "mountPath": FOLDER, "readOnly": True}]
+
+
+def _waiter(image: str) -> Document:
+    """Returns the init container that holds the pod back until its zone file is filled."""
+    return {
         "name": _WAITER,
         "image": image,
         "command": ["sh", "-c", f"until [ -s {FOLDER}/zone ]; do sleep 1; done"],
-        "volumeMounts": mounts(),
+        "volumeMounts": _mounts(),
         # Quotas may demand both, and the restricted Pod Security Standard demands the rest.
         "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "32Mi"}},
         "securityContext": {
@@ -46,14 +58,10 @@ def pod_spec_patch(image: str | None, containers: Sequence[str]) -> Document:
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
-    return {
-        "volumes": [{"name": _VOLUME, "downwardAPI": {"items": files}}],
-        "initContainers": [waiter],
-        "containers": [{"name": name, "volumeMounts": mounts()} for name in containers],
-    }
 
 
 def missing_annotations(snapshot: Snapshot) -> Iterator[tuple[Pod, dict[str, str | None]]]:
+    """Yields each bound pod that still waits to be told its zone, with the annotations that tell it."""
     for pod in snapshot.pods.values():
         waiting = labels.EXPOSE_ZONE in pod.annotations and labels.POD_ZONE not in pod.annotations
         if waiting and pod.active and (node := snapshot.nodes.get(("", pod.node))):

@@ -18,26 +18,33 @@ from placement.engine.scheduler.state import ClusterState
 # The fewest moves that would meet a rule, then the sum of squared counts, which shrinks with every step
 # toward even. Both are 0 once the rule is met.
 Distance = tuple[int, int]
+# A node's level under a rule is the number of pods in its domain, or this if the rule does not count the node.
+_UNCOUNTED = -1
 
 
 def _distance(levels: Counter[int], max_skew: int) -> Distance:
-    """`levels` says how many domains hold each number of pods."""
+    """Returns how far a rule is from being met. `levels` says how many domains hold each number of pods."""
     held = [level for level, domains in levels.items() if domains]
     if not held or max(held) - min(held) <= max_skew:
         return 0, 0
     mean = sum(level * domains for level, domains in levels.items()) // levels.total()
-    moves = min(
-        max(
-            sum((floor - level) * domains for level, domains in levels.items() if level < floor),
-            sum((level - floor - max_skew) * domains for level, domains in levels.items() if level > floor + max_skew),
-        )
-        for floor in range(max(mean - max_skew, 0), mean + 1)
-    )
+    floors = range(max(mean - max_skew, 0), mean + 1)
+    moves = min(_moves_into_range(levels, floor, floor + max_skew) for floor in floors)
     return moves, sum(level * level * domains for level, domains in levels.items())
 
 
+def _moves_into_range(levels: Counter[int], floor: int, ceiling: int) -> int:
+    """Returns how many moves it takes until every domain holds from `floor` to `ceiling` pods."""
+    lacking = sum((floor - level) * domains for level, domains in levels.items() if level < floor)
+    surplus = sum((level - ceiling) * domains for level, domains in levels.items() if level > ceiling)
+    return max(lacking, surplus)
+
+
 class Disorder(NamedTuple):
-    """Ordered by what matters most, so that a chain of improvements can never come round in a circle."""
+    """How far a workload is from its rules: its pods on nodes that it may not use, and each rule's distance.
+
+    The fields compare in order of importance, so that a chain of improvements can never come round in a circle.
+    """
 
     outside: int
     hard: tuple[Distance, ...]
@@ -48,12 +55,13 @@ class Disorder(NamedTuple):
         return max([self.outside, *(moves for moves, _ in (*self.hard, *self.soft))])
 
     def keeps_hard_rules(self, before: "Disorder") -> bool:
-        return self.outside < before.outside or all(
-            now <= then for now, then in zip(self.hard, before.hard, strict=True)
-        )
+        """Whether no hard rule is further off than before. Bringing a pod in from outside outweighs that."""
+        if self.outside < before.outside:
+            return True
+        return all(now <= then for now, then in zip(self.hard, before.hard, strict=True))
 
     def improves_hard_rules(self, before: "Disorder") -> bool:
-        return self.keeps_hard_rules(before) and self[:2] < before[:2]
+        return self.keeps_hard_rules(before) and (self.outside, self.hard) < (before.outside, before.hard)
 
     def improves(self, before: "Disorder") -> bool:
         return self.keeps_hard_rules(before) and self < before
@@ -70,16 +78,16 @@ class RuleCounts:
     levels: list[Counter[int]]
 
     def level_of(self, position: int) -> tuple[int, ...]:
-        """How many pods share the node's domain under each rule; -1 where the rule does not count the node."""
+        """Returns the node's level under each rule."""
         node = self.state.index.nodes[position]
         return tuple(
-            tally.occupied.get(node.labels[tally.rule.key], 0) if tally.eligible >> position & 1 else -1
-            for tally in self.counts
+            count.occupied.get(node.labels[count.rule.key], 0) if count.eligible >> position & 1 else _UNCOUNTED
+            for count in self.counts
         )
 
     @cached_property
     def _crowded_from(self) -> list[float]:
-        """For each rule, the level from which a pod is better off in the emptiest domain; none if the rule is met."""
+        """Each rule's level from which a pod is better off in the emptiest domain; infinite if the rule is met."""
         return [
             min(levels) + 2 if _distance(levels, rule.max_skew)[0] else inf
             for rule, levels in zip(self.rules, self.levels, strict=True)
@@ -90,35 +98,40 @@ class RuleCounts:
         return any(level >= crowded for level, crowded in zip(self.level_of(position), self._crowded_from, strict=True))
 
     def disorder(self, outside: int, arrival: tuple[int, ...] | None = None) -> Disorder:
+        """Returns the disorder as it is, or after one more pod lands on a node with the levels `arrival`."""
         distances: dict[bool, list[Distance]] = {True: [], False: []}
         for number, (rule, levels) in enumerate(zip(self.rules, self.levels, strict=True)):
-            if arrival and arrival[number] >= 0:
+            if arrival and arrival[number] != _UNCOUNTED:
                 levels = levels.copy()
-                levels.update({arrival[number]: -1, arrival[number] + 1: 1})
+                levels[arrival[number]] -= 1
+                levels[arrival[number] + 1] += 1
             distances[rule.hard].append(_distance(levels, rule.max_skew))
         return Disorder(outside, tuple(distances[True]), tuple(distances[False]))
 
     def outcomes(self, outside: int, pod: Pod) -> Iterator[tuple[NodeSet, Disorder]]:
         """Splits the nodes into sets that are alike to every rule, each with the result of the pod landing there."""
         alike: list[tuple[NodeSet, tuple[int, ...]]] = [(self.state.index.all, ())]
-        for tally, selector in zip(self.counts, self.selectors, strict=True):
+        for count, selector in zip(self.counts, self.selectors, strict=True):
             # While a rollout is paused, a rule may count one revision and the pod belong to another.
-            if not matches(selector, pod.labels):
-                alike = [(group, (*known, -1)) for group, known in alike]
-                continue
-            domains = self.state.index.domains(tally.rule.key)
-            by_level: dict[int, NodeSet] = {}
-            for domain, pods in tally.occupied.items():
-                by_level[pods] = by_level.get(pods, 0) | domains[domain] & tally.eligible
-            by_level |= {0: tally.eligible & ~union(by_level.values()), -1: ~tally.eligible}
-            alike = [
-                (group & part, (*known, level))
-                for group, known in alike
-                for level, part in by_level.items()
-                if group & part
-            ]
-        for group, arrival in alike:
-            yield group, self.disorder(outside, arrival)
+            counts_pod = matches(selector, pod.labels)
+            by_level = self._nodes_by_level(count) if counts_pod else {_UNCOUNTED: self.state.index.all}
+            finer = []
+            for nodes, levels in alike:
+                for level, at_level in by_level.items():
+                    if nodes & at_level:
+                        finer.append((nodes & at_level, (*levels, level)))
+            alike = finer
+        for nodes, arrival in alike:
+            yield nodes, self.disorder(outside, arrival)
+
+    def _nodes_by_level(self, count: spread.Count) -> dict[int, NodeSet]:
+        domains = self.state.index.domains(count.rule.key)
+        by_level: dict[int, NodeSet] = {}
+        for domain, pods in count.occupied.items():
+            by_level[pods] = by_level.get(pods, 0) | (domains[domain] & count.eligible)
+        by_level[0] = count.eligible & ~union(by_level.values())
+        by_level[_UNCOUNTED] = ~count.eligible
+        return by_level
 
 
 class Yardstick:
@@ -129,36 +142,39 @@ class Yardstick:
         self.pod = pod
         self.allowed = state.index.allowed(pod.spec)
         effective = (rule for rule in pod.spec.rules.spread if spread.is_effective(state, pod, rule))
+        # Zone rules come first, and host rules last.
         self.rules = sorted(effective, key=lambda rule: (rule.key not in labels.ZONE_KEYS, rule.key == labels.HOSTNAME))
         if drained_zone:
             # In a drain, skew may grow. Leaving the zone is all that counts.
-            self.allowed, self.rules = state.index.all & ~state.index.zones.get(drained_zone, 0), []
+            self.allowed = state.index.all & ~state.index.zones.get(drained_zone, 0)
+            self.rules = []
         self._domains = [self._domains_to_fill(spread.count(state, pod, rule)) for rule in self.rules]
 
-    def _domains_to_fill(self, tally: spread.Count) -> int:
-        if tally.rule.hard:
-            return len(tally.domains)
+    def _domains_to_fill(self, count: spread.Count) -> int:
+        """Returns how many domains the pods should spread over. A soft rule leaves out empty ones that are shut."""
+        if count.rule.hard:
+            return len(count.domains)
         index = self.state.index
-        return len(
-            {
-                *index.domains_within(tally.rule.key, tally.eligible & index.open_to(self.pod.spec)),
-                *tally.occupied,
-            }
-        )
+        open_domains = index.domains_within(count.rule.key, count.eligible & index.open_to(self.pod.spec))
+        return len({*open_domains, *count.occupied})
 
     def short_of_domains(self) -> Spread | None:
-        """A hard rule that is broken however evenly the pods stand, because it has fewer domains than it asks for."""
-        counts = (spread.count(self.state, self.pod, rule) for rule in self.rules if rule.hard and rule.min_domains > 1)
-        return next((tally.rule for tally in counts if tally.skew > tally.rule.max_skew), None)
+        """Returns a hard rule that stays broken however evenly the pods stand, for want of domains."""
+        for rule in self.rules:
+            if rule.hard and rule.min_domains > 1 and spread.count(self.state, self.pod, rule).skew > rule.max_skew:
+                return rule
+        return None
 
     def is_outside(self, pod: Pod) -> bool:
+        """Whether the pod is on a node that the workload may not use, or in the zone being drained."""
         return not self.allowed >> self.state.index.position[pod.node] & 1
 
     def tallies(self) -> RuleCounts:
+        """Counts the pods under every rule, as they stand now."""
         counts = [spread.count(self.state, self.pod, rule) for rule in self.rules]
         levels = [
-            Counter(tally.occupied.values()) + Counter({0: domains - len(tally.occupied)})
-            for tally, domains in zip(counts, self._domains, strict=True)
+            Counter(count.occupied.values()) + Counter({0: domains - len(count.occupied)})
+            for count, domains in zip(counts, self._domains, strict=True)
         ]
         selectors = [rule.selector_for(self.pod.labels) for rule in self.rules]
         return RuleCounts(self.state, self.rules, selectors, counts, levels)

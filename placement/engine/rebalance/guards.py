@@ -9,21 +9,20 @@ from typing import Annotated
 from msgspec import Meta
 
 from placement.engine.cluster import labels, replicas, selectors, wording
-from placement.engine.cluster.kinds import BATCH_KINDS, DEPLOYMENT, ROLLOUT, UNREPLACED_KINDS
+from placement.engine.cluster.kinds import Update
 from placement.engine.cluster.objects import SYSTEM_PRIORITY, Pod, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import syntax
 from placement.engine.scheduler import budgets, volumes
-from placement.engine.scheduler.fit import unknowns
+from placement.engine.scheduler.fit import unknown_reasons
 from placement.engine.scheduler.state import ClusterState
 
 Limit = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-_BUILT_IN_CONTROLLERS = ("ReplicaSet", "ReplicationController")
 
 
 class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True):
-    """0 turns a cap or a minimum off. These defaults are those of a run started by hand."""
+    """The limits of a rebalance, with the defaults of a run started by hand. 0 turns a cap or a minimum off."""
 
     max_per_run: Limit = 0
     max_per_namespace: Limit = 0
@@ -42,9 +41,10 @@ class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True
     ready_timeout_seconds: Annotated[int, Meta(ge=1, le=86400)] = 600
 
     def covers(self, workload: Workload) -> bool:
-        if workload.namespace in self.exclude_namespaces or workload.namespace not in (
-            self.namespaces or [workload.namespace]
-        ):
+        """Whether the workload is within the namespaces and the selector."""
+        if workload.namespace in self.exclude_namespaces:
+            return False
+        if self.namespaces and workload.namespace not in self.namespaces:
             return False
         pod_labels = workload.template.labels if workload.template else {}
         return selectors.matches(syntax.label_selector("selector", self.selector), pod_labels | workload.labels)
@@ -101,7 +101,7 @@ class ObstacleCode(StrEnum):
 
 
 class Obstacle(Reason, frozen=True):
-    """Its code is an ObstacleCode."""
+    """The reason why a workload or a pod is not moved. Its code is an ObstacleCode."""
 
     def __iter__(self) -> Iterator[str]:
         """Released code unpacks an obstacle as `code, message`."""
@@ -122,132 +122,203 @@ class Spent:
         self.by_node[node] += moves
 
     def cap_reached(self, guards: Guards, pod: Pod) -> Obstacle | None:
-        for cap, used, scope in (
-            (guards.max_per_run, self.by_namespace.total(), "a run"),
-            (guards.max_per_hour, self.in_last_hour, "an hour"),
-            (guards.max_per_namespace, self.by_namespace[pod.namespace], "a namespace"),
-            (guards.max_per_node, self.by_node[pod.node], "a node"),
+        """Returns the first cap that moving this pod would exceed."""
+        for guard, cap, used, scope in (
+            ("max_per_run", guards.max_per_run, self.by_namespace.total(), "a run"),
+            ("max_per_hour", guards.max_per_hour, self.in_last_hour, "an hour"),
+            ("max_per_namespace", guards.max_per_namespace, self.by_namespace[pod.namespace], "a namespace"),
+            ("max_per_node", guards.max_per_node, self.by_node[pod.node], "a node"),
         ):
             if cap and used >= cap:
-                return Obstacle("cap-reached", f"The cap of {wording.plural(cap, 'move')} {scope} is reached.")
+                message = f"The cap of {wording.plural(cap, 'move')} {scope} is reached."
+                return Obstacle(ObstacleCode.CAP_REACHED, message, {"guard": guard, "cap": cap})
         return None
 
 
 def never_moves(workload: Workload) -> Obstacle | None:
-    if workload.kind in (*UNREPLACED_KINDS, *BATCH_KINDS):
-        what = {"Pod": "A bare pod", "Node": "A static pod"}.get(workload.kind, f"A {workload.kind}'s pod")
-        return Obstacle("never-moves", f"{what} is never moved.")
-    return None
+    """Returns an obstacle if pods of this kind are never moved, whatever the guards allow."""
+    if workload.traits.keeps_replicas_running:
+        return None
+    pod_noun = workload.traits.pod_noun or f"A {workload.kind}'s pod"
+    return Obstacle(ObstacleCode.NEVER_MOVES, f"{pod_noun} is never moved.", {"kind": workload.kind})
 
 
 def _opt_out(annotations: dict[str, str]) -> str | None:
-    asked = (
-        name
-        for name, value in labels.DO_NOT_EVICT.items()
-        if name in annotations and value in (None, annotations[name])
-    )
-    return next((name for name in asked if annotations[name] != "false" or labels.DO_NOT_EVICT[name]), None)
+    """Returns the name of an annotation that asks for no eviction."""
+    for name, opting_out in labels.DO_NOT_EVICT.items():
+        if name not in annotations:
+            continue
+        if annotations[name] == opting_out:
+            return name
+        # An annotation with no value of its own for this opts out with any but "false".
+        if opting_out is None and annotations[name] != "false":
+            return name
+    return None
+
+
+def _operator_kind(workload: Workload) -> str | None:
+    """Returns the kind of the custom resource that runs the workload, which may be the workload itself."""
+    traits = workload.traits
+    bare_controller = traits.built_in_group is not None and traits.keeps_replicas_running and not traits.mirrored_as
+    if traits.update is Update.BY_CANARY or not (workload.editable or bare_controller):
+        return workload.kind
+    return workload.owner.kind if workload.owner else None
 
 
 def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -> Obstacle | None:
-    snapshot = state.snapshot
-    pods = snapshot.pods_of(workload.key)
-    operator = workload.owner.kind if workload.owner else None
-    if workload.kind == ROLLOUT or not (workload.editable or workload.kind in _BUILT_IN_CONTROLLERS):
-        operator = workload.kind
-    if annotation := _opt_out(workload.annotations):
-        return Obstacle("opted-out", f"The workload is annotated {annotation}.")
-    if operator and not guards.move_operator_owned:
-        return Obstacle("operator-owned", f"A {operator} owns it. Such pods move only on request.")
-    if workload.replicas == 1 and not guards.move_sole_replica:
-        return Obstacle("sole-replica", "It has one replica. Such a pod moves only on request.")
-    # Asking for sole replicas outweighs a minimum that rules out nothing else.
-    if workload.replicas < guards.min_replicas and not (workload.replicas == 1 and guards.min_replicas == 2):
-        return Obstacle("too-few-replicas", f"It has fewer than the minimum of {guards.min_replicas} replicas.")
-    if labels.SURGE in workload.annotations:
-        return Obstacle("surging", "A surge move has raised its replica count. Rebalance when the count is restored.")
-    if replicas.is_rolling(snapshot, workload):
-        return Obstacle("rolling-out", "A rollout is running. Rebalance when it has finished.")
-    ready = sum(pod.ready and bool(state.index.named([pod.node]) & ~state.index.unready) for pod in pods)
-    available = min(ready, workload.status.available) if workload.editable else ready
-    if available < workload.replicas or len(pods) != workload.replicas:
-        return Obstacle("not-ready", f"{available} of {workload.replicas} pods are available. Rebalance when all are.")
-    if sibling := replicas.disrupted_sibling(snapshot, workload):
-        return Obstacle("not-ready", f"{sibling}, in the same group, is not fully available. Rebalance when it is.")
+    """Returns the first reason to leave every pod of the workload alone."""
+    if obstacle := _protected_workload(workload, guards) or _unsettled_workload(state, workload):
+        return obstacle
     return _surge_obstacle(state, workload) if guards.surge else None
 
 
+def _protected_workload(workload: Workload, guards: Guards) -> Obstacle | None:
+    if annotation := _opt_out(workload.annotations):
+        return Obstacle(ObstacleCode.OPTED_OUT, f"The workload is annotated {annotation}.", {"annotation": annotation})
+    operator = _operator_kind(workload)
+    if operator and not guards.move_operator_owned:
+        message = f"A {operator} owns it. Such pods move only on request."
+        return Obstacle(ObstacleCode.OPERATOR_OWNED, message, {"owner_kind": operator})
+    if workload.replicas == 1 and not guards.move_sole_replica:
+        return Obstacle(
+            ObstacleCode.SOLE_REPLICA, "It has one replica. Such a pod moves only on request.", {"replicas": 1}
+        )
+    # Asking for sole replicas outweighs a minimum that rules out nothing else.
+    minimum_waived = workload.replicas == 1 and guards.min_replicas == 2
+    if workload.replicas < guards.min_replicas and not minimum_waived:
+        message = f"It has fewer than the minimum of {guards.min_replicas} replicas."
+        return Obstacle(
+            ObstacleCode.TOO_FEW_REPLICAS, message, {"replicas": workload.replicas, "minimum": guards.min_replicas}
+        )
+    return None
+
+
+def _unsettled_workload(state: ClusterState, workload: Workload) -> Obstacle | None:
+    snapshot, index = state.snapshot, state.index
+    if labels.SURGE in workload.annotations:
+        message = "A surge move has raised its replica count. Rebalance when the count is restored."
+        return Obstacle(ObstacleCode.SURGING, message, {"replicas": workload.replicas})
+    if replicas.is_rolling(snapshot, workload):
+        return Obstacle(ObstacleCode.ROLLING_OUT, "A rollout is running. Rebalance when it has finished.")
+    pods = snapshot.pods_of(workload.key)
+    ready = sum(1 for pod in pods if pod.ready and index.named([pod.node]) & ~index.unready)
+    available = min(ready, workload.status.available) if workload.editable else ready
+    if available < workload.replicas or len(pods) != workload.replicas:
+        message = f"{available} of {workload.replicas} pods are available. Rebalance when all are."
+        return Obstacle(ObstacleCode.NOT_READY, message, {"available": available, "replicas": workload.replicas})
+    if sibling := replicas.disrupted_sibling(snapshot, workload):
+        message = f"{sibling}, in the same group, is not fully available. Rebalance when it is."
+        return Obstacle(ObstacleCode.NOT_READY, message, {"sibling": str(sibling)})
+    return None
+
+
 def _surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
-    if workload.kind != DEPLOYMENT or not workload.editable or workload.strategy.paused:
-        return Obstacle("cannot-surge", "Surge mode works only for Deployments that are not paused.")
-    owners = [*workload.replica_managers, *([workload.owner.kind] if workload.owner else [])]
-    if autoscaler := state.snapshot.autoscaler_of.get(workload.key):
-        owners.append(f"the autoscaler {autoscaler.name}")
+    if not workload.traits.scales_down_by_cost or not workload.editable or workload.strategy.paused:
+        message = "Surge mode works only for Deployments that are not paused."
+        return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"kind": workload.kind, "paused": workload.strategy.paused})
+    owners = list(workload.replica_managers)
+    if workload.owner:
+        owners.append(workload.owner.kind)
     if owners:
-        return Obstacle("cannot-surge", f"Surge mode cannot add a replica: {owners[0]} owns the replica count.")
+        message = f"Surge mode cannot add a replica: {owners[0]} owns the replica count."
+        return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"owner": owners[0]})
+    if autoscaler := state.snapshot.autoscaler_of.get(workload.key):
+        message = f"Surge mode cannot add a replica: the autoscaler {autoscaler.name} owns the replica count."
+        return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"autoscaler": autoscaler.name})
     return None
 
 
 def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> Obstacle | None:
-    if labels.MIRROR_POD in pod.annotations:
-        return Obstacle("never-moves", "A static pod is never moved.")
-    if pod.spec.priority >= SYSTEM_PRIORITY:
-        return Obstacle("never-moves", "A system-critical pod is never moved.")
-    if pod.spec.priority >= guards.priority_below:
+    """Returns the first reason to leave this pod alone."""
+    if obstacle := _protected_pod(pod, guards) or _storage_obstacle(state, pod, guards):
+        return obstacle
+    if guards.min_pod_age_seconds and now - pod.created < guards.min_pod_age_seconds:
+        message = f"Pod {pod.name} is younger than {guards.min_pod_age_seconds} s."
         return Obstacle(
-            "high-priority",
-            f"Priority {pod.spec.priority} is not below the threshold of {guards.priority_below}.",
+            ObstacleCode.TOO_YOUNG, message, {"pod": pod.name, "min_age_seconds": guards.min_pod_age_seconds}
         )
+    if unknown := unknown_reasons(state, replicas.unbound(pod)):
+        cause = unknown[0]
+        message = f"Where a replacement would land is unknown: {cause.message}."
+        return Obstacle(ObstacleCode.UNKNOWN, message, {"pod": pod.name, "cause": str(cause.code), **cause.fields})
+    return _budget_obstacle(state, pod, extra_replicas=1 if guards.surge else 0)
+
+
+def _protected_pod(pod: Pod, guards: Guards) -> Obstacle | None:
+    priority = pod.spec.priority
+    if labels.MIRROR_POD in pod.annotations:
+        return Obstacle(ObstacleCode.NEVER_MOVES, "A static pod is never moved.", {"pod": pod.name})
+    if priority >= SYSTEM_PRIORITY:
+        return Obstacle(
+            ObstacleCode.NEVER_MOVES, "A system-critical pod is never moved.", {"pod": pod.name, "priority": priority}
+        )
+    if priority >= guards.priority_below:
+        message = f"Priority {priority} is not below the threshold of {guards.priority_below}."
+        return Obstacle(ObstacleCode.HIGH_PRIORITY, message, {"priority": priority, "threshold": guards.priority_below})
     if annotation := _opt_out(pod.annotations):
-        return Obstacle("opted-out", f"Pod {pod.name} is annotated {annotation}.")
+        message = f"Pod {pod.name} is annotated {annotation}."
+        return Obstacle(ObstacleCode.OPTED_OUT, message, {"pod": pod.name, "annotation": annotation})
+    return None
+
+
+def _storage_obstacle(state: ClusterState, pod: Pod, guards: Guards) -> Obstacle | None:
     if pin := volumes.pinned_zone(state, replicas.unbound(pod)):
-        return Obstacle("volume-pinned", f"Volumes hold the pods in their zones: claim {pin[0]} is in {pin[1]}.")
-    if claim := _claim_shared_on_one_node(state, pod):
-        message = f"All pods that share claim {claim} are on {pod.node}, so its volume may attach to one node only."
-        return Obstacle("volume-pinned", message)
+        claim, zone = pin
+        message = f"Volumes hold the pods in their zones: claim {claim} is in {zone}."
+        return Obstacle(ObstacleCode.VOLUME_PINNED, message, {"claim": claim, "zone": zone})
+    if shared := _claim_shared_on_one_node(state, pod):
+        message = f"All pods that share claim {shared} are on {pod.node}, so its volume may attach to one node only."
+        return Obstacle(ObstacleCode.VOLUME_PINNED, message, {"claim": shared, "node": pod.node})
     if (pod.spec.local_storage or pod.spec.ephemeral_volumes) and not guards.move_local_storage:
         message = "The pods have emptyDir, hostPath or ephemeral volumes. Such pods move only on request."
-        return Obstacle("local-storage", message)
-    if guards.min_pod_age_seconds and now - pod.created < guards.min_pod_age_seconds:
-        return Obstacle("too-young", f"Pod {pod.name} is younger than {guards.min_pod_age_seconds} s.")
-    if unknown := unknowns(state, replicas.unbound(pod)):
-        return Obstacle("unknown", f"Where a replacement would land is unknown: {unknown[0]}.")
-    return _budget_obstacle(state, pod, extra_replicas=int(guards.surge))
+        return Obstacle(ObstacleCode.LOCAL_STORAGE, message, {"pod": pod.name})
+    return None
 
 
 def _claim_shared_on_one_node(state: ClusterState, pod: Pod) -> str | None:
-    """The scheduler ignores ReadWriteOnce, so it would bind a replacement where the volume can never be mounted."""
-    for claim in pod.claims:
-        known = state.snapshot.claims.get((pod.namespace, claim))
-        if (
-            known
-            and known.single_node
-            and state.claim_users[pod.namespace, claim] > 1
-            and not any(
-                other.node not in ("", pod.node) and other.ready
-                for other in state.snapshot.pods.values()
-                if claim in other.claims and other.namespace == pod.namespace
-            )
-        ):
-            return claim
+    """Returns the name of a ReadWriteOnce claim that the pod shares only with pods on its own node.
+
+    The scheduler ignores ReadWriteOnce, so it would bind a replacement where the volume can never be mounted.
+    """
+    for name in pod.claims:
+        claim = state.snapshot.claims.get((pod.namespace, name))
+        if claim is None or not claim.single_node:
+            continue
+        if state.claim_users[pod.namespace, name] > 1 and not _mounted_on_another_node(state, pod, name):
+            return name
     return None
+
+
+def _mounted_on_another_node(state: ClusterState, pod: Pod, claim: str) -> bool:
+    for other in state.snapshot.pods.values():
+        shares_claim = claim in other.claims and other.namespace == pod.namespace
+        if shares_claim and other.ready and other.node not in ("", pod.node):
+            return True
+    return False
 
 
 def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obstacle | None:
     covering = state.budgets_of(pod)
+    if not covering:
+        return None
     if len(covering) > 1:
-        names = wording.listed(each.name for each in covering)
-        return Obstacle(
-            "budget-overlap",
-            f"More than one disruption budget covers the pods ({names}), so Kubernetes refuses to evict them.",
+        names = [budget.name for budget in covering]
+        message = (
+            f"More than one disruption budget covers the pods ({wording.listed(names)}), "
+            "so Kubernetes refuses to evict them."
         )
-    for budget in covering:
-        status = budgets.status(state, budget, extra_replicas)
-        healthy = extra_replicas + sum(each.ready for key in status.workloads for each in state.snapshot.pods_of(key))
-        if healthy <= status.required:
-            return Obstacle(
-                "budget-blocks",
-                f"Disruption budget {budgets.describe(budget)} allows no eviction: "
-                f"it needs {status.required} ready pods and has {healthy}.",
-            )
-    return None
+        return Obstacle(ObstacleCode.BUDGET_OVERLAP, message, {"budgets": names})
+    budget = covering[0]
+    status = budgets.status(state, budget, extra_replicas)
+    healthy = extra_replicas
+    for key in status.workloads:
+        healthy += sum(covered.ready for covered in state.snapshot.pods_of(key))
+    if healthy > status.required:
+        return None
+    message = (
+        f"Disruption budget {budgets.describe(budget)} allows no eviction: "
+        f"it needs {status.required} ready pods and has {healthy}."
+    )
+    return Obstacle(
+        ObstacleCode.BUDGET_BLOCKS, message, {"budget": budget.name, "required": status.required, "ready": healthy}
+    )

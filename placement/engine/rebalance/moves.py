@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from placement.engine.cluster import replicas, wording
-from placement.engine.cluster.kinds import STATEFUL_SET
+from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.predict import explain
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.disorder import Disorder, Yardstick
-from placement.engine.rebalance.guards import Guards, Obstacle, Spent
+from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
 from placement.engine.scheduler import score
 from placement.engine.scheduler.fit import fit
@@ -30,6 +31,8 @@ _SEARCH_STATES = 400
 
 @dataclass(frozen=True)
 class Option:
+    """One safe move: a pod to evict, and what would become of its replacement."""
+
     victim: Pod
     # The replacement, bound to the likeliest node.
     successor: Pod
@@ -37,10 +40,20 @@ class Option:
     landing: NodeSet
     helpful: NodeSet
     for_hard_rule: bool
+    # The disorder that remains if it lands on the least helpful of those nodes.
     worst: Disorder
 
 
+class _Moment(NamedTuple):
+    """What the scheduler would make of a replacement at one moment at which it might be placed."""
+
+    feasible: NodeSet
+    top: NodeSet
+
+
 class Mover:
+    """Finds the moves that bring one workload closer to its rules."""
+
     def __init__(
         self, state: ClusterState, workload: Workload, guards: Guards, spent: Spent, now: float, drained_zone: str = ""
     ) -> None:
@@ -61,6 +74,7 @@ class Mover:
         return self.yardstick.tallies().disorder(self._outside())
 
     def take(self, option: Option) -> None:
+        """Makes the move in the state, and counts it against the caps."""
         self.state.remove(option.victim)
         self.state.add(option.successor)
         self.pods = [pod for pod in self.pods if pod is not option.victim]
@@ -68,6 +82,7 @@ class Mover:
 
     @contextmanager
     def _trying(self) -> Iterator[None]:
+        """Takes back, on exit, every move that was taken inside."""
         pods = self.pods
         with self.state.trial():
             yield
@@ -78,170 +93,211 @@ class Mover:
         self.pods = pods
 
     def best_moves(self, most: int | None = None) -> list[Option]:
-        """Leaves the state as it was."""
+        """Returns the moves to make, in order and at most `most` of them. The state is left as it was."""
         fewest = self.disorder().fewest_moves
         moves: list[Option] = []
         small = len(self.pods) <= _SEARCH_UP_TO_PODS
         with self._trying():
-            while (small or len(moves) != most) and (options := self.options(every_node=False)):
+            # A small workload is followed to the end, so that the search has a whole plan to beat.
+            while small or len(moves) != most:
+                options = self.options(every_node=False)
+                if not options:
+                    break
                 moves.append(options[0])
                 self.take(options[0])
             end = self.disorder()
-        if moves and small and (end.fewest_moves or len(moves) > fewest):
+        could_be_better = end.fewest_moves or len(moves) > fewest
+        if moves and small and could_be_better:
             moves = self._search(end, moves)
         return moves[:most]
 
-    def _search(self, end: Disorder, moves: list[Option]) -> list[Option]:
-        best = end, moves
-        seen: set[tuple[tuple[str, ...], ...]] = set()
+    def _search(self, best_end: Disorder, best_path: list[Option]) -> list[Option]:
+        """Looks, depth first, for moves that end in less disorder than the given ones, or as little in fewer."""
+        seen: set[tuple[tuple[str, ...], tuple[str, ...]]] = set()
 
         def visit(path: list[Option]) -> None:
-            nonlocal best
+            nonlocal best_end, best_path
             here = self.disorder()
-            if (here, len(path)) < (best[0], len(best[1])):
-                best = here, path
-            if not best[0].fewest_moves and len(path) + here.fewest_moves >= len(best[1]):
+            if (here, len(path)) < (best_end, len(best_path)):
+                best_end, best_path = here, path
+            if not best_end.fewest_moves and len(path) + here.fewest_moves >= len(best_path):
                 return
             for option in self.options(every_node=True):
                 longer = [*path, option]
-                mark = (
-                    tuple(sorted(each.victim.node for each in longer)),
-                    tuple(sorted(each.successor.node for each in longer)),
-                )
-                if mark not in seen and len(seen) < _SEARCH_STATES:
-                    seen.add(mark)
+                sources = tuple(sorted(move.victim.node for move in longer))
+                targets = tuple(sorted(move.successor.node for move in longer))
+                if (sources, targets) not in seen and len(seen) < _SEARCH_STATES:
+                    seen.add((sources, targets))
                     with self._trying():
                         self.take(option)
                         visit(longer)
 
         visit([])
-        return best[1]
+        return best_path
 
     def _candidates(self) -> list[tuple[tuple[int, ...], Pod]]:
-        """Pods whose leaving could help, from the most crowded place and the youngest."""
-        tallies, position = self.yardstick.tallies(), self.state.index.position
-        siblings = Counter(pod.node for pod in self.pods)
-        found = [
-            ((outside, *tallies.level_of(position[pod.node])), pod)
-            for pod in self.pods
-            if (outside := self.yardstick.is_outside(pod)) or tallies.could_help(position[pod.node])
-        ]
-        return sorted(
-            found,
-            key=lambda each: (each[0], siblings[each[1].node], each[1].created, each[1].name),
-            reverse=True,
-        )
+        """Returns the pods whose leaving could help, each after its crowding: most crowded first, then youngest."""
+        counts = self.yardstick.tallies()
+        pods_on_node = Counter(pod.node for pod in self.pods)
+        candidates: list[tuple[tuple[int, ...], Pod]] = []
+        for pod in self.pods:
+            position = self.state.index.position[pod.node]
+            outside = self.yardstick.is_outside(pod)
+            if outside or counts.could_help(position):
+                candidates.append(((outside, *counts.level_of(position)), pod))
+
+        def urgency(candidate: tuple[tuple[int, ...], Pod]) -> tuple[tuple[int, ...], int, float, str]:
+            crowding, pod = candidate
+            return crowding, pods_on_node[pod.node], pod.created, pod.name
+
+        return sorted(candidates, key=urgency, reverse=True)
 
     def options(self, *, every_node: bool) -> list[Option]:
-        """Safe moves, best first: one for each node, or else one for each kind of place."""
+        """Returns safe moves, best first: one from each node, or else one from each set of equally crowded nodes."""
         before = self.disorder()
-        found: dict[object, Option] = {}
-        for crowding, pod in self._candidates() if before.fewest_moves else ():
-            kind = pod.node if every_node else crowding
-            if kind not in found and isinstance(option := self._weigh(pod, before), Option):
-                found[kind] = option
-        return sorted(found.values(), key=lambda option: option.worst)
+        if not before.fewest_moves:
+            return []
+        by_place: dict[object, Option] = {}
+        for crowding, pod in self._candidates():
+            place = pod.node if every_node else crowding
+            if place in by_place:
+                continue
+            weighed = self._weigh(pod, before)
+            if isinstance(weighed, Option):
+                by_place[place] = weighed
+        return sorted(by_place.values(), key=lambda option: option.worst)
 
     def obstacle(self) -> Obstacle:
-        """Why no more pods can move. A pod that may be evicted says more than one that is protected."""
+        """Returns why no more pods can move."""
         before = self.disorder()
         weighed = [self._weigh(pod, before) for _, pod in self._candidates()]
-        obstacles = [each for each in weighed if isinstance(each, Obstacle)]
-        fallback = Obstacle("would-not-help", "No pod of this workload stands where moving it would help.")
-        return min(obstacles, key=lambda each: each.code not in ("no-room", "would-not-help"), default=fallback)
+        obstacles = [result for result in weighed if isinstance(result, Obstacle)]
+        # The obstacle of a pod that may be evicted says more than that of one that is protected.
+        for obstacle in obstacles:
+            if obstacle.code in (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP):
+                return obstacle
+        if obstacles:
+            return obstacles[0]
+        return Obstacle(ObstacleCode.WOULD_NOT_HELP, "No pod of this workload stands where moving it would help.")
 
     def _protection(self, pod: Pod) -> Obstacle | None:
         if pod.name not in self._obstacles:
             self._obstacles[pod.name] = guarding.pod_obstacle(self.state, pod, self.guards, self.now)
         if self.guards.surge and has_foreign_cost(pod):
-            return Obstacle("cannot-surge", "Another tool sets the pods' deletion costs, which surge mode needs.")
+            message = "Another tool sets the pods' deletion costs, which surge mode needs."
+            return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"pod": pod.name})
         return self._obstacles[pod.name] or self.spent.cap_reached(self.guards, pod)
 
-    def _landings(self, pod: Pod, successor: Pod) -> Iterator[tuple[NodeSet, NodeSet]]:
-        """Feasible and top-scoring nodes at each moment at which the replacement might be placed.
+    def _moments(self, pod: Pod, successor: Pod) -> list[_Moment]:
+        """Returns each moment at which the pod's replacement might be placed.
 
-        Last comes the moment with the pod gone; before it, if there are any, that with terminating pods gone too.
+        The last is that with the pod gone, or in surge mode still running. If other pods are terminating, the last
+        but one is the same with those gone too.
         """
-
-        def moments() -> Iterator[tuple[NodeSet, NodeSet]]:
-            # Other pods that are terminating, such as an earlier move's, may give up their room at any time.
-            if leaving := _leaving(self.state):
-                with self.state.trial():
-                    for other in leaving:
-                        self.state.remove(other)
-                    yield now()
-            yield now()
-
-        def now() -> tuple[NodeSet, NodeSet]:
-            feasible = fit(self.state, successor).feasible
-            return feasible, score.top_nodes(self.state, successor, feasible, _SCORE_MARGIN)
-
         if self.guards.surge:
-            yield from moments()
-            return
+            return self._moments_as_others_leave(successor)
+        moments = []
         with self.state.trial():
             self.state.remove(pod)
-            if self.workload.kind != STATEFUL_SET:
+            if self.workload.traits.replacement is not Replacement.AFTER_DELETION:
                 # A ReplicaSet replaces a pod that is still terminating, and still holds its room and its ports.
                 with self.state.trial():
                     self.state.add(replace(pod, terminating=True))
-                    yield from moments()
-            yield from moments()
+                    moments += self._moments_as_others_leave(successor)
+            moments += self._moments_as_others_leave(successor)
+        return moments
+
+    def _moments_as_others_leave(self, successor: Pod) -> list[_Moment]:
+        moments = []
+        # Other pods that are terminating, such as an earlier move's, may give up their room at any time.
+        if leaving := _leaving(self.state):
+            with self.state.trial():
+                for other in leaving:
+                    self.state.remove(other)
+                moments.append(self._this_moment(successor))
+        moments.append(self._this_moment(successor))
+        return moments
+
+    def _this_moment(self, successor: Pod) -> _Moment:
+        feasible = fit(self.state, successor).feasible
+        return _Moment(feasible, score.top_nodes(self.state, successor, feasible, _SCORE_MARGIN))
 
     def _weigh(self, pod: Pod, before: Disorder) -> Option | Obstacle:
+        """Returns the move of this pod if it is allowed, safe and helpful, and otherwise why it is not."""
         if protection := self._protection(pod):
             return protection
-        state, index = self.state, self.state.index
-        successor = replicas.replacement(state.snapshot, self.workload, pod)
-        moments = list(self._landings(pod, successor))
-        feasible, top = (union(nodes) for nodes in zip(*moments, strict=True))
-        certain = moments[-1][0]
-        # The only place to land may lie beside a terminating pod that the replacement's affinity needs.
-        lasting = moments[-2][0] if _leaving(state) else certain
-        if certain and not lasting:
-            return Obstacle("no-room", "A replacement would stay Pending once the pods that are terminating are gone.")
-        with state.trial():
-            if not certain:
+        successor = replicas.replacement(self.state.snapshot, self.workload, pod)
+        moments = self._moments(pod, successor)
+        if pending := self._stays_pending(pod, successor, moments):
+            return pending
+        with self.state.trial():
+            self.state.remove(pod)
+            return self._weigh_landings(pod, successor, moments, before)
+
+    def _stays_pending(self, pod: Pod, successor: Pod, moments: list[_Moment]) -> Obstacle | None:
+        state = self.state
+        if not moments[-1].feasible:
+            with state.trial():
                 if not self.guards.surge:
                     state.remove(pod)
                 why = explain.summary(state, fit(state, successor))
-                return Obstacle("no-room", f"A replacement would stay Pending. {why}.")
-            state.remove(pod)
-            outside = self._outside() - self.yardstick.is_outside(pod)
-            outcomes = list(self.yardstick.tallies().outcomes(outside, successor))
+            return Obstacle(ObstacleCode.NO_ROOM, f"A replacement would stay Pending. {why}.", {"pod": pod.name})
+        # The only place to land may lie beside a terminating pod that the replacement's affinity needs.
+        if _leaving(state) and not moments[-2].feasible:
+            message = "A replacement would stay Pending once the pods that are terminating are gone."
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name})
+        return None
 
-            def where(holds: Callable[[Disorder], bool]) -> NodeSet:
-                return union(nodes for nodes, result in outcomes if holds(result))
+    def _weigh_landings(self, pod: Pod, successor: Pod, moments: list[_Moment], before: Disorder) -> Option | Obstacle:
+        """Judges every node on which the replacement may land. The pod must already be removed from the state."""
+        index = self.state.index
+        feasible = union(moment.feasible for moment in moments)
+        top = union(moment.top for moment in moments)
+        outside = self._outside() - self.yardstick.is_outside(pod)
+        results = list(self.yardstick.tallies().outcomes(outside, successor))
 
-            # Scores are trusted only for what a soft rule gains. A hard rule's gain must not depend on them.
-            sure = not feasible & ~where(lambda result: result.improves_hard_rules(before))
-            for_soft_rule = not sure and not top & ~where(lambda result: result.soft < before.soft)
-            landing = top if for_soft_rule else feasible
-            helpful = where(lambda result: result.improves(before)) & self.yardstick.allowed
-            harmful = feasible & ~where(lambda result: result.keeps_hard_rules(before))
-            if dead := landing & index.unready:
-                node = index.nodes[next(members(dead))].name
-                return Obstacle("no-room", f"A replacement could land on {node}, which is not ready.")
-            if in_vain := (top & ~helpful) or (landing & ~helpful) or harmful:
-                return self._in_vain(successor, in_vain, preferred=bool(feasible & helpful and in_vain & top))
-            first_choice = next(filter(None, (best & certain for _, best in moments)))
-            likely = score.top_nodes(state, successor, first_choice)
-        node = index.nodes[next(members(likely))].name
-        worst = max(result for nodes, result in outcomes if nodes & landing)
-        bound = replace(successor, node=node, phase="Running", ready=True)
-        return Option(pod, bound, landing, helpful, not for_soft_rule, worst)
+        def where(holds: Callable[[Disorder], bool]) -> NodeSet:
+            return union(nodes for nodes, result in results if holds(result))
+
+        # Scores are trusted only for what a soft rule gains. A hard rule's gain must not depend on them.
+        sure = not feasible & ~where(lambda result: result.improves_hard_rules(before))
+        for_soft_rule = not sure and not top & ~where(lambda result: result.soft < before.soft)
+        landing = top if for_soft_rule else feasible
+        helpful = where(lambda result: result.improves(before)) & self.yardstick.allowed
+        harmful = feasible & ~where(lambda result: result.keeps_hard_rules(before))
+        if dead := landing & index.unready:
+            node = index.nodes[next(members(dead))].name
+            message = f"A replacement could land on {node}, which is not ready."
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "node": node})
+        if in_vain := (top & ~helpful) or (landing & ~helpful) or harmful:
+            return self._in_vain(successor, in_vain, preferred=bool(feasible & helpful and in_vain & top))
+        return Option(
+            victim=pod,
+            successor=replace(successor, node=self._likeliest_node(successor, moments), phase="Running", ready=True),
+            landing=landing,
+            helpful=helpful,
+            for_hard_rule=not for_soft_rule,
+            worst=max(result for nodes, result in results if nodes & landing),
+        )
+
+    def _likeliest_node(self, successor: Pod, moments: list[_Moment]) -> str:
+        """Picks among the top nodes of the earliest moment that has any which still fit at the last one."""
+        certain = moments[-1].feasible
+        first_choice = next(moment.top & certain for moment in moments if moment.top & certain)
+        likely = score.top_nodes(self.state, successor, first_choice)
+        return self.state.index.nodes[next(members(likely))].name
 
     def _in_vain(self, successor: Pod, nodes: NodeSet, *, preferred: bool) -> Obstacle:
         state = self.state
-        zones = wording.listed(map(wording.zone_name, state.index.zones_within(nodes)))
+        zones = state.index.zones_within(nodes)
+        where = wording.listed(map(wording.zone_name, zones))
         why = "The scheduler prefers it there" if preferred else explain.summary(state, fit(state, successor))
-        return Obstacle(
-            "would-not-help", f"A replacement could land in {zones}, which would not help. {why}".rstrip(". ") + "."
-        )
+        message = f"A replacement could land in {where}, which would not help. {why}".rstrip(". ") + "."
+        return Obstacle(ObstacleCode.WOULD_NOT_HELP, message, {"zones": zones, "preferred": preferred})
 
 
 @lru_cache(maxsize=1)
 def _leaving(state: ClusterState) -> list[Pod]:
-    """Pods on a node that is not ready stay Terminating, so they are not among these."""
+    """Returns the terminating pods that will soon be gone. Those on a node that is not ready stay Terminating."""
     alive = set(state.index.names(state.index.all & ~state.index.unready))
     return [pod for pod in state.snapshot.pods.values() if pod.terminating and not pod.finished and pod.node in alive]

@@ -9,14 +9,14 @@ from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.rebalance import guards as guarding
-from placement.engine.rebalance.guards import Guards, Obstacle, Spent
+from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
 from placement.engine.scheduler import score
 from placement.engine.scheduler.fit import unknowns
 from placement.engine.scheduler.state import ClusterState
 
 # Reasons that mean there is nothing to do, as opposed to something that cannot be done.
-NOTHING_TO_DO = ("within-rules", "no-rule", "never-moves")
+NOTHING_TO_DO = (ObstacleCode.WITHIN_RULES, ObstacleCode.NO_RULE, ObstacleCode.NEVER_MOVES)
 
 
 class Move(Value, frozen=True, omit_defaults=False):
@@ -42,7 +42,14 @@ class Skip(Value, frozen=True, omit_defaults=False):
 
     @classmethod
     def of(cls, key: Key, reason: Reason) -> "Skip":
-        return cls(*key, reason.code, reason.message, reason.fields)
+        return cls(
+            namespace=key.namespace,
+            kind=key.kind,
+            name=key.name,
+            code=str(reason.code),
+            reason=reason.message,
+            fields=reason.fields,
+        )
 
     @property
     def key(self) -> Key:
@@ -66,7 +73,9 @@ class Plan(Value, frozen=True, omit_defaults=False):
 
 def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
     return Move(
-        *workload.key,
+        namespace=workload.namespace,
+        kind=workload.kind,
+        name=workload.name,
         pod=option.victim.name,
         from_zone=state.snapshot.zone_of[option.victim.node],
         from_node=option.victim.node,
@@ -77,8 +86,9 @@ def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
 
 
 def reserve_for_waiting_pods(state: ClusterState) -> None:
-    """Pods that already wait for the scheduler are ahead of any replacement in its queue."""
-    for _, pod in sorted(item for item in state.snapshot.pods.items() if not item[1].node):
+    """Places the pods that already wait for the scheduler, since they are ahead of any replacement in its queue."""
+    waiting = {name: pod for name, pod in state.snapshot.pods.items() if not pod.node}
+    for _, pod in sorted(waiting.items()):
         if pod.active and not unknowns(state, pod):
             score.place(state, pod)
 
@@ -92,8 +102,10 @@ def depend_on_each_other(state: ClusterState, one: Key, other: Key) -> bool:
         terms = (state.term_matches(term, pod.namespace, seen) for term in rules.pod_terms)
         return (pod.namespace == seen.namespace and any(counted)) or any(terms)
 
-    pods_of = state.snapshot.pods_of
-    return any(looks_at(a, b) or looks_at(b, a) for a in pods_of(one)[:1] for b in pods_of(other)[:1])
+    pods, other_pods = state.snapshot.pods_of(one), state.snapshot.pods_of(other)
+    if not pods or not other_pods:
+        return False
+    return looks_at(pods[0], other_pods[0]) or looks_at(other_pods[0], pods[0])
 
 
 def mover_for(
@@ -105,7 +117,10 @@ def mover_for(
     held: Obstacle | None = None,
     drained_zone: str = "",
 ) -> Mover | Obstacle:
-    """`held` is a reason from outside the snapshot, such as a back-off, to leave the workload alone."""
+    """Returns a Mover if the workload needs moves and may have them, and otherwise the reason why not.
+
+    `held` is a reason from outside the snapshot, such as a back-off, to leave the workload alone.
+    """
     if obstacle := guarding.never_moves(workload):
         return obstacle
     mover = Mover(state, workload, guards, spent, now, drained_zone)
@@ -113,10 +128,12 @@ def mover_for(
         return held or guarding.workload_obstacle(state, workload, guards) or mover
     if rule := mover.yardstick.short_of_domains():
         message = f"Its rule asks for {rule.min_domains} domains of {rule.key}, and fewer exist. No move can add one."
-        return Obstacle("too-few-domains", message)
+        return Obstacle(
+            ObstacleCode.TOO_FEW_DOMAINS, message, {"topology_key": rule.key, "min_domains": rule.min_domains}
+        )
     if mover.yardstick.rules:
-        return Obstacle("within-rules", "It is within its rules.")
-    return Obstacle("no-rule", "It has no spread rule that works, so there is nothing to move toward.")
+        return Obstacle(ObstacleCode.WITHIN_RULES, "It is within its rules.")
+    return Obstacle(ObstacleCode.NO_RULE, "It has no spread rule that works, so there is nothing to move toward.")
 
 
 def plan(
@@ -129,47 +146,56 @@ def plan(
     held: Mapping[Key, Obstacle] | None = None,
     drained_zone: str = "",
 ) -> Plan:
+    """Plans the moves of all workloads that the guards cover, and says why each other is skipped.
+
+    The state is left as it was.
+    """
     spent = Spent(moves_in_last_hour)
     obstacles: dict[Key, Obstacle] = {}
     movers: list[Mover] = []
-    moves: list[Move] = []
+    held = held or {}
     with state.trial():
         reserve_for_waiting_pods(state)
         for workload in filter(guards.covers, workloads):
-            found = mover_for(state, workload, guards, spent, now, (held or {}).get(workload.key), drained_zone)
+            found = mover_for(state, workload, guards, spent, now, held.get(workload.key), drained_zone)
             if isinstance(found, Mover):
                 movers.append(found)
             else:
                 obstacles[workload.key] = found
-        # Scarce room goes to hard rules before soft ones, and then by priority.
-        movers.sort(
-            key=lambda each: (
-                not _breaks_hard_rule(each),
-                -each.yardstick.pod.spec.priority,
-                each.workload.key,
-            )
-        )
-        planned = -1
-        # One workload's moves can free the room that another was waiting for.
-        while planned != (planned := len(moves)):
-            for mover in movers:
-                for option in mover.best_moves():
-                    moves.append(describe(state, mover.workload, option))
-                    mover.take(option)
+        movers.sort(key=_turn)
+        moves = _take_moves(state, movers)
         obstacles |= {mover.workload.key: mover.obstacle() for mover in movers if mover.disorder().fewest_moves}
     moved = {Key(move.namespace, move.kind, move.name) for move in moves}
     for key in {mover.workload.key for mover in movers} - moved - obstacles.keys():
-        obstacles[key] = Obstacle("within-rules", "Moves of other workloads that its rules count bring it within them.")
+        obstacles[key] = Obstacle(
+            ObstacleCode.WITHIN_RULES, "Moves of other workloads that its rules count bring it within them."
+        )
     skipped = [Skip.of(key, obstacle) for key, obstacle in sorted(obstacles.items())]
     return Plan(moves, skipped, _shifts(state, moves))
 
 
-def _breaks_hard_rule(mover: Mover) -> bool:
+def _turn(mover: Mover) -> tuple[bool, int, Key]:
+    """Orders the movers so that scarce room goes to hard rules before soft ones, and then by priority."""
     disorder = mover.disorder()
-    return bool(disorder.outside or any(moves for moves, _ in disorder.hard))
+    breaks_hard_rule = disorder.outside or any(moves for moves, _ in disorder.hard)
+    return not breaks_hard_rule, -mover.yardstick.pod.spec.priority, mover.workload.key
+
+
+def _take_moves(state: ClusterState, movers: list[Mover]) -> list[Move]:
+    """Goes round the movers until none moves, since one's moves can free the room that another was waiting for."""
+    moves: list[Move] = []
+    while True:
+        planned = len(moves)
+        for mover in movers:
+            for option in mover.best_moves():
+                moves.append(describe(state, mover.workload, option))
+                mover.take(option)
+        if len(moves) == planned:
+            return moves
 
 
 def _shifts(state: ClusterState, moves: list[Move]) -> list[Shift]:
+    """Returns each moved workload's pods by zone, before and after the moves."""
     snapshot = state.snapshot
     changes: dict[Key, Counter[str]] = {}
     for move in moves:
@@ -179,5 +205,6 @@ def _shifts(state: ClusterState, moves: list[Move]) -> list[Shift]:
     shifts = []
     for key, change in changes.items():
         before = snapshot.distribution(snapshot.pods_of(key))
-        shifts.append(Shift(*key, before, dict(sorted((Counter(before) + change).items()))))
+        after = dict(sorted((Counter(before) + change).items()))
+        shifts.append(Shift(namespace=key.namespace, kind=key.kind, name=key.name, before=before, after=after))
     return shifts

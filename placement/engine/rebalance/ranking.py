@@ -15,17 +15,18 @@ SHED_FIRST = -(2**31)
 
 
 def has_foreign_cost(pod: Pod) -> bool:
+    """Whether the pod has a deletion cost that Zonewise did not set."""
     cost = pod.annotations.get(labels.DELETION_COST)
     return cost is not None and cost != pod.annotations.get(labels.OWN_DELETION_COST)
 
 
 def cost_annotations(cost: int | None) -> dict[str, str | None]:
-    """Our copy of the cost is how we later tell it from another tool's."""
+    """Returns the annotations that set a cost, or remove it. Our copy is how we tell it from another tool's."""
     return dict.fromkeys((labels.DELETION_COST, labels.OWN_DELETION_COST), None if cost is None else str(cost))
 
 
 def changes(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Pod, dict[str, str | None]]]:
-    """The annotations to write, for just those pods on which they are not right already."""
+    """Yields each pod whose cost annotations are not right, with the annotations to write."""
     pods = snapshot.pods_of(workload.key)
     # A surge is not over when its count is restored: the ReplicaSet has yet to read which pod to shed.
     shedding = len(pods) > workload.replicas and any(deletion_cost(pod) == SHED_FIRST for pod in pods)
@@ -43,23 +44,35 @@ def changes(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Pod, dict[
 
 
 def _costs(snapshot: Snapshot, pods: list[Pod]) -> dict[str, int]:
+    """Returns the cost that each bound pod should have, by pod name."""
     by_zone = defaultdict(list)
     for pod in pods:
         if pod.node:
             by_zone[pod.controller, snapshot.zone_of.get(pod.node)].append(pod)
     costs: dict[str, int] = {}
     for zone_pods in by_zone.values():
-        own = [pod for pod in zone_pods if not has_foreign_cost(pod)]
-        # Pods that another tool prices above ours outlast them, and so stand first in their zone.
-        first = sum(has_foreign_cost(pod) and deletion_cost(pod) > TOP_COST for pod in zone_pods)
-        free = {TOP_COST - rank for rank in range(first, first + len(own))}
-        on_node: Counter[str] = Counter()
-        unranked: list[tuple[int, int, str]] = []
-        for pod in sorted(own, key=lambda each: (-deletion_cost(each), each.created, each.name)):
-            if deletion_cost(pod) in free:
-                free.remove(costs.setdefault(pod.name, deletion_cost(pod)))
-            else:
-                unranked.append((on_node[pod.node], len(unranked), pod.name))
-            on_node[pod.node] += 1
-        costs |= {name: cost for (_, _, name), cost in zip(sorted(unranked), sorted(free, reverse=True), strict=True)}
+        costs |= _costs_in_zone(zone_pods)
+    return costs
+
+
+def _costs_in_zone(pods: list[Pod]) -> dict[str, int]:
+    """Lets a pod keep a cost that is still valid, and gives out the rest so that pods that share a node go first."""
+    own = [pod for pod in pods if not has_foreign_cost(pod)]
+    own.sort(key=lambda pod: (-deletion_cost(pod), pod.created, pod.name))
+    # Pods that another tool prices above ours outlast them, and so stand first in their zone.
+    first = sum(has_foreign_cost(pod) and deletion_cost(pod) > TOP_COST for pod in pods)
+    free = {TOP_COST - rank for rank in range(first, first + len(own))}
+    costs: dict[str, int] = {}
+    on_node: Counter[str] = Counter()
+    ahead_on_node: dict[str, int] = {}
+    for pod in own:
+        cost = deletion_cost(pod)
+        if cost in free:
+            costs[pod.name] = cost
+            free.remove(cost)
+        else:
+            ahead_on_node[pod.name] = on_node[pod.node]
+        on_node[pod.node] += 1
+    unranked = sorted(ahead_on_node, key=lambda name: ahead_on_node[name])
+    costs.update(zip(unranked, sorted(free, reverse=True), strict=True))
     return costs

@@ -17,7 +17,7 @@ class BudgetStatus(NamedTuple):
 
 
 def status(state: ClusterState, budget: Budget, extra_replicas: int = 0) -> BudgetStatus:
-    """How many pods the budget covers when all are up, and how many of them it needs healthy."""
+    """Returns how many pods the budget covers when all are up, and how many of them it needs healthy."""
     snapshot = state.snapshot
     groups = state.groups(budget.namespace, budget.selector)
     owners = {snapshot.top_owner(group.example) for group in groups if group.counted}

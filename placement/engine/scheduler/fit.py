@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import zip_longest
 from typing import NamedTuple
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import DEFAULT_SCHEDULER, Pod
+from placement.engine.cluster.reasons import Reason
 from placement.engine.scheduler import spread, volumes
 from placement.engine.scheduler.nodeset import NodeSet, union
-from placement.engine.scheduler.state import NEGATIVE_SELECTOR_COVERS_ALL_IN, ClusterState, selects_by_absence
+from placement.engine.scheduler.state import NEGATIVE_SELECTOR_COVERS_ALL_IN, ClusterState, PodGroup, selects_by_absence
 
 # The last release known to count nothing for an empty spread selector.
 _EMPTY_SELECTOR_VERIFIED_UNTIL = 34
@@ -26,6 +28,25 @@ class Cause(StrEnum):
     ANTI_AFFINITY = "anti-affinity"
     REPELLED = "repelled"
     SPREAD = "spread"
+
+
+class UnknownCode(StrEnum):
+    """Why the model's answer for a pod cannot be trusted."""
+
+    VOLUME = "volume-unknown"
+    KIND_NOT_READ = "kind-not-read"
+    OTHER_SCHEDULER = "other-scheduler"
+    RESOURCE_CLAIMS = "resource-claims"
+    SCHEDULING_GATES = "scheduling-gates"
+    NAMESPACE_EXCLUSION = "namespace-exclusion"
+    EMPTY_SPREAD_SELECTOR = "empty-spread-selector"
+
+
+class EscapeCode(StrEnum):
+    """How a pod that fits nowhere might still get to run."""
+
+    PREEMPTION = "preemption"
+    NODE_AUTOSCALER = "node-autoscaler"
 
 
 class Rejection(NamedTuple):
@@ -77,6 +98,13 @@ def _resources(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
         yield Rejection(Cause.RESOURCES, lacking, explanation, resource)
 
 
+def _positions_of(groups: list[PodGroup]) -> set[int]:
+    positions: set[int] = set()
+    for group in groups:
+        positions.update(group.present)
+    return positions
+
+
 def _pod_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
     terms = [term for term in pod.spec.rules.pod_terms if not term.anti and not term.weight]
     if not terms:
@@ -87,7 +115,7 @@ def _pod_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
 
     index = state.index
     partners = [group for group in state.groups_for_term(terms[0], pod.namespace) if matches_all(group.example)]
-    positions = {position for group in partners for position in group.present}
+    positions = _positions_of(partners)
     beside = [index.sharing_domain(term.key, positions) for term in terms]
     # The first of a set of pods that attract each other may go anywhere, or none could ever start.
     first_of_its_kind = not any(beside) and matches_all(pod)
@@ -100,7 +128,7 @@ def _pod_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
 def _anti_affinity(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
     for term in pod.spec.rules.pod_terms:
         if term.anti and not term.weight:
-            positions = (at for group in state.groups_for_term(term, pod.namespace) for at in group.present)
+            positions = _positions_of(state.groups_for_term(term, pod.namespace))
             explanation = f"a pod that its anti-affinity avoids shares the {term.key}"
             nodes = state.index.sharing_domain(term.key, positions)
             yield Rejection(Cause.ANTI_AFFINITY, nodes, explanation, term.key)
@@ -142,39 +170,79 @@ FILTERS: dict[Cause, Callable[[ClusterState, Pod], Iterator[Rejection]]] = {
 
 
 def fit(state: ClusterState, pod: Pod) -> Fit:
-    rejections = [rejection for check in FILTERS.values() for rejection in check(state, pod) if rejection.nodes]
-    return Fit(state.index.all & ~union(rejection.nodes for rejection in rejections), rejections)
+    """Runs every filter, and returns the nodes that pass them all along with the reasons against the others."""
+    rejections = []
+    feasible = state.index.all
+    for check in FILTERS.values():
+        for rejection in check(state, pod):
+            if rejection.nodes:
+                rejections.append(rejection)
+                feasible &= ~rejection.nodes
+    return Fit(feasible, rejections)
+
+
+def unknown_reasons(state: ClusterState, pod: Pod) -> list[Reason]:
+    """Returns what keeps `fit` from being trusted for this pod. Each code is an UnknownCode."""
+    return [*_unknown_volumes(state, pod), *_not_modelled(state, pod), *_version_dependent(state, pod)]
 
 
 def unknowns(state: ClusterState, pod: Pod) -> list[str]:
-    """What keeps `fit` from being trusted for this pod."""
-    spec, snapshot = pod.spec, state.snapshot
-    found = [reach.explanation for reach in volumes.reaches(state, pod) if reach.nodes is None]
-    found += [f"the cluster's {kind} were not read" for kind in ("nodes", "pods") if kind in snapshot.missing]
+    """Returns the messages of `unknown_reasons`."""
+    return [reason.message for reason in unknown_reasons(state, pod)]
+
+
+def _unknown_volumes(state: ClusterState, pod: Pod) -> Iterator[Reason]:
+    # The claims that are yet to be created come last, and have no name.
+    for reach, claim in zip_longest(volumes.reaches(state, pod), pod.claims):
+        if reach.nodes is None:
+            yield Reason(UnknownCode.VOLUME, reach.explanation, {"claim": claim})
+
+
+def _not_modelled(state: ClusterState, pod: Pod) -> Iterator[Reason]:
+    spec, missing = pod.spec, state.snapshot.missing
+    for kind in ("nodes", "pods"):
+        if kind in missing:
+            yield Reason(UnknownCode.KIND_NOT_READ, f"the cluster's {kind} were not read", {"kind": kind})
     if spec.scheduler != DEFAULT_SCHEDULER:
-        found.append(f"it is placed by the scheduler {spec.scheduler}, which is not modelled")
+        message = f"it is placed by the scheduler {spec.scheduler}, which is not modelled"
+        yield Reason(UnknownCode.OTHER_SCHEDULER, message, {"scheduler": spec.scheduler})
     if spec.resource_claims:
-        found.append("it has resource claims, which are not modelled")
+        yield Reason(UnknownCode.RESOURCE_CLAIMS, "it has resource claims, which are not modelled")
     if spec.gated:
-        found.append("it has scheduling gates, and nothing is placed until their owner lifts them")
-    if "namespaces" in snapshot.missing and any(term.namespace_selector for term in spec.rules.pod_terms):
-        found.append("its pod affinity selects namespaces, whose labels were not read")
-    later = (snapshot.minor_version or 99) > NEGATIVE_SELECTOR_COVERS_ALL_IN
-    if later and any(selects_by_absence(term) for term in spec.rules.pod_terms if not term.weight):
-        found.append("its pod affinity only excludes namespaces, which Kubernetes versions treat differently")
-    verified = (snapshot.minor_version or 99) <= _EMPTY_SELECTOR_VERIFIED_UNTIL
-    if not verified and any(rule.selector_for(pod.labels) == () for rule in spec.rules.spread):
-        found.append("a spread rule has an empty selector, whose meaning depends on the Kubernetes version")
-    return found
+        message = "it has scheduling gates, and nothing is placed until their owner lifts them"
+        yield Reason(UnknownCode.SCHEDULING_GATES, message)
+    if "namespaces" in missing and any(term.namespace_selector for term in spec.rules.pod_terms):
+        message = "its pod affinity selects namespaces, whose labels were not read"
+        yield Reason(UnknownCode.KIND_NOT_READ, message, {"kind": "namespaces"})
+
+
+def _version_dependent(state: ClusterState, pod: Pod) -> Iterator[Reason]:
+    rules, version = pod.spec.rules, state.snapshot.minor_version
+    # A cluster of unknown version may be newer than any that the model was checked against.
+    exclusion_verified = version and version <= NEGATIVE_SELECTOR_COVERS_ALL_IN
+    if not exclusion_verified and any(selects_by_absence(term) for term in rules.pod_terms if not term.weight):
+        message = "its pod affinity only excludes namespaces, which Kubernetes versions treat differently"
+        yield Reason(UnknownCode.NAMESPACE_EXCLUSION, message, {"minor_version": version})
+    empty_selector_verified = version and version <= _EMPTY_SELECTOR_VERIFIED_UNTIL
+    if not empty_selector_verified and any(rule.selector_for(pod.labels) == () for rule in rules.spread):
+        message = "a spread rule has an empty selector, whose meaning depends on the Kubernetes version"
+        yield Reason(UnknownCode.EMPTY_SPREAD_SELECTOR, message, {"minor_version": version})
+
+
+def escape_reasons(state: ClusterState, pod: Pod, result: Fit) -> list[Reason]:
+    """Returns the ways, not modelled, in which a pod that fits nowhere might still run. Each code is an EscapeCode."""
+    reasons = []
+    full_nodes = union(rejection.nodes for rejection in result.rejections if rejection.cause is Cause.RESOURCES)
+    short_of_room = full_nodes & state.index.open_to(pod.spec)
+    if short_of_room and pod.spec.preempts and pod.spec.priority > state.lowest_priority:
+        message = "it may preempt pods of lower priority, which is not modelled"
+        reasons.append(Reason(EscapeCode.PREEMPTION, message, {"priority": pod.spec.priority}))
+    if state.snapshot.can_grow:
+        message = "a node autoscaler may add a node for it, which is not modelled"
+        reasons.append(Reason(EscapeCode.NODE_AUTOSCALER, message))
+    return reasons
 
 
 def escapes(state: ClusterState, pod: Pod, result: Fit) -> list[str]:
-    """Ways, not modelled, in which a pod that fits nowhere might still get to run."""
-    found = []
-    open_nodes = state.index.open_to(pod.spec)
-    short_of_room = any(each.cause is Cause.RESOURCES and each.nodes & open_nodes for each in result.rejections)
-    if short_of_room and pod.spec.preempts and pod.spec.priority > state.lowest_priority:
-        found.append("it may preempt pods of lower priority, which is not modelled")
-    if state.snapshot.can_grow:
-        found.append("a node autoscaler may add a node for it, which is not modelled")
-    return found
+    """Returns the messages of `escape_reasons`."""
+    return [reason.message for reason in escape_reasons(state, pod, result)]

@@ -18,6 +18,7 @@ CORDON = Taint(labels.UNSCHEDULABLE_TAINT, "NoSchedule")
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
+    """Yields the position of each node in the set, lowest first."""
     while nodes:
         lowest = nodes & -nodes
         yield lowest.bit_length() - 1
@@ -61,8 +62,10 @@ class NodeIndex:
             for taint in node.taints:
                 self.tainted[taint] |= bit
             self.zones[node.zone] |= bit
-            self.cordoned |= bit if node.cordoned else 0
-            self.unready |= 0 if node.ready else bit
+            if node.cordoned:
+                self.cordoned |= bit
+            if not node.ready:
+                self.unready |= bit
         self.zones = dict(sorted(self.zones.items()))
         self._carrying = {key: union(values.values()) for key, values in self._labelled.items()}
         self._meeting: dict[Requirement, NodeSet] = {}
@@ -77,9 +80,11 @@ class NodeIndex:
         return sorted(self._carrying.keys() - {labels.NODE_NAME})
 
     def carrying(self, key: str) -> NodeSet:
+        """Returns the nodes that have this label, whatever its value."""
         return self._carrying.get(key, 0)
 
     def domains(self, key: str) -> dict[str, NodeSet]:
+        """Returns the nodes that have this label, grouped by its value."""
         return self._labelled.get(key, {})
 
     def domains_within(self, key: str, nodes: NodeSet) -> tuple[str, ...]:
@@ -89,14 +94,14 @@ class NodeIndex:
         return found
 
     def domain_names(self, key: str, among: NodeSet) -> list[str | None]:
-        """Each node's value for the key; None stands for no such label, or a node not among these."""
+        """Returns each node's value for the key, or None if it has no such label or is not in `among`."""
         if (found := self._domain_names.get((key, among))) is None:
             inside = zip(self.nodes, self.flags(among).tolist(), strict=True)
             found = self._domain_names[key, among] = [node.labels.get(key) if flag else None for node, flag in inside]
         return found
 
     def domain_numbers(self, key: str, among: NodeSet) -> Numbers:
-        """The same as numbers from 1 up, with 0 for None."""
+        """Returns `domain_names` with the domains numbered from 1, and 0 in the place of None."""
         if (found := self._domain_numbers.get((key, among))) is None:
             numbers = {None: 0} | {value: number for number, value in enumerate(self.domains(key), start=1)}
             of_nodes = [numbers[value] for value in self.domain_names(key, among)]
@@ -104,11 +109,12 @@ class NodeIndex:
         return found
 
     def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
-        """Nodes in the same domain as any of these."""
+        """Returns the nodes that share a domain with a node at any of these positions."""
         values = {self.nodes[position].labels.get(key) for position in positions}
         return union(self._labelled[key][value] for value in values if value is not None)
 
     def meeting(self, requirement: Requirement) -> NodeSet:
+        """Returns the nodes whose labels meet the requirement."""
         if requirement not in self._meeting:
             domains = self.domains(requirement.key)
             if requirement.operator == "In":
@@ -127,11 +133,11 @@ class NodeIndex:
         return nodes
 
     def matching_terms(self, terms: Iterable[Selector] | None) -> NodeSet:
-        """Terms are alternatives, and an empty one matches no node."""
+        """Returns the nodes that match any term. None admits every node, and an empty term matches none."""
         return self.all if terms is None else union(self.selected(term) for term in terms if term)
 
     def _admission_of(self, spec: PodSpec) -> _Admission:
-        """Worked out once for a spec, since every placement asks several times."""
+        """Returns which nodes admit the spec. The answer is kept, since every placement asks several times."""
         if known := self._admission.get(spec):
             return known
         if spec.tolerations not in self._untolerated:
@@ -140,15 +146,15 @@ class NodeIndex:
             }
         untolerated = self._untolerated[spec.tolerations]
         known = self._admission[spec] = _Admission(
-            self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms),
-            untolerated,
-            union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule"),
-            0 if not self.cordoned or _tolerates(spec, CORDON) else self.cordoned,
+            allowed=self.selected(spec.rules.node_selector) & self.matching_terms(spec.rules.node_terms),
+            untolerated=untolerated,
+            barred_by_taints=union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule"),
+            barred_by_cordon=0 if not self.cordoned or _tolerates(spec, CORDON) else self.cordoned,
         )
         return known
 
     def allowed(self, spec: PodSpec) -> NodeSet:
-        """Nodes that pass the pod's node selector and required node affinity."""
+        """Returns the nodes that pass the pod's node selector and required node affinity."""
         return self._admission_of(spec).allowed
 
     def untolerated(self, spec: PodSpec) -> dict[Taint, NodeSet]:
@@ -161,10 +167,11 @@ class NodeIndex:
         return self._admission_of(spec).barred_by_cordon
 
     def open_to(self, spec: PodSpec) -> NodeSet:
-        """Nodes that would take the pod if they were empty."""
+        """Returns the nodes that would take the pod if they were empty."""
         return self.allowed(spec) & ~self.barred_by_taints(spec) & ~self.barred_by_cordon(spec)
 
     def flags(self, nodes: NodeSet) -> NDArray[np.bool_]:
+        """Returns the set as an array with one boolean for each node."""
         packed = np.frombuffer(nodes.to_bytes((len(self.nodes) + 7) // 8, "little"), dtype=np.uint8)
         return np.unpackbits(packed, count=len(self.nodes), bitorder="little").view(np.bool_)
 

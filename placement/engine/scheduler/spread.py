@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import selectors
-from placement.engine.cluster.kinds import HASH_LABELS, STATEFUL_SET
+from placement.engine.cluster import kinds, selectors
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.rules import Spread
 from placement.engine.cluster.selectors import matches
@@ -30,7 +29,7 @@ class Count:
 
     @property
     def minimum(self) -> int:
-        """What the filter measures skew from."""
+        """The count that the filter measures skew from, which is 0 while there are fewer domains than minDomains."""
         return 0 if len(self.domains) < self.rule.min_domains else self.lowest
 
     @property
@@ -48,13 +47,11 @@ class Count:
 
 
 def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
-    """Default rules have no selector of their own: they count the pods of the same ReplicaSet or StatefulSet."""
-    if pod.controller is None or pod.controller.kind not in (
-        *HASH_LABELS,
-        STATEFUL_SET,
-        "ReplicaSet",
-        "ReplicationController",
-    ):
+    """Gives default rules a selector for the pods of the same ReplicaSet or StatefulSet, as they have none.
+
+    Returns no rules for a pod that the scheduler's defaults do not cover.
+    """
+    if pod.controller is None or not kinds.of(pod.controller.kind).gets_default_spread:
         return ()
     question = pod.namespace, pod.controller, tuple(pod.labels.items()), rules
     if (known := state.sibling_rules.get(question)) is None:
@@ -64,19 +61,22 @@ def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tu
 
 def _with_own_selector(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
     workload = state.snapshot.workloads.get(state.snapshot.top_owner(pod))
-    own = (
-        selectors.from_manifest(workload.selector) if workload and workload.selector else selectors.equal_to(pod.labels)
-    )
-    return tuple(replace(rule, selector=selectors.narrowed(own, HASH_LABELS.values(), pod.labels)) for rule in rules)
+    if workload and workload.selector:
+        own_pods = selectors.from_manifest(workload.selector)
+    else:
+        own_pods = selectors.equal_to(pod.labels)
+    same_revision = selectors.narrowed(own_pods, kinds.HASH_LABELS.values(), pod.labels)
+    return tuple(replace(rule, selector=same_revision) for rule in rules)
 
 
 def rules_of(state: ClusterState, pod: Pod) -> tuple[Spread, ...]:
-    """The pod's own rules, or else those that the scheduler is configured with."""
+    """Returns the pod's own spread rules, or else those that the scheduler is configured with."""
     configured = state.snapshot.default_spread
     return pod.spec.rules.spread or (for_siblings(state, pod, configured) if configured else ())
 
 
 def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
+    """Returns the nodes whose domains and pods the rule counts."""
     index = state.index
     nodes = index.carrying(rule.key)
     for other in rules_of(state, pod):
@@ -90,6 +90,7 @@ def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
 
 
 def count(state: ClusterState, pod: Pod, rule: Spread) -> Count:
+    """Counts the pods that the rule selects in each domain, as the scheduler would when placing this pod."""
     eligible = eligible_nodes(state, pod, rule)
     selector = rule.selector_for(pod.labels)
     domain_of = state.index.domain_names(rule.key, eligible)
@@ -100,7 +101,7 @@ def count(state: ClusterState, pod: Pod, rule: Spread) -> Count:
             if (domain := domain_of[position]) is not None:
                 occupied[domain] = occupied.get(domain, 0) + pods
     domains = state.index.domains_within(rule.key, eligible)
-    return Count(rule, eligible, domains, occupied, matches(selector, pod.labels))
+    return Count(rule, eligible, domains, occupied, counts_itself=matches(selector, pod.labels))
 
 
 def is_effective(state: ClusterState, pod: Pod, rule: Spread) -> bool:

@@ -50,15 +50,17 @@ class TermHolders:
     present: PodsByNode = field(default_factory=dict)
 
 
-def _adjust(tally: PodsByNode, positions: list[int], change: int) -> None:
+def _adjust(pods_by_node: PodsByNode, positions: list[int], change: int) -> None:
     for position in positions:
-        if count := tally.get(position, 0) + change:
-            tally[position] = count
+        if count := pods_by_node.get(position, 0) + change:
+            pods_by_node[position] = count
         else:
-            del tally[position]
+            del pods_by_node[position]
 
 
 class ClusterState:
+    """The bound pods of a snapshot, indexed for the questions that the filters and scores ask."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.index = NodeIndex(snapshot.nodes.values())
@@ -160,12 +162,15 @@ class ClusterState:
         return self.allocatable(resource) - self._used[resource]
 
     def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], Numbers]) -> Numbers:
-        """A number for each node that hangs on that node's load alone, worked out again only where that has changed."""
-        seen, numbers = self._by_load.pop(question, (0, None))
-        if numbers is None or len(self._changed_nodes) - seen > len(numbers) // 8:
+        """Returns a number for each node, which `answer` must work out from that node's load alone.
+
+        The numbers are kept under `question`, and worked out again only for nodes whose load has changed since.
+        """
+        changes_seen, numbers = self._by_load.pop(question, (0, None))
+        if numbers is None or len(self._changed_nodes) - changes_seen > len(numbers) // 8:
             numbers = answer(slice(None))
-        elif seen < len(self._changed_nodes):
-            changed = np.array(self._changed_nodes[seen:])
+        elif changes_seen < len(self._changed_nodes):
+            changed = np.array(self._changed_nodes[changes_seen:])
             numbers[changed] = answer(changed)
         self._by_load[question] = len(self._changed_nodes), numbers
         if len(self._by_load) > _MOST_QUESTIONS:
@@ -173,7 +178,7 @@ class ClusterState:
         return numbers
 
     def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
-        """Each resource that some nodes have too little of, with the pod's request and those nodes."""
+        """Returns each resource that some nodes have too little of, with the pod's request and those nodes."""
         found = []
         for resource, amount in (("pods", 1), *pod.spec.requests):
             short = self.allocatable(resource) - self._used[resource] < amount
@@ -182,39 +187,46 @@ class ClusterState:
         return found
 
     def settle_for_any(self, pod: Pod, nodes: NodeSet) -> None:
-        """Says that of the pod's last fit it matters only that one of these nodes passed. See findings.basis."""
+        """Notes that the caller needed only one of these nodes to pass the pod's last fit.
+
+        This does nothing here. The state in findings.basis uses it to tell which changes can alter an assessment.
+        """
 
     def scoring(self) -> AbstractContextManager[None]:
-        """Encloses the work on an assessment's `next_zones`. See findings.basis."""
+        """Marks the work on an assessment's `next_zones`, which findings.basis records apart from the rest."""
         return nullcontext()
 
     def port_taken(self, port: HostPort) -> NodeSet:
-        return union(
-            1 << position
-            for ip, tally in self._ports.get((port.port, port.protocol), {}).items()
-            if ip == port.ip or "0.0.0.0" in (ip, port.ip)
-            for position in tally
-        )
+        """Returns the nodes on which a pod holds this host port."""
+        taken = 0
+        for ip, pods_by_node in self._ports.get((port.port, port.protocol), {}).items():
+            if ip == port.ip or "0.0.0.0" in (ip, port.ip):
+                taken |= union(1 << position for position in pods_by_node)
+        return taken
 
     def groups(self, namespace: str, selector: Selector | None) -> list[PodGroup]:
+        """Returns the bound pods of the namespace that the selector matches. None matches no pod."""
         if selector is None or namespace not in self._groups_in:
             return []
         return self._groups_in[namespace].selected_by(selector)
 
     def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
-        """The pods that a term of the pod being placed applies to."""
+        """Returns the pods that a term of the pod being placed applies to."""
         if term.namespace_selector is None:
             namespaces = list(dict.fromkeys(term.namespaces or [holder_namespace]))
         else:
-            namespaces = [each for each in self._groups_in if self._own_term_covers(term, holder_namespace, each)]
-        return [group for namespace in namespaces for group in self.groups(namespace, term.selector)]
+            namespaces = [name for name in self._groups_in if self._own_term_covers(term, holder_namespace, name)]
+        groups = []
+        for namespace in namespaces:
+            groups += self.groups(namespace, term.selector)
+        return groups
 
     def term_matches(self, term: PodTerm, holder_namespace: str, pod: Pod) -> bool:
         """Whether a term of the pod being placed applies to `pod`."""
         return self._own_term_covers(term, holder_namespace, pod.namespace) and matches(term.selector, pod.labels)
 
     def holders_matching(self, pod: Pod) -> Iterator[TermHolders]:
-        """Terms of bound pods that apply to this pod."""
+        """Yields the affinity terms of bound pods that apply to this pod."""
         for scope in (pod.namespace, None):
             if scope in self._holders_for:
                 for holders in self._holders_for[scope].selecting(pod.labels):
@@ -242,11 +254,11 @@ class ClusterState:
 
     def budgets_of(self, pod: Pod) -> list[Budget]:
         in_namespace = self._budgets_in.get(pod.namespace)
-        return sorted(in_namespace.selecting(pod.labels), key=lambda each: each.name) if in_namespace else []
+        return sorted(in_namespace.selecting(pod.labels), key=lambda budget: budget.name) if in_namespace else []
 
 
 def selects_by_absence(term: PodTerm) -> bool:
-    """Whether its namespace selector has only NotIn and DoesNotExist requirements."""
+    """Whether the term's namespace selector has only NotIn and DoesNotExist requirements."""
     return bool(term.namespace_selector) and matches(term.namespace_selector, {})
 
 

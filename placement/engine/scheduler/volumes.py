@@ -20,6 +20,7 @@ class Reach(NamedTuple):
 
 
 def reaches(state: ClusterState, pod: Pod) -> Iterator[Reach]:
+    """Yields where each claim lets the pod run: first for its existing claims, then for those to be created."""
     snapshot = state.snapshot
     for name in pod.claims:
         claim = snapshot.claims.get((pod.namespace, name))
@@ -38,7 +39,8 @@ def reaches(state: ClusterState, pod: Pod) -> Iterator[Reach]:
 
 
 def _claim_reach(state: ClusterState, claim: Claim) -> Reach:
-    snapshot, index, subject = state.snapshot, state.index, f"claim {claim.name}"
+    snapshot, index = state.snapshot, state.index
+    subject = f"claim {claim.name}"
     if claim.deleting:
         return Reach(0, f"{subject} is being deleted")
     if claim.single_pod and state.claim_users[claim.namespace, claim.name]:
@@ -91,7 +93,7 @@ def _where(index: NodeIndex, nodes: NodeSet) -> str:
 
 
 def pinned_zone(state: ClusterState, pod: Pod) -> tuple[str, str] | None:
-    """The claim that holds the pod in one zone, and that zone."""
+    """Returns the name of a claim that holds the pod in one zone, and that zone, or None if no claim does."""
     for name in pod.claims:
         claim = state.snapshot.claims.get((pod.namespace, name))
         volume = state.snapshot.volumes.get(("", claim.volume)) if claim else None
