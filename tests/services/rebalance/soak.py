@@ -25,7 +25,29 @@ MUST_BE_ZERO = (
     "evictions side by side in one workload",
     "pods removed other than by eviction",
     "evictions by a second run",
+    "runs that did not succeed",
 )
+# Soft rules rest on the scheduler's scores, which can rarely differ from the model's.
+CLUSTERS_PER_SOFT_MISS = 20
+
+
+def failed_only_by_soft_misses(job):
+    """Whether all that went wrong is that a move for a soft rule landed elsewhere than predicted."""
+    # A job that crashed has no list of skipped workloads, whatever its steps say.
+    if job.state != "failed" or job.cancel_requested or "skipped" not in job.result:
+        return False
+    if any(skip["code"] in ("call-refused", "stopped") for skip in job.result["skipped"]):
+        return False
+    failures = {(step.data.get("code"), step.data.get("rule")) for step in job.steps.filter(state="failed")}
+    return failures == {("landed-elsewhere", "soft")}
+
+
+def faults(figures):
+    """The names of the figures that fail the soak."""
+    found = [name for name in MUST_BE_ZERO if figures[name]]
+    if figures["soft evictions in vain"] * CLUSTERS_PER_SOFT_MISS > figures["clusters"]:
+        found.append("soft evictions in vain")
+    return found
 
 
 def soak_one(world, actor, cluster, seed):
@@ -43,7 +65,7 @@ def soak_one(world, actor, cluster, seed):
     layout = random_clusters.draw(seed)
     keys = random_clusters.build(world, layout)
     with Witness(world) as first:
-        job = rebalance()
+        first_job = rebalance()
         # A workload that does not settle shows in the figures as stranded pods.
         with suppress(SandboxError):
             for key in keys:
@@ -53,9 +75,14 @@ def soak_one(world, actor, cluster, seed):
     if not figures["soft evictions in vain"]:
         plans.clear_backoffs(actor, cluster.name, Key(world.ns, "", ""))
     with Witness(world) as second:
-        rebalance()
+        second_job = rebalance()
     figures["clusters"] = 1
-    figures["runs that did not succeed"] = int(job.state != "succeeded")
+    for job in (first_job, second_job):
+        excused = failed_only_by_soft_misses(job)
+        figures["runs that failed only by a soft miss"] += excused
+        figures["runs that did not succeed"] += job.state != "succeeded" and not excused
+        if job.state != "succeeded":
+            print(f"seed {seed}: job {job.pk} {job.state}: {job.message}", file=sys.stderr)
     figures["pods removed other than by eviction"] = first.removed.total() - len(first.evicted)
     figures["evictions by a second run"] = second.removed.total()
     return figures
@@ -88,7 +115,9 @@ def main():
             total.update(figures)
             print(f"{time.monotonic() - started:.0f} s, seed {seed}: {dict(+figures)}", file=sys.stderr)
     print(summary(total))
-    return int(any(total[name] for name in MUST_BE_ZERO))
+    if found := faults(total):
+        print(f"Failed on: {', '.join(found)}")
+    return 1 if found else 0
 
 
 if __name__ == "__main__":
