@@ -5,7 +5,7 @@ It may use the engine.
 
 from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
 from placement.models.alerts import Alert, AlertCursor, CountedJob, Notification, Tally
-from placement.models.clusters import Cluster, Region, Zone
+from placement.models.clusters import Cluster, Installation, Region, Zone
 from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.forecasts import Forecast, Outage
 from placement.models.jobs import Job, Lock, Step
@@ -29,8 +29,8 @@ from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sampl
 
 __all__ = [
     "Alert", "AlertCursor", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change",
-    "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Job", "Lock",
-    "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "Plan", "Pod", "Preview", "Region",
-    "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Tally", "Token", "Volume",
-    "Workload", "Zone",
+    "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Installation",
+    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "Plan", "Pod", "Preview",
+    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Tally", "Token",
+    "Volume", "Workload", "Zone",
 ]  # fmt: skip

@@ -115,3 +115,12 @@ class Zone(Room):
     def healthy(self) -> bool:
         """One bad node in a large zone is everyday life; a third of them is an incident."""
         return 3 * self.usable_nodes > 2 * self.nodes or not self.nodes
+
+
+class Installation(models.Model):
+    """One row, which tells this installation from any other that reaches the same cluster."""
+
+    mark = models.CharField(max_length=32)
+
+    def __str__(self) -> str:
+        return self.mark

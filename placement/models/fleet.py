@@ -25,6 +25,8 @@ class DefaultPolicy(models.Model):
     include_recreate = models.BooleanField(default=False)
     # Why enforcement has stopped. Saving the default starts it again.
     halted = models.TextField(blank=True)
+    # When someone last saved it or had it tried again. Failures from before then hold nothing back.
+    retried_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["cluster", "name"]
