@@ -9,10 +9,10 @@ from django import template
 from django.template.context import Context
 from django.templatetags.static import static
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from dashboard import glossary
+from dashboard import glossary, posting
 from placement.engine.cluster import wording
 from placement.models import Change
 from placement.services.base import audit
@@ -173,6 +173,14 @@ def curl(context: Context, route: str, body: object, pk: object = None) -> str:
     url = context["request"].build_absolute_uri(reverse(route, args=[pk] if pk else []))
     headers = '-H "Authorization: Bearer $TOKEN" -H "Content-Type: application/json"'
     return f"curl {headers} \\\n  {shlex.quote(url)} \\\n  -d {shlex.quote(json.dumps(body or {}))}"
+
+
+@register.simple_tag(takes_context=True)
+def csrf_token(context: Context) -> SafeString:
+    """Takes the place of Django's tag, which no form can leave out, to add the fields of `dashboard.posting`."""
+    fields = {"csrfmiddlewaretoken": context["csrf_token"], **posting.hidden_fields(context["request"])}
+    # Firefox would otherwise put a used key back into a page that it reloads.
+    return format_html_join("", '<input type="hidden" name="{}" value="{}" autocomplete="off">', fields.items())
 
 
 @register.simple_tag

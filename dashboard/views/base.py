@@ -1,22 +1,26 @@
-"""What all pages share: the actor, the cluster around the page, and service errors as pages."""
+"""What all pages share: the actor, the cluster around the page, service errors, and confirmation."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
-from django.http import HttpRequest, HttpResponse
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods
 
-from dashboard.views.errors import error_response
-from placement.models import Cluster, Job, Role
-from placement.services import demo
+from dashboard import posting
+from dashboard.views import frame
+from dashboard.views.errors import framed_error
+from placement.models import Cluster
 from placement.services.base.access import Actor, actor_for
 from placement.services.base.database import consistent_read
 from placement.services.base.errors import ServiceError
-from placement.services.mirroring import missing
+
+# Messages travel in a cookie, which drops one that does not fit.
+_LONGEST_MESSAGE = 1200
 
 P = ParamSpec("P")
 View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]
@@ -26,11 +30,19 @@ def _posts_nul(request: HttpRequest) -> bool:
     return any("\0" in "".join(values) for _, values in request.POST.lists())
 
 
+def _refusal(request: HttpRequest, error: ServiceError) -> HttpResponse:
+    """Takes whoever pressed a button back to its page, which says why. Anything else gets an error page."""
+    if address := posting.page_of_form(request):
+        messages.error(request, str(error)[:_LONGEST_MESSAGE])
+        return HttpResponseRedirect(address)
+    return framed_error(request, error.status, error.code, str(error))
+
+
 def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
-    """Makes a view a page that answers these methods, and shows a service's error as an error page.
+    """Makes a view a page that answers these methods, and shows a service's error.
 
     The view gets the actor, and a Cluster in place of the cluster's name in the address. All the queries of a GET see
-    the database as it was at one moment.
+    the database as it was at one moment. A form with fields to fill in posts to its own page, and uses `attempt`.
     """
     allowed = list(methods)
     if "GET" in methods:
@@ -42,7 +54,7 @@ def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
         def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
             # PostgreSQL cannot even look for such text, and not every field passes through a form.
             if _posts_nul(request):
-                return error_response(request, 400, "invalid", "The form holds a NUL character.")
+                return framed_error(request, 400, "invalid", "The form holds a NUL character.")
             actor = actor_for(request.user)
             try:
                 with nullcontext() if request.method == "POST" else consistent_read():
@@ -50,7 +62,7 @@ def page(*methods: str) -> Callable[[View[P]], Callable[..., HttpResponse]]:
                         kwargs["cluster"] = get_object_or_404(actor.visible(Cluster), name=kwargs["cluster"])
                     return view(request, actor, *args, **kwargs)
             except ServiceError as error:
-                return error_response(request, error.status, error.code, str(error))
+                return _refusal(request, error)
 
         return respond
 
@@ -70,22 +82,21 @@ def show_page(
 
     `cluster` may be the name in a record, such as a job. If that cluster has been removed since, the frame has none.
     """
-    visible = list(actor.visible(Cluster))
-    by_name = {candidate.name: candidate for candidate in visible}
-    current = by_name.get(str(cluster)) if cluster else None
-    zones = list(current.zones.all()) if current else []
-    frame = {
-        "clusters": visible,
-        "cluster": current,
-        "zones": sorted(zones, key=lambda zone: not zone.name),
-        "missing_notes": missing.notes(current) if current else [],
-        "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
-        "manages_people": actor.can(Role.ADMIN),
-        "open_jobs": actor.visible(Job).filter(cluster=current.name, state__in=Job.OPEN).count() if current else 0,
-        "demo": demo.controls(actor, current) if current else None,
-        "section": template.partition("/")[0],
-    }
-    return render(request, template, frame | context, status=status)
+    shared = frame.context(actor, cluster) | {"section": template.partition("/")[0]}
+    return render(request, template, shared | context, status=status)
+
+
+def ask_to_confirm(
+    request: HttpRequest,
+    actor: Actor,
+    cluster: Cluster | None,
+    *,
+    action: str,
+    consequences: list[str],
+    back: str,
+) -> HttpResponse:
+    """Answers the GET of a route that deletes, with a page that says what goes and a button that posts to the route."""
+    return show_page(request, actor, "confirm/show.html", cluster, action=action, consequences=consequences, back=back)
 
 
 def download(name: str, text: str, content_type: str = "application/yaml") -> HttpResponse:

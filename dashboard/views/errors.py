@@ -4,7 +4,11 @@ import sys
 
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.template.loader import render_to_string
+
+from dashboard.views import frame
+from placement.services.base.access import actor_for
 
 _TITLES = {
     403: "Not allowed",
@@ -26,8 +30,20 @@ def error_response(request: HttpRequest, status: int, code: str, message: str) -
     if request.path.startswith("/api/"):
         return JsonResponse(error_body(code, message), status=status)
     # Rendered without the request, since the session or the database may be what failed.
-    context = {"title": _TITLES.get(status, "That did not work"), "message": message}
-    return HttpResponse(render_to_string("errors/error.html", context), status=status)
+    return HttpResponse(render_to_string("errors/error.html", _wording(status, message)), status=status)
+
+
+def framed_error(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
+    """Shows someone who is signed in an error with the navigation around it. It needs the session and the database."""
+    if request.path.startswith("/api/") or not request.user.is_authenticated:
+        return error_response(request, status, code, message)
+    cluster = request.resolver_match.kwargs.get("cluster") if request.resolver_match else None
+    context = frame.context(actor_for(request.user), cluster) | _wording(status, message)
+    return render(request, "errors/framed.html", context, status=status)
+
+
+def _wording(status: int, message: str) -> dict[str, str]:
+    return {"title": _TITLES.get(status, "That did not work"), "message": message}
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -40,7 +56,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return error_response(request, 404, "not-found", "There is nothing at this address. It may have been deleted.")
+    return framed_error(request, 404, "not-found", "There is nothing at this address. It may have been deleted.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
@@ -52,4 +68,4 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return error_response(request, 403, "forbidden", "The form has expired. Go back, reload the page and try again.")
+    return framed_error(request, 403, "forbidden", "The form has expired. Go back, reload the page and try again.")

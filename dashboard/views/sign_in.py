@@ -9,7 +9,6 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_GET, require_http_methods
 
@@ -47,8 +46,7 @@ def end_password_reset(request: HttpRequest) -> None:
 
 def _wanted_page(request: HttpRequest) -> str:
     wanted = request.GET.get("next", "")
-    is_ours = wanted.startswith("/") and wanted.isprintable() and url_has_allowed_host_and_scheme(wanted, None)
-    return wanted if is_ours and len(wanted) < 2000 else reverse("home")
+    return wanted if links.is_ours(wanted) else reverse("home")
 
 
 def _begin_session(request: HttpRequest, user: User, way: str) -> None:

@@ -26,11 +26,12 @@ from placement.models.mirror import (
 )
 from placement.models.rebalancing import Backoff, Plan, Schedule
 from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sample
+from placement.models.submissions import Submission
 
 __all__ = [
     "Alert", "AlertCursor", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change",
     "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Installation",
     "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "Plan", "Pod", "Preview",
-    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Tally", "Token",
-    "Volume", "Workload", "Zone",
+    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Submission",
+    "Tally", "Token", "Volume", "Workload", "Zone",
 ]  # fmt: skip

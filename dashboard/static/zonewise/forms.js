@@ -47,7 +47,7 @@ function follow(form) {
     latest?.abort();
     const own = (latest = new AbortController());
     const query = new URLSearchParams(new FormData(form));
-    query.delete("csrfmiddlewaretoken");
+    for (const name of ["csrfmiddlewaretoken", "form_key", "form_page"]) query.delete(name);
     target.ariaBusy = true;
     try {
       const reply = await fetch(`${form.dataset.source}?${query}`, { redirect: "error", signal: own.signal });

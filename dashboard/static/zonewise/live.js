@@ -2,9 +2,7 @@
 
 const PATIENCE = 60000;
 const regions = () => document.querySelectorAll("[data-live]");
-// A form's CSRF token is masked anew in every reply, which is no change.
-const meaning = (element) => element.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
-const served = new Map([...regions()].map((region) => [region.id, meaning(region)]));
+const served = new Map([...regions()].map((region) => [region.id, region.outerHTML]));
 let latest = null;
 
 function belongsToReader(attribute, element) {
@@ -20,6 +18,7 @@ export function morph(element, content, morphStyle = "outerHTML") {
 function isInUse(region) {
   const selection = document.getSelection();
   if (!selection.isCollapsed && selection.containsNode(region, true)) return true;
+  if (region.querySelector(".errorlist")) return true;
   // What a half-filled field belongs to may be gone from the new content.
   return [...region.querySelectorAll("input[type=text], textarea")].some((field) => field.value !== field.defaultValue);
 }
@@ -42,11 +41,20 @@ function keepingFocusInPlace(change) {
   if (isInView && focused.isConnected) scrollBy(0, focused.getBoundingClientRect().top - before);
 }
 
+// These are new in every reply, which is no change. A second click must also send the same ones as the first.
+function keepFormKeys(page) {
+  for (const name of ["csrfmiddlewaretoken", "form_key"]) {
+    const { value } = document.querySelector(`input[name=${name}]`);
+    for (const field of page.getElementsByName(name)) field.value = value;
+  }
+}
+
 function show(page, asked) {
+  keepFormKeys(page);
   for (const region of regions()) {
     const fresh = page.getElementById(region.id);
-    if (fresh && meaning(fresh) !== served.get(region.id) && (asked || !isInUse(region))) {
-      served.set(region.id, meaning(fresh));
+    if (fresh && fresh.outerHTML !== served.get(region.id) && (asked || !isInUse(region))) {
+      served.set(region.id, fresh.outerHTML);
       morph(region, fresh);
     }
   }
@@ -64,8 +72,8 @@ export async function refresh(asked = false) {
     const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE)]);
     const reply = await fetch(location.href, { redirect: "error", signal });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    // An error page has no frame. A refusal of what was typed has one, and says what is wrong.
-    notice.hidden = Boolean(page.getElementById("main"));
+    // An error page has nothing to show here. A refusal of what was typed is the usual page, and says what is wrong.
+    notice.hidden = Boolean(page.getElementById("main")) && !page.getElementById("failure");
     if (!notice.hidden) return;
     document.body.dataset.refresh = page.body.dataset.refresh;
     keepingFocusInPlace(() => show(page, asked));

@@ -58,6 +58,11 @@ class Actor:
             for scope in self.scopes
         )
 
+    def namespaces(self, role: Role, cluster: str) -> list[str]:
+        """Returns the cluster's namespaces in which the actor has at least this role. A blank one, first, is all."""
+        held = [scope for scope in self.scopes if scope.role >= role and scope.cluster in ("", cluster)]
+        return sorted({scope.namespace for scope in held})
+
     def require(self, role: Role, cluster: str = "", namespace: str = "") -> None:
         """Raises Forbidden unless the actor has at least this role there."""
         if self.can(role, cluster, namespace):

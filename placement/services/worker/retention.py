@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef
 from placement.models import Batch, Job, Notification, Outage, Plan, Preview, Sample, SignInAttempt, Token, Workload
 from placement.models.base import KEY_FIELDS
 from placement.services.accounts import passwords
+from placement.services.base import submissions
 from placement.services.monitoring import tallies
 
 _SHORTEST_PREVIEW_RETENTION = timedelta(days=7)
@@ -28,6 +29,7 @@ def prune(now: datetime) -> None:
     Notification.objects.filter(created_at__lt=cutoff).exclude(state=Notification.State.QUEUED).delete()
     SignInAttempt.objects.filter(at__lt=now - passwords.WINDOW).delete()
     Session.objects.filter(expire_date__lt=now).delete()
+    submissions.prune(now)
 
 
 def _prune_samples(cutoff: datetime) -> None:
