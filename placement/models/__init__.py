@@ -21,6 +21,7 @@ from placement.models.mirror import (
     Pod,
     ReplicaSet,
     StorageClass,
+    UnreadableObject,
     Volume,
     Workload,
 )
@@ -33,5 +34,5 @@ __all__ = [
     "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Installation",
     "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "Plan", "Pod", "Preview",
     "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Submission",
-    "Tally", "Token", "Volume", "Workload", "Zone",
+    "Tally", "Token", "UnreadableObject", "Volume", "Workload", "Zone",
 ]  # fmt: skip

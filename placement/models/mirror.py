@@ -95,6 +95,19 @@ class OtherObject(Mirrored):
         ]
 
 
+class UnreadableObject(Mirrored):
+    """An object that is in the cluster, but could not be decoded. It has no row among those of its kind."""
+
+    kind = models.CharField(max_length=320)
+    cause = models.TextField()
+
+    class Meta(Mirrored.Meta):
+        ordering = ["cluster_id", "namespace", "name", "kind"]
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "kind", "namespace", "name"], name="unreadableobject_identity")
+        ]
+
+
 class Workload(Mirrored):
     """A top owner of pods, with the result of its analysis."""
 
@@ -108,6 +121,8 @@ class Workload(Mirrored):
     kind = models.CharField(max_length=320)
     editable = models.BooleanField()
     replicas = models.PositiveIntegerField()
+    # False if how many pods it wants is unknown. `replicas` is then the number that it has.
+    replicas_known = models.BooleanField(default=True, db_default=True)
     zones = models.JSONField()
     pending = models.PositiveIntegerField()
     skew = models.PositiveIntegerField(null=True)
@@ -115,6 +130,8 @@ class Workload(Mirrored):
     rolling = models.BooleanField()
     template_digest = models.CharField(max_length=32, blank=True)
     verdicts = models.JSONField()
+    # Why it could not be judged at all, such as a field that cannot be read. Blank for nearly all.
+    unknown_cause = models.TextField(blank=True, default="", db_default="")
     pending_pods = models.JSONField()
     next_zones = models.JSONField()
     managers = models.JSONField(default=list)
