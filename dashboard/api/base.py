@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import Model, QuerySet
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from dashboard.api.filtering import any_of
 from placement.engine.cluster import wording
 from placement.models import Token
 from placement.services.base import access
@@ -41,13 +42,37 @@ def filters(*names: str, **paths: str) -> type[Any]:
     They are plain text, so that an unknown cluster is an empty list and no choices leak.
     """
     lookups = {name: name for name in names} | paths
-    declared = {name: CharFilter(field_name=lookup) for name, lookup in lookups.items()}
+    declared = {name: any_of(lookup) for name, lookup in lookups.items()}
     return type("Filters", (FilterSet,), declared)
 
 
 class View(viewsets.GenericViewSet[Any]):
     model: type[Model]
     lookup_value_regex = "[0-9]{1,18}"
+    filterset_class: Any = None
+    # The query parameters that an action reads by itself, with one value each.
+    action_parameters: Mapping[str, tuple[str, ...]] = {}
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # A method that the route lacks has no action, and is about to get a 405.
+        if self.action:
+            self._check_query(request)
+
+    def _check_query(self, request: Request) -> None:
+        """Refuses what would be ignored: a mistyped filter would pass for a match, and `dry_run` for an absent one."""
+        is_filtered = self.filterset_class and (self.action == "list" or self.detail)
+        repeatable = list(self.filterset_class.base_filters) if is_filtered else []
+        known = [*repeatable, *self.action_parameters.get(self.action, ()), "page", "page_size", "format"]
+        faults = {}
+        for name, values in request.query_params.lists():
+            if name not in known:
+                hint = wording.did_you_mean(name, known)
+                faults[name] = f"Unknown parameter.{hint} This route takes {', '.join(known)}."
+            elif name not in repeatable and len(set(values)) > 1:
+                faults[name] = "Give it once."
+        if faults:
+            raise serializers.ValidationError(faults)
 
     @cached_property
     def actor(self) -> access.Actor:

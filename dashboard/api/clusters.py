@@ -84,6 +84,7 @@ class ImportSerializer(serializers.Serializer[Any]):
 
 class Imports(View):
     model = Cluster
+    action_parameters = {"create": ("name",)}
 
     @extend_schema(
         request={"application/octet-stream": OpenApiTypes.BINARY},

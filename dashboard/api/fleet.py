@@ -167,6 +167,7 @@ class PolicyFiles(View):
     """A cluster's policies as one YAML file."""
 
     model = Cluster
+    action_parameters = {"update": ("dry_run",)}
     lookup_value_regex = "[^/]+"
 
     @extend_schema(responses=YAML_REPLY)

@@ -1,15 +1,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from dashboard.api.base import Input, View, validated
+from dashboard.api.base import Input, View, filters, validated
 from placement.models import Cluster
 from placement.services.fleet import groups
 from placement.services.mirroring import clusters
+
+_FILTERS = ("cluster", "namespace")
 
 
 class GroupSerializer(Input):
@@ -23,8 +25,11 @@ class GroupSerializer(Input):
 
 
 def _is_asked_for(request: Request, group: Mapping[str, Any]) -> bool:
-    asked = request.query_params
-    return all(asked[name] == group[name] for name in ("cluster", "namespace") if name in asked)
+    for name in _FILTERS:
+        wanted = {value for value in request.query_params.getlist(name) if value}
+        if wanted and group[name] not in wanted:
+            return False
+    return True
 
 
 class Groups(View):
@@ -32,8 +37,9 @@ class Groups(View):
 
     model = Cluster
     serializer_class = GroupSerializer
+    # Groups are not rows, so `list` applies these itself.
+    filterset_class = filters(*_FILTERS)
 
-    @extend_schema(parameters=[OpenApiParameter("cluster"), OpenApiParameter("namespace")])
     def list(self, request: Request) -> Response:
         found: Any = []
         for cluster in self.actor.visible(Cluster):

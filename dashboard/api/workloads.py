@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, filters, validated
+from dashboard.api.filtering import any_of
 from dashboard.api.findings import FindingSerializer
 from dashboard.api.fleet import YAML_REPLY, yaml_reply
 from dashboard.api.jobs import JobSerializer, accepted
@@ -70,17 +71,21 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
 
 
 class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
-    cluster = django_filters.CharFilter()
-    namespace = django_filters.CharFilter()
-    kind = django_filters.CharFilter(lookup_expr="iexact")
-    name = django_filters.CharFilter()
-    search = django_filters.CharFilter("name", "icontains")
-    finding = django_filters.CharFilter("findings__code", distinct=True)
-    health = django_filters.TypedChoiceFilter(choices=[(label, label) for label in _HEALTH], coerce=_HEALTH.get)
-    pending = django_filters.BooleanFilter(method="has_pending")
+    cluster = any_of("cluster")
+    namespace = any_of("namespace")
+    kind = any_of("kind", lookup_expr="iexact")
+    name = any_of("name")
+    search = any_of("name", lookup_expr="icontains")
+    finding = any_of("findings__code", distinct=True)
+    health = any_of("health", meanings=_HEALTH)
+    pending = any_of("pending", meanings={"true": True, "false": False, "1": True, "0": False}, method="has_pending")
 
-    def has_pending(self, rows: QuerySet[Workload], name: str, wanted: bool) -> QuerySet[Workload]:
-        return rows.exclude(pending=0) if wanted else rows.filter(pending=0)
+    def has_pending(self, rows: QuerySet[Workload], name: str, wanted: list[bool]) -> QuerySet[Workload]:
+        if True not in wanted:
+            rows = rows.filter(pending=0)
+        if False not in wanted:
+            rows = rows.exclude(pending=0)
+        return rows
 
 
 class Edit(Input):

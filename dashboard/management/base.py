@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from django.core.management.base import BaseCommand, CommandParser
+from django.core.management.base import BaseCommand, CommandParser, DjangoHelpFormatter
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError
 
+from dashboard.management import flags
 from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
@@ -33,7 +34,7 @@ def kind_and_name(text: str) -> tuple[str, str]:
 
 
 def comma_separated(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    return list(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
 
 
 def read_file(file: str, limit: int) -> bytes:
@@ -61,6 +62,11 @@ def add_cluster(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     add_output(parser, *more_formats)
 
 
+def add_namespaces(parser: argparse.ArgumentParser) -> None:
+    """Adds a --namespace that may be repeated. Its option is a list, which is empty if the flag is absent."""
+    parser.add_argument("-n", "--namespace", metavar="NS", type=comma_separated, default=[], help="repeatable")
+
+
 def add_workload(parser: argparse.ArgumentParser) -> None:
     """Adds KIND/NAME and --namespace, which `Command.key` reads, and then --cluster and --output."""
     parser.add_argument("workload", metavar="KIND/NAME", type=kind_and_name)
@@ -68,21 +74,39 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
     add_cluster(parser)
 
 
-class Command(BaseCommand):
-    """A subclass implements `run`, which is called with `options` and `actor` set and the database migrated."""
+class _DjangoFlags(BaseCommand):
+    """Gives the flags that Django expects of every command, hidden from --help."""
 
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
     }  # fmt: skip
+
+
+class Command(BaseCommand):
+    """A subclass implements `run`, which is called with `options` and `actor` set and the database migrated."""
+
+    requires_system_checks: list[str] = []
     options: dict[str, Any]
+    # Django sets this before it asks for the parser. Without it, bad usage raises instead of exiting.
+    _called_from_command_line = False
 
     def run(self) -> None:
         raise NotImplementedError
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
-        # Or else --force would be taken for Django's --force-color where there is no --force.
-        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+        parser = flags.Parser(
+            prog=f"{Path(prog_name).name} {subcommand}",
+            description=self.help,
+            parents=[_DjangoFlags().create_parser(prog_name, subcommand, add_help=False)],
+            formatter_class=DjangoHelpFormatter,
+            called_from_command_line=self._called_from_command_line,
+            # Or else --force would be taken for Django's --force-color where there is no --force.
+            allow_abbrev=False,
+            **kwargs,
+        )
+        self.add_arguments(parser)
+        return parser
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.options = options

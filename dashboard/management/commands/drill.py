@@ -44,7 +44,7 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("zones", metavar="ZONE", nargs="?", type=base.comma_separated, default=[])
         parser.add_argument("--nodes", metavar="A,B", type=base.comma_separated, default=[], help="nodes to lose")
-        parser.add_argument("-n", "--namespace", metavar="NS", default="")
+        base.add_namespaces(parser)
         parser.add_argument("--full", action="store_true", help="with -o json, an object with headroom and notes too")
         base.add_cluster(parser)
 

@@ -11,18 +11,18 @@ class Command(base.Command):
     help = "Explain each Pending pod zone by zone, with the smallest change that lets it run"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("-n", "--namespace", metavar="NS", default="")
+        base.add_namespaces(parser)
         base.add_cluster(parser)
 
     def run(self) -> None:
         with self.last_known_cluster() as cluster:
             self._explain(cluster, self.options["namespace"])
 
-    def _explain(self, cluster: Cluster, namespace: str) -> None:
-        workloads.check_namespace(self.actor, cluster, namespace)
+    def _explain(self, cluster: Cluster, namespaces: list[str]) -> None:
+        workloads.check_namespaces(self.actor, cluster, namespaces)
         groups = []
         for workload in self.actor.visible(Workload).filter(cluster=cluster, pending__gt=0):
-            if not namespace or workload.namespace == namespace:
+            if not namespaces or workload.namespace in namespaces:
                 groups += [{**workload.key._asdict(), **group} for group in workload.pending_pods]
         if self.wants_json:
             self.print_json(groups)

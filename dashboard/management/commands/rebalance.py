@@ -2,6 +2,8 @@ from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from dashboard import reasons
 from dashboard.api.jobs import job_as_json
 from dashboard.api.plans import PlanSerializer
@@ -13,6 +15,7 @@ from placement.engine.rebalance.guards import Guards
 from placement.models import Job, Plan
 from placement.services.base import jobs
 from placement.services.base.errors import Conflict, Invalid
+from placement.services.mirroring import workloads
 from placement.services.rebalance import plans
 from placement.services.worker import runner
 
@@ -39,7 +42,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("workload", metavar="KIND/NAME", nargs="?", type=base.kind_and_name)
-        parser.add_argument("-n", "--namespace", metavar="NS", default="")
+        base.add_namespaces(parser)
         parser.add_argument("--all", action="store_true", help="the whole cluster")
         parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
         parser.add_argument("--retry", action="store_true", help="first clear the back-offs left by failed moves")
@@ -56,14 +59,27 @@ class Command(base.Command):
     def _scope(self) -> Key:
         """Returns what to rebalance, as a key whose blank parts stand for everything."""
         workload = self.options["workload"]
-        namespace = self.options["namespace"]
-        is_narrowed = bool(workload or namespace)
+        namespaces = self.options["namespace"]
+        is_narrowed = bool(workload or namespaces)
         if self.options["all"] == is_narrowed:
             self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", base.BAD_USAGE)
+        if workload and len(namespaces) > 1:
+            self.fail("KIND/NAME is in one namespace. Give -n once.", base.BAD_USAGE)
+        namespace = namespaces[0] if len(namespaces) == 1 else ""
         if workload:
             kind, name = workload
             return Key(namespace or "default", kind, name)
         return Key(namespace, kind="", name="")
+
+    def _within_namespaces(self, guards: Guards) -> Guards:
+        """Narrows the guards to several -n, which a plan's scope cannot name, so that one plan covers them all."""
+        namespaces = self.options["namespace"]
+        if len(namespaces) < 2:
+            return guards
+        allowed = tuple(name for name in namespaces if not guards.namespaces or name in guards.namespaces)
+        if not allowed:
+            self.fail("--namespaces allows none of the namespaces that -n names.", base.BAD_USAGE)
+        return replace(guards, namespaces=allowed)
 
     def guards(self) -> Guards:
         try:
@@ -73,10 +89,12 @@ class Command(base.Command):
 
     def run(self) -> None:
         scope = self._scope()
-        guards = self.guards()
+        guards = self._within_namespaces(self.guards())
         cluster = self.fresh_cluster()
+        workloads.check_namespaces(self.actor, cluster, self.options["namespace"])
         if self.options["retry"] and not self.options["dry_run"]:
-            plans.clear_backoffs(self.actor, cluster.name, scope)
+            for namespace in self.options["namespace"] or [scope.namespace]:
+                plans.clear_backoffs(self.actor, cluster.name, scope._replace(namespace=namespace))
         self.present(plans.make(self.actor, cluster, scope, guards))
 
     def present(self, plan: Plan) -> None:

@@ -26,7 +26,7 @@ class Command(base.Command):
     help = "List workloads by zone, worst first, with their verdicts and findings"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("-n", "--namespace", metavar="NS", default="")
+        base.add_namespaces(parser)
         parser.add_argument("--fail-on", choices=SEVERITIES, help="exit 1 on a finding of this severity or worse")
         base.add_cluster(parser, "csv")
 
@@ -34,10 +34,10 @@ class Command(base.Command):
         with self.last_known_cluster() as cluster:
             self._report(cluster, self.options["namespace"])
 
-    def _report(self, cluster: Cluster, namespace: str) -> None:
-        workloads.check_namespace(self.actor, cluster, namespace)
+    def _report(self, cluster: Cluster, namespaces: list[str]) -> None:
+        workloads.check_namespaces(self.actor, cluster, namespaces)
         rows = self.actor.visible(Workload).filter(cluster=cluster)
-        report = workloads.report(rows.filter(namespace=namespace) if namespace else rows)
+        report = workloads.report(rows.filter(namespace__in=namespaces) if namespaces else rows)
         if self.wants_json:
             self.print_json(report)
         elif self.options["output"] == "csv":

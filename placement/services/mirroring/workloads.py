@@ -1,6 +1,7 @@
 """Finds workloads and reports on them, from the mirror."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -44,6 +45,11 @@ def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
             raise NotFound(
                 f"There is no namespace {namespace} in {cluster.name}.{wording.did_you_mean(namespace, known)}"
             )
+
+
+def check_namespaces(actor: Actor, cluster: Cluster, namespaces: Iterable[str]) -> None:
+    for namespace in namespaces:
+        check_namespace(actor, cluster, namespace)
 
 
 def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:

@@ -21,13 +21,19 @@ def _check_names(cluster: Cluster, noun: str, names: Sequence[str], known: Colle
 
 
 def drill(
-    actor: Actor, cluster: Cluster, zones: Sequence[str] = (), nodes: Sequence[str] = (), namespace: str = ""
+    actor: Actor,
+    cluster: Cluster,
+    zones: Sequence[str] = (),
+    nodes: Sequence[str] = (),
+    namespace: str | Sequence[str] = "",
 ) -> engine.Drill:
     """Predicts what losing the zones and nodes would do to the workloads that the actor may see.
 
-    Every displaced pod competes for room, also those of workloads that the answer leaves out.
+    `namespace` narrows the answer to one namespace or to several. Every displaced pod competes for room, also those
+    of workloads that the answer leaves out.
     """
-    workloads.check_namespace(actor, cluster, namespace)
+    namespaces = [namespace] if isinstance(namespace, str) and namespace else namespace
+    workloads.check_namespaces(actor, cluster, namespaces)
     if not zones and not nodes:
         raise Invalid("Name a zone or some nodes to lose.", "zone")
     state = ClusterState(mirror.load(cluster))
@@ -42,7 +48,7 @@ def drill(
     shown = [
         loss
         for loss in result.workloads
-        if namespace in ("", loss.namespace) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
+        if (not namespaces or loss.namespace in namespaces) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
     ]
     return replace(
         result, workloads=shown, notes=engine.notes(state.snapshot, shown, missing.consequences(cluster)) + result.notes
