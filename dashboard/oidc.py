@@ -8,9 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.base_client import MismatchingStateError
-from authlib.integrations.django_client import OAuth
+from authlib.integrations.base_client import MismatchingStateError, OAuthError
+from authlib.integrations.django_client import DjangoOAuth2App, OAuth
+from authlib.integrations.requests_client.oauth2_session import OAuth2ClientAuth
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from requests import RequestException
@@ -23,6 +25,10 @@ from placement.services.base.redaction import redacted
 logger = logging.getLogger(__name__)
 
 _DISCOVERY_LASTS_SECONDS = 600
+# Basic comes first, as OIDC's default.
+_SECRET_METHODS = ("client_secret_basic", "client_secret_post")
+# What Authlib raises on a reply that is not OIDC at all.
+_UNUSABLE_REPLY = (RequestException, ValueError, TypeError, LookupError, RuntimeError)
 
 
 class ProviderError(ServiceError):
@@ -40,8 +46,7 @@ def _translated_errors() -> Iterator[None]:
         logger.warning("Single sign-on failed: %s", error)
         code = error.error if str(error.error).isidentifier() else "error"
         raise Forbidden(f"Single sign-on failed ({str(code)[:40]}). Zonewise's log has the details.") from error
-    # What Authlib raises on a reply that is not OIDC at all.
-    except (RequestException, ValueError, TypeError, LookupError, RuntimeError) as error:
+    except _UNUSABLE_REPLY as error:
         logger.warning("Could not use the identity provider: %s", error)
         raise ProviderError(
             f"The identity provider at {redacted(settings.OIDC_ISSUER)} did not answer as one. "
@@ -49,10 +54,35 @@ def _translated_errors() -> Iterator[None]:
         ) from error
 
 
+class _Client(DjangoOAuth2App):
+    def _auth_methods(self) -> list[str]:
+        if not self.client_secret:
+            return ["none"]
+        if settings.OIDC_AUTH_METHOD != "auto":
+            return [settings.OIDC_AUTH_METHOD]
+        listed = self.server_metadata.get("token_endpoint_auth_methods_supported") or ()
+        return [method for method in _SECRET_METHODS if method in listed] or [_SECRET_METHODS[0]]
+
+    def fetch_access_token(self, redirect_uri: Any = None, **parameters: Any) -> Any:
+        """Tries each method in turn: discovery lists what the provider supports, not what this client may use."""
+        refusals = []
+        for method in self._auth_methods():
+            auth = OAuth2ClientAuth(self.client_id, self.client_secret, method)
+            try:
+                return super().fetch_access_token(redirect_uri, auth=auth, **parameters)
+            except (OAuthError, ValueError) as error:
+                refusals.append((method, error))
+        for method, refusal in refusals:
+            logger.warning("The token endpoint refused %s (see ZONEWISE_OIDC_AUTH_METHOD): %s", method, refusal)
+        _, first_refusal = refusals[0]
+        raise first_refusal
+
+
 @lru_cache(maxsize=1)
 def _discovered(issuer: str, client_id: str, secret: str, scope: str, period: int) -> Any:
     client: Any = OAuth().register(
         "provider",
+        client_cls=_Client,
         client_id=client_id,
         client_secret=secret or None,
         server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
@@ -63,9 +93,6 @@ def _discovered(issuer: str, client_id: str, secret: str, scope: str, period: in
         raise ProviderError(
             f"The identity provider calls itself {metadata['issuer']}. Set ZONEWISE_OIDC_ISSUER to that."
         )
-    if secret and "client_secret_post" in metadata.get("token_endpoint_auth_methods_supported", ()):
-        # Providers disagree on how a secret with special characters is encoded in a Basic header.
-        client.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
     return client
 
 
@@ -81,7 +108,8 @@ def redirect_to_provider(request: HttpRequest) -> HttpResponse:
     return response
 
 
-def verified_claims(request: HttpRequest) -> dict[str, Any]:
+def admit(request: HttpRequest) -> User:
+    """Returns the user whom the provider has sent back with this request, or raises a ServiceError."""
     with _translated_errors():
         client = _client()
         audience = {"aud": {"essential": True, "values": [settings.OIDC_CLIENT_ID]}}
@@ -90,8 +118,12 @@ def verified_claims(request: HttpRequest) -> dict[str, Any]:
         if "id_token" not in token:
             raise ProviderError("The identity provider sent no ID token. Allow the openid scope for this client.")
         claims = dict(token["userinfo"])
-        # Some providers keep the ID token thin, and give the name and the groups only when asked.
-        thin = identities.groups_in(claims) is None or not claims.keys() & {"preferred_username", "email"}
-        if thin and client.server_metadata.get("userinfo_endpoint"):
-            claims = dict(client.userinfo(token=token)) | claims
-    return claims
+    if not identities.needs_userinfo(claims) or not client.server_metadata.get("userinfo_endpoint"):
+        return identities.admit(claims)
+    try:
+        # Authlib refuses a reply whose sub is not the ID token's.
+        userinfo = dict(client.userinfo(token=token))
+    except (AuthlibBaseError, *_UNUSABLE_REPLY) as error:
+        logger.warning("Could not use the identity provider's userinfo endpoint: %s", error)
+        return identities.admit(claims, userinfo_failed=True)
+    return identities.admit(claims, userinfo)

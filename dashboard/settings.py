@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
 from dashboard import environment as env
-from dashboard.home import secret_key
+from dashboard.home import private_database, secret_key
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 _home = Path(env.text("ZONEWISE_HOME") or user_data_path("zonewise")).expanduser().absolute()
@@ -21,11 +21,12 @@ if env.text("DATABASE_URL"):
     DATABASES = {"default": {**_postgres, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
     SECRET_KEY = env.required("SECRET_KEY", "DATABASE_URL", "Make one with: openssl rand -hex 32")
 else:
+    _database = private_database(_home)
     SECRET_KEY = env.text("SECRET_KEY") or secret_key(_home)
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
-            "NAME": _home / "zonewise.sqlite3",
+            "NAME": _database,
             "OPTIONS": {
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 60,
@@ -57,6 +58,9 @@ NOTIFY_SEVERITY = env.choice("ZONEWISE_NOTIFY_SEVERITY", "warning", ("critical",
 OIDC_ISSUER = env.issuer("ZONEWISE_OIDC_ISSUER")
 OIDC_CLIENT_ID = env.text("ZONEWISE_OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = env.text("ZONEWISE_OIDC_CLIENT_SECRET")
+OIDC_AUTH_METHOD = env.choice(
+    "ZONEWISE_OIDC_AUTH_METHOD", "auto", ("auto", "client_secret_basic", "client_secret_post")
+)
 OIDC_GROUP_GRANTS = env.group_grants("ZONEWISE_OIDC_GROUPS")
 OIDC_GROUPS_CLAIM = env.text("ZONEWISE_OIDC_GROUPS_CLAIM", "groups")
 OIDC_SCOPES = env.text("ZONEWISE_OIDC_SCOPES").replace(",", " ").split()

@@ -6,12 +6,15 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.urls import reverse
+from django.utils import timezone
 
 from dashboard import server
 from dashboard.management import base
 from placement.services.accounts import tokens
 
 LOCAL_USER = "admin"
+# A start ends the links from before it. It spares its own two, and those of a server that is starting beside it.
+_STARTED_AT = timezone.now()
 
 
 def port(text: str) -> int:
@@ -30,7 +33,8 @@ class ServerCommand(base.Command):
         server.serve(listener, self._announce)
 
     def _link(self, url: str) -> str:
-        return url + reverse("sign-in-link", args=[tokens.create_link(self.actor, LOCAL_USER)])
+        secret = tokens.create_link(self.actor, LOCAL_USER, keep_since=_STARTED_AT)
+        return url + reverse("sign-in-link", args=[secret])
 
     def _announce(self, url: str) -> None:
         self.say(f"Sign in: {self._link(url)}")

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from dashboard import links
 from dashboard.forms.access import SignInForm
-from placement.services.accounts import identities, passwords, tokens
+from placement.services.accounts import passwords, tokens
 from placement.services.base.errors import ServiceError
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,9 @@ def by_link(request: HttpRequest, secret: str) -> HttpResponse:
         request.session[_RESET_UNTIL] = (timezone.now() + _RESET_WITHIN).timestamp()
     if request.user.is_authenticated:
         return HttpResponseRedirect(_wanted_page(request))
-    return _page(request, "That link has been used already, or has expired.", 403)
+    return _page(
+        request, "That link has been used already, has expired, or was replaced by a newer link or a password.", 403
+    )
 
 
 @login_not_required
@@ -129,7 +131,7 @@ def from_provider(request: HttpRequest) -> HttpResponse:
     from dashboard import oidc
 
     try:
-        user = identities.admit(oidc.verified_claims(request))
+        user = oidc.admit(request)
     except ServiceError as error:
         return _page(request, str(error), error.status)
     wanted = request.session.pop("next", reverse("home"))

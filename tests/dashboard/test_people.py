@@ -61,7 +61,7 @@ def test_an_admin_invites_promotes_disables_and_removes_someone(sign_in, importe
     boss.post(f"{page}switch/")
     assert (guest.get("/account/").status_code, api(token, "GET", "zones/").status_code) == (302, 401)
     boss.post(f"{page}switch/", {"enable": ""})
-    assert (api(token, "GET", "zones/").status_code, Client().get(link).status_code) == (200, 403)
+    assert (api(token, "GET", "zones/").status_code, Client().get(link).status_code) == (401, 403)
     boss.post(f"{page}remove/")
     assert (api(token, "GET", "zones/").status_code, boss.get(page).status_code) == (401, 404)
 
@@ -133,8 +133,9 @@ def test_the_api_manages_users_grants_and_tokens(imported, admin):
     assert api(token["token"], "POST", "grants/", {"user": "ana", "role": "admin"}).status_code == 403
     assert api(token["token"], "DELETE", f"grants/{grant['id']}/").status_code == 403
     assert Client().get(api(boss, "POST", f"users/{user['id']}/link/").json()["link"]).status_code == 302
+    assert [api(boss, "DELETE", f"tokens/{token['id']}/").status_code for _ in range(2)] == [204, 404]
     assert api(boss, "PATCH", f"users/{user['id']}/", {"enabled": False}).json()["enabled"] is False
-    for path in (f"tokens/{token['id']}/", f"grants/{grant['id']}/", f"users/{user['id']}/"):
+    for path in (f"grants/{grant['id']}/", f"users/{user['id']}/"):
         assert [api(boss, "DELETE", path).status_code for _ in range(2)] == [204, 404]
 
 
@@ -151,10 +152,11 @@ def test_the_commands_manage_users_grants_and_tokens(run, imported, settings):
     run("user revoke ana -n shop")
     assert "Did you mean ana" in run("user disable anna", status=1)
     run("token create ana --name deploys")
+    assert [token["name"] for token in json.loads(run("token list -o json"))] == ["deploys"]
     run("user disable ana")
     assert "ana is disabled" in run("token link ana", status=1)
     assert run("user list").splitlines()[1].split()[:5] == ["ana", "disabled", "password", "operator", "of"]
-    assert [each["name"] for each in json.loads(run("token list -o json"))] == ["deploys"]
+    assert json.loads(run("token list -o json")) == []
     run("user remove ana")
     for action in ("remove", "disable", "revoke"):
         assert "the last admin" in run(f"user {action} root", status=1)

@@ -5,7 +5,7 @@ import hashlib
 import secrets
 import time
 from functools import cache
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 from joserfc import jwt
 from joserfc.jwk import KeySet, RSAKey
@@ -27,6 +27,9 @@ class Provider(LocalServer):
         self.claims, self.userinfo, self.discovery, self.token_reply = {}, {}, {}, {}
         self.signer = "provider"
         self.codes = {}
+        # How the client is registered, whatever discovery lists, and the ways in which it has tried.
+        self.secret, self.method, self.methods_tried = CLIENT_SECRET, "client_secret_basic", []
+        self.userinfo_status = 200
 
     def answer(self, request, body):
         address = urlsplit(request.path)
@@ -52,13 +55,17 @@ class Provider(LocalServer):
             case "POST", "/token":
                 return self._token(request, dict(parse_qsl(body.decode())))
             case "GET", "/me" if request.headers["Authorization"] == "Bearer access":
-                return 200, {"sub": self.claims["sub"], **self.userinfo}, {}
+                return self.userinfo_status, {"sub": self.claims["sub"], **self.userinfo}, {}
         return 404, "Not found", {}
 
     def _token(self, request, form):
-        basic = "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
-        by_post = "client_secret_post" in self.discovery.get("token_endpoint_auth_methods_supported", ())
-        if form.get("client_secret") != CLIENT_SECRET if by_post else request.headers["Authorization"] != basic:
+        if "Authorization" in request.headers:
+            pair = base64.b64decode(request.headers["Authorization"].removeprefix("Basic ")).decode()
+            sent = ["client_secret_basic", *map(unquote_plus, pair.split(":"))]
+        else:
+            sent = ["client_secret_post", form.get("client_id"), form.get("client_secret")]
+        self.methods_tried.append(sent[0])
+        if sent != [self.method, CLIENT_ID, self.secret]:
             return 401, {"error": "invalid_client"}, {}
         asked = self.codes.pop(form["code"], {})
         challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()

@@ -16,7 +16,7 @@ _ACTIONS = {
     "grant": "give a role, in place of any for the same cluster and namespace",
     "revoke": "take away the role for a cluster and namespace",
     "password": "set a password, read from standard input",
-    "disable": "stop a user's sign-in, sessions and tokens",
+    "disable": "stop a user's sign-in, and end their sessions, tokens and links for good",
     "enable": "let a disabled user back in",
     "remove": "delete a user with their roles and tokens",
     "list": "list users and their roles",

@@ -15,7 +15,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from placement.models import Role, SignInAttempt
-from placement.services.accounts import people
+from placement.services.accounts import endings, people
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused, ServiceError
@@ -107,7 +107,7 @@ def can_have_one(user: User) -> bool:
 
 @transaction.atomic
 def choose(actor: Actor, user: User, password: str) -> None:
-    """Sets the user's password, which ends their other sessions."""
+    """Sets the user's password, which ends their other sessions and their sign-in links."""
     if not actor.is_signed_in_as(user):
         actor.require(Role.ADMIN)
     if not can_have_one(user):
@@ -118,5 +118,6 @@ def choose(actor: Actor, user: User, password: str) -> None:
         raise Invalid(" ".join(error.messages), "password") from error
     user.set_password(password)
     user.save(update_fields=["password"])
+    endings.end_links(user)
     _forget_attempts(user)
     audit.record_access(actor.name, "set-password", f"Set the password of {user.username}.")

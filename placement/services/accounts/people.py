@@ -11,7 +11,8 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
 from placement.engine.cluster import wording
-from placement.models import Cluster, Grant, Role, Token
+from placement.models import Cluster, Grant, Role
+from placement.services.accounts import endings
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound, Refused
@@ -139,11 +140,12 @@ def revoke(actor: Actor, given: Grant) -> None:
 def set_enabled(actor: Actor, user: User, enabled: bool) -> None:
     """Enables or disables the user.
 
-    A disabled user's sessions and API tokens stop working at once, and their sign-in links are gone for good.
+    Disabling ends their sessions, API tokens and sign-in links for good.
     """
     with _keeping_an_admin(actor, user):
         if User.objects.filter(pk=user.pk, is_active=not enabled).update(is_active=enabled):
-            Token.objects.filter(user=user, purpose=Token.Purpose.SIGN_IN).delete()
+            # Enabling does so too, for whatever a sign-in that raced with the disabling or an earlier release left.
+            endings.end_everything(user)
             verb = "enable" if enabled else "disable"
             audit.record_access(actor.name, f"{verb}-user", f"{verb.capitalize()}d {user.username}.")
     user.is_active = enabled

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from placement.models import Role, Token
-from placement.services.accounts import people
+from placement.services.accounts import endings, people
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, NotFound, Refused
@@ -37,7 +37,8 @@ def _store(user: User, purpose: Token.Purpose, lifetime: timedelta, **more: Any)
     return token, secret
 
 
-def _store_link(user: User) -> str:
+def _store_link(user: User, keep_since: datetime | None = None) -> str:
+    endings.end_links(user, keep_since)
     _, secret = _store(user, Token.Purpose.SIGN_IN, LINK_LIFETIME)
     return secret
 
@@ -82,7 +83,7 @@ def create(actor: Actor, username: str, role: Role = Role.ADMIN, days: int = DEF
 
 @transaction.atomic
 def issue_link(actor: Actor, user: User) -> str:
-    """Returns the secret of a new sign-in link: an invitation, or the way back in after a forgotten password."""
+    """Returns the secret of a new sign-in link, for an invitation or a forgotten password. Earlier links end."""
     actor.require(Role.ADMIN)
     _require_enabled(user)
     if people.uses_provider(user):
@@ -92,12 +93,13 @@ def issue_link(actor: Actor, user: User) -> str:
 
 
 @transaction.atomic
-def create_link(actor: Actor, username: str, role: Role = Role.ADMIN) -> str:
+def create_link(actor: Actor, username: str, role: Role = Role.ADMIN, *, keep_since: datetime | None = None) -> str:
     """Returns the secret of a new sign-in link for the named user, who is added if need be.
 
     A server calls this at every start, which must neither fill the audit log nor fail because the user is disabled.
+    The user's earlier links end, but for any made since `keep_since`.
     """
-    return _store_link(people.find_or_add(actor, username, role))
+    return _store_link(people.find_or_add(actor, username, role), keep_since)
 
 
 def find(secret: str, purpose: Token.Purpose = Token.Purpose.API) -> Token | None:

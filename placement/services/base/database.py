@@ -124,7 +124,7 @@ def delete(model: type[Model], columns: Sequence[str], keys: Sequence[Sequence[A
 @contextmanager
 def _migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
-        with FileLock(f"{settings.DATABASES['default']['NAME']}.migrating"):
+        with FileLock(f"{settings.DATABASES['default']['NAME']}.migrating", mode=0o600):
             yield
         return
     with connection.cursor() as cursor:
