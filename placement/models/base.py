@@ -13,6 +13,18 @@ class Leased(models.Model):
         abstract = True
 
 
+class Authored(models.Model):
+    """A row that has Zonewise act by itself, on the authority of whoever saved it last. See services.base.authors."""
+
+    # Blank if an earlier release stored the row, and the audit log did not tell who saved it.
+    author = models.CharField(max_length=200, blank=True, default="", db_default="")
+    # Null if the author is no user, as on the command line. It is no foreign key, because it must outlive the user.
+    author_user_id = models.BigIntegerField(null=True)
+
+    class Meta:
+        abstract = True
+
+
 class Keyed(models.Model):
     """Tied to a workload by name alone, so that it outlives the mirror, the workload and the cluster.
 

@@ -1,11 +1,11 @@
 from django.db import models
 from django.utils import timezone
 
-from placement.models.base import Keyed
+from placement.models.base import Authored, Keyed
 from placement.models.jobs import Job
 
 
-class DefaultPolicy(models.Model):
+class DefaultPolicy(Authored):
     """A policy for the workloads of a cluster, a namespace or a label selector that have none of their own."""
 
     class Mode(models.TextChoices):

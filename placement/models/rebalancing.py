@@ -3,11 +3,11 @@ from collections import Counter
 from django.db import models
 from django.utils import timezone
 
-from placement.models.base import KEY_FIELDS, Keyed
+from placement.models.base import KEY_FIELDS, Authored, Keyed
 from placement.models.jobs import Job
 
 
-class Schedule(models.Model):
+class Schedule(Authored):
     class Mode(models.TextChoices):
         REPORT = "report", "Report only"
         APPROVE = "approve", "Wait for approval"
@@ -42,12 +42,18 @@ class Plan(Keyed):
     state = models.CharField(max_length=20, choices=State.choices, default=State.PROPOSED)
     actor = models.CharField(max_length=200)
     at = models.DateTimeField(default=timezone.now, db_index=True)
+    # Of the cluster that it was made for. Blank for an import, and if an earlier release made the plan.
+    cluster_uid = models.CharField(max_length=64, blank=True, default="", db_default="")
     # Set when the plan cordons this zone and moves pods out of it.
     drained_zone = models.CharField(max_length=63, blank=True)
     guards = models.JSONField()
     moves = models.JSONField()
     skipped = models.JSONField()
     workloads = models.JSONField()
+    # The workloads that would be left with no ready pod.
+    warnings = models.JSONField(default=list, db_default=[])
+    # The pods that a drain would leave in its zone.
+    remaining = models.JSONField(default=list, db_default=[])
     schedule = models.ForeignKey(Schedule, models.SET_NULL, null=True, related_name="plans")
     job = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="plan")
 
