@@ -5,6 +5,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.names import NamingInput, reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.plans import PlanSerializer
 from dashboard.api.schema import value_field
 from placement.engine.rebalance.guards import Guards
@@ -18,20 +19,22 @@ class ZoneInput(Input):
     zone = serializers.CharField()
 
 
-class NewDrain(ZoneInput):
+class NewDrain(ZoneInput, NamingInput):
     guards = value_field(Guards, default=dict)
 
 
 class Drains(View):
     model = Cluster
 
-    @extend_schema(request=NewDrain, responses={201: PlanSerializer})
+    @extend_schema(request=NewDrain, responses={201: with_warnings(PlanSerializer)})
     def create(self, request: Request) -> Response:
         """Plans a drain and changes nothing. Running the plan cordons the zone and makes the moves. Admins only."""
         given = validated(NewDrain, request.data)
         guards = plans.read_guards(serializers.DictField().run_validation(given["guards"]))
-        plan = draining.plan(self.actor, clusters.find(self.actor, given["cluster"]), given["zone"], guards)
-        return Response(PlanSerializer(plan).data, 201)
+        name_check = take_name_check(given)
+        cluster = clusters.find(self.actor, given["cluster"])
+        plan = draining.plan(self.actor, cluster, given["zone"], guards, name_check=name_check)
+        return reply_with_warnings(PlanSerializer(plan).data, name_check, 201)
 
 
 class Restores(View):

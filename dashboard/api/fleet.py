@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -9,6 +11,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, View, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.names import INSIST_HELP, NamingInput, reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.previews import PreviewSummarySerializer
 from dashboard.api.schema import schema_of, value_field
 from placement.engine.cluster.objects import Key
@@ -19,6 +22,7 @@ from placement.services.base import documents
 from placement.services.editing import policies
 from placement.services.fleet import batches, defaults, policy_files, selections
 from placement.services.mirroring import clusters
+from placement.services.mirroring.names import NameCheck
 
 YAML = "application/yaml"
 YAML_REPLY = {(200, YAML): OpenApiTypes.STR}
@@ -36,7 +40,7 @@ class DefaultSerializer(serializers.ModelSerializer[DefaultPolicy]):
         fields = ["id", "cluster", *defaults.FIELDS, "halted"]
 
 
-class DefaultSettings(Input):
+class DefaultSettings(NamingInput):
     cluster = serializers.CharField(required=False, help_text="Needed when there are several.")
     name = serializers.CharField(max_length=63)
     namespace = serializers.CharField(required=False, allow_blank=True, max_length=63)
@@ -69,17 +73,21 @@ class Defaults(Collection):
     serializer_class = DefaultSerializer
     filterset_class = filters("cluster", "namespace", "name", "mode")
 
-    @extend_schema(request=DefaultSettings, responses={201: DefaultSerializer})
-    def create(self, request: Request) -> Response:
-        default = defaults.save(self.actor, DefaultPolicy(), **validated(DefaultSettings, request.data))
-        return Response(DefaultSerializer(default).data, 201)
+    def _save(self, default: DefaultPolicy, given: dict[str, Any], status: int) -> Response:
+        name_check = take_name_check(given)
+        defaults.save(self.actor, default, name_check=name_check, **given)
+        return reply_with_warnings(DefaultSerializer(default).data, name_check, status)
 
-    @extend_schema(request=DefaultSettings)
+    @extend_schema(request=DefaultSettings, responses={201: with_warnings(DefaultSerializer)})
+    def create(self, request: Request) -> Response:
+        return self._save(DefaultPolicy(), validated(DefaultSettings, request.data), 201)
+
+    @extend_schema(request=DefaultSettings, responses=with_warnings(DefaultSerializer))
     def partial_update(self, request: Request, pk: str) -> Response:
         """Also lifts a halt of its enforcement."""
         default = self.get_object()
         changes = validated(DefaultSettings, request.data, partial=True) | {"cluster": default.cluster}
-        return Response(DefaultSerializer(defaults.save(self.actor, default, **changes)).data)
+        return self._save(default, changes, 200)
 
     def destroy(self, request: Request, pk: str) -> Response:
         defaults.delete(self.actor, self.get_object())
@@ -167,7 +175,7 @@ class PolicyFiles(View):
     """A cluster's policies as one YAML file."""
 
     model = Cluster
-    action_parameters = {"update": ("dry_run",)}
+    action_parameters = {"update": ("dry_run", "insist")}
     lookup_value_regex = "[^/]+"
 
     @extend_schema(responses=YAML_REPLY)
@@ -176,11 +184,15 @@ class PolicyFiles(View):
 
     @extend_schema(
         request={YAML: OpenApiTypes.STR},
-        parameters=[OpenApiParameter("dry_run", bool)],
+        parameters=[OpenApiParameter("dry_run", bool), OpenApiParameter("insist", bool, description=INSIST_HELP)],
         responses={200: schema_of(dict[str, list[str]])},
     )
     def update(self, request: Request, pk: str) -> Response:
         """All or nothing. Patches no workload and deletes no policy."""
         dry_run = serializers.BooleanField().run_validation(request.query_params.get("dry_run", False))
         data = request.stream.read(documents.LARGEST + 1) if request.stream else b""
-        return Response({"changes": policy_files.import_file(self.actor, self.get_object(), data, dry_run=dry_run)})
+        name_check = NameCheck(
+            insist=serializers.BooleanField().run_validation(request.query_params.get("insist", False))
+        )
+        changes = policy_files.import_file(self.actor, self.get_object(), data, dry_run=dry_run, name_check=name_check)
+        return reply_with_warnings({"changes": changes}, name_check)

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from dashboard import links
 from dashboard.api.base import Collection, Input, filters, validated
+from dashboard.api.names import NamingInput, reply_with_warnings, take_name_check, with_warnings
 from placement.models import Grant, Role
 from placement.services.accounts import people, tokens
 from placement.services.base.access import ROLES
@@ -51,7 +52,7 @@ class UserSerializer(serializers.ModelSerializer[User]):
         return people.uses_provider(user)
 
 
-class Scope(Input):
+class Scope(NamingInput):
     role = RoleField()
     cluster = serializers.CharField(default="", allow_blank=True, max_length=63, help_text="Default: all.")
     namespace = serializers.CharField(default="", allow_blank=True, max_length=63, help_text="Default: all.")
@@ -83,9 +84,12 @@ class Users(Collection):
     def get_queryset(self) -> QuerySet[User]:
         return super().get_queryset() if getattr(self, "swagger_fake_view", False) else people.listed(self.actor)
 
-    @extend_schema(request=NewUser, responses={201: UserSerializer})
+    @extend_schema(request=NewUser, responses={201: with_warnings(UserSerializer)})
     def create(self, request: Request) -> Response:
-        return Response(UserSerializer(people.add(self.actor, **validated(NewUser, request.data))).data, 201)
+        given = validated(NewUser, request.data)
+        name_check = take_name_check(given)
+        user = people.add(self.actor, name_check=name_check, **given)
+        return reply_with_warnings(UserSerializer(user).data, name_check, 201)
 
     @extend_schema(request=UserSettings)
     def partial_update(self, request: Request, pk: str) -> Response:
@@ -115,13 +119,14 @@ class Grants(Collection):
     def get_queryset(self) -> QuerySet[Grant]:
         return super().get_queryset().select_related("user")
 
-    @extend_schema(request=NewGrant, responses={201: GrantSerializer})
+    @extend_schema(request=NewGrant, responses={201: with_warnings(GrantSerializer)})
     def create(self, request: Request) -> Response:
         """Replaces the role that the user was given for the same cluster and namespace."""
         self.actor.require(Role.ADMIN)
         given = validated(NewGrant, request.data)
-        grant = people.grant(self.actor, people.find(self.actor, given.pop("user")), **given)
-        return Response(GrantSerializer(grant).data, 201)
+        name_check = take_name_check(given)
+        grant = people.grant(self.actor, people.find(self.actor, given.pop("user")), name_check=name_check, **given)
+        return reply_with_warnings(GrantSerializer(grant).data, name_check, 201)
 
     def destroy(self, request: Request, pk: str) -> Response:
         people.revoke(self.actor, self.get_object())

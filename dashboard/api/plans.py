@@ -9,6 +9,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.names import NamingInput, reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.schema import value_field
 from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
@@ -48,7 +49,7 @@ class PlanSerializer(PlanSummarySerializer):
         fields = [*PlanSummarySerializer.Meta.fields, "skipped"]
 
 
-class GuardedInput(Input):
+class GuardedInput(NamingInput):
     cluster = serializers.CharField(required=False, help_text="Needed when there are several.")
     namespace = serializers.CharField(required=False, allow_blank=True, max_length=63)
     guards = value_field(Guards, required=False)
@@ -80,18 +81,20 @@ class Plans(Collection):
     def get_queryset(self) -> QuerySet[Plan]:
         return super().get_queryset().defer("skipped")
 
-    @extend_schema(request=NewPlan, responses={201: PlanSerializer})
+    @extend_schema(request=NewPlan, responses={201: with_warnings(PlanSerializer)})
     def create(self, request: Request) -> Response:
         """Plans for a workload, a namespace or, with neither, the whole cluster. Evicts nothing."""
         given = validated(NewPlan, request.data)
+        name_check = take_name_check(given)
         scope = Key(given.get("namespace", ""), given["kind"], given["name"])
         plan = plans.make(
             self.actor,
             clusters.find(self.actor, given.get("cluster")),
             scope,
             plans.read_guards(given.get("guards", {})),
+            name_check=name_check,
         )
-        return Response(PlanSerializer(plan).data, 201)
+        return reply_with_warnings(PlanSerializer(plan).data, name_check, 201)
 
     @extend_schema(request=None, responses={202: JobSerializer})
     @action(detail=True, methods=["post"])

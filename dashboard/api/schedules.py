@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -6,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dashboard.api.base import Collection, filters, validated
+from dashboard.api.names import reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.plans import GuardedInput
 from dashboard.api.schema import value_field
 from placement.engine.rebalance.guards import Guards
@@ -45,17 +47,18 @@ class Schedules(Collection):
     serializer_class = ScheduleSerializer
     filterset_class = filters("cluster", "namespace", "mode")
 
-    @extend_schema(request=ScheduleSettings, responses={201: ScheduleSerializer})
-    def create(self, request: Request) -> Response:
-        schedule = schedules.save(self.actor, Schedule(), **validated(ScheduleSettings, request.data))
-        return Response(ScheduleSerializer(schedule).data, 201)
+    def _save(self, schedule: Schedule, given: dict[str, Any], status: int) -> Response:
+        name_check = take_name_check(given)
+        schedules.save(self.actor, schedule, name_check=name_check, **given)
+        return reply_with_warnings(ScheduleSerializer(schedule).data, name_check, status)
 
-    @extend_schema(request=ScheduleSettings)
+    @extend_schema(request=ScheduleSettings, responses={201: with_warnings(ScheduleSerializer)})
+    def create(self, request: Request) -> Response:
+        return self._save(Schedule(), validated(ScheduleSettings, request.data), 201)
+
+    @extend_schema(request=ScheduleSettings, responses=with_warnings(ScheduleSerializer))
     def partial_update(self, request: Request, pk: str) -> Response:
-        schedule = schedules.save(
-            self.actor, self.get_object(), **validated(ScheduleSettings, request.data, partial=True)
-        )
-        return Response(ScheduleSerializer(schedule).data)
+        return self._save(self.get_object(), validated(ScheduleSettings, request.data, partial=True), 200)
 
     def destroy(self, request: Request, pk: str) -> Response:
         schedules.delete(self.actor, self.get_object())

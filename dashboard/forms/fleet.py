@@ -6,6 +6,7 @@ from placement.models import DefaultPolicy
 
 
 class DefaultForm(Form):
+    field_for_the_rest = "constraints"
     name = forms.CharField(label="Name", max_length=63)
     constraints = forms.CharField(label="Constraint line", help_text="Soft unless it says spread=hard.")
     namespace = forms.CharField(

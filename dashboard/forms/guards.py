@@ -1,5 +1,6 @@
 """A rebalance's guards, as the forms and the command line present them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -24,6 +25,26 @@ GUARD_HELP = {
     "move_operator_owned": "Also move pods that an operator owns",
     "surge": "Surge: add a replica first, so that ready pods never dip",
 }
+
+
+def in_words(stored: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Returns the label and value of each guard that differs from its default, which limits nothing."""
+    defaults = Guards()
+    described = []
+    for name, label in GUARD_HELP.items():
+        value = stored.get(name, getattr(defaults, name))
+        if isinstance(value, list):
+            value = tuple(value)
+        if value != getattr(defaults, name):
+            # What a label says in brackets is about how to fill its field in.
+            described.append((label.partition(" (")[0], _as_text(value)))
+    return described
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
 class GuardsForm(Form):

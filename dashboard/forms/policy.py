@@ -33,6 +33,7 @@ def _choice(label: str, help_text: str = "", **choices: str) -> forms.ChoiceFiel
 
 
 class LineForm(Form):
+    field_for_the_rest = "constraints"
     constraints = forms.CharField(
         label="Constraint line",
         help_text="Keys that you leave out keep their present value.",

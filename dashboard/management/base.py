@@ -20,6 +20,7 @@ from placement.models import Cluster, Job
 from placement.services.base import access, database
 from placement.services.base.errors import ClusterError, Invalid, ServiceError
 from placement.services.mirroring import clusters, missing, sync
+from placement.services.mirroring.names import Misspelt, NameCheck
 from placement.services.worker import runner
 
 BAD_USAGE = 2
@@ -65,6 +66,11 @@ def add_cluster(parser: argparse.ArgumentParser, *more_formats: str) -> None:
 def add_namespaces(parser: argparse.ArgumentParser) -> None:
     """Adds a --namespace that may be repeated. Its option is a list, which is empty if the flag is absent."""
     parser.add_argument("-n", "--namespace", metavar="NS", type=comma_separated, default=[], help="repeatable")
+
+
+def add_insist(parser: argparse.ArgumentParser) -> None:
+    """Adds --insist, which `Command.checking_names` reads."""
+    parser.add_argument("--insist", action="store_true", help="accept a name that looks like a misspelling of another")
 
 
 def add_workload(parser: argparse.ArgumentParser) -> None:
@@ -162,6 +168,17 @@ class Command(BaseCommand):
         for line in lines:
             padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
             self.say("  ".join(padded).rstrip())
+
+    @contextmanager
+    def checking_names(self) -> Iterator[NameCheck]:
+        """Yields what a service that takes names is given, and then prints its warnings."""
+        name_check = NameCheck(insist=self.options["insist"])
+        try:
+            yield name_check
+        except Misspelt as error:
+            self.fail(f"{error} The flag for that is --insist.")
+        for warning in name_check.warnings:
+            self.progress(f"Warning: {warning}")
 
     def cluster(self) -> Cluster:
         """Returns the cluster that --cluster names, or the only one, without contacting it."""

@@ -12,6 +12,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods
 
 from dashboard import posting
+from dashboard.forms.base import Form
 from dashboard.views import frame
 from dashboard.views.errors import framed_error
 from placement.models import Cluster
@@ -21,6 +22,7 @@ from placement.services.base.errors import ServiceError
 
 # Messages travel in a cookie, which drops one that does not fit.
 _LONGEST_MESSAGE = 1200
+_MOST_WARNINGS = 10
 
 P = ParamSpec("P")
 View = Callable[Concatenate[HttpRequest, Actor, P], HttpResponse]
@@ -84,6 +86,12 @@ def show_page(
     """
     shared = frame.context(actor, cluster) | {"section": template.partition("/")[0]}
     return render(request, template, shared | context, status=status)
+
+
+def show_warnings(request: HttpRequest, form: Form) -> None:
+    """Has the next page warn of the names in an accepted form that match nothing."""
+    for warning in form.name_check.warnings[:_MOST_WARNINGS]:
+        messages.warning(request, f"{warning} It was kept as given.")
 
 
 def ask_to_confirm(

@@ -14,13 +14,14 @@ from placement.services.rebalance import draining, plans
 @page("GET", "POST")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     actor.require(Role.ADMIN, cluster.name)
+    if "restore" in request.POST:
+        job = draining.start_restore(actor, cluster, request.POST["restore"])
+        tasks.dispatch(job)
+        return redirect("job", job.pk)
     form = GuardsForm(request.POST or None, guards=Guards())
     if form.is_valid():
         with attempt(form):
-            if "restore" in request.POST:
-                job = draining.start_restore(actor, cluster, request.POST["restore"])
-                tasks.dispatch(job)
-                return redirect("job", job.pk)
-            plan = draining.plan(actor, cluster, request.POST.get("zone", ""), plans.read_guards(form.guards()))
+            guards = plans.read_guards(form.guards())
+            plan = draining.plan(actor, cluster, request.POST.get("zone", ""), guards, name_check=form.name_check)
             return redirect("plan", plan.pk)
     return show_page(request, actor, "drain/show.html", cluster, form=form)

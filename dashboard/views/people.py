@@ -12,7 +12,7 @@ from dashboard.forms.access import GrantForm, NewUserForm, TokenForm
 from dashboard.forms.base import attempt
 from dashboard.views import shown_once
 from dashboard.views.account import create_token, sent
-from dashboard.views.base import page, show_page
+from dashboard.views.base import page, show_page, show_warnings
 from dashboard.views.listing import paged
 from placement.models import Change, Grant, Role, Token
 from placement.services.accounts import people, tokens
@@ -35,8 +35,9 @@ def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = NewUserForm(request.POST or None)
     if form.is_valid():
         with attempt(form):
-            user = people.add(actor, **form.cleaned_data)
+            user = people.add(actor, name_check=form.name_check, **form.cleaned_data)
             messages.success(request, f"Added {user.username}.")
+            show_warnings(request, form)
             return _show_link(request, actor, user)
     valid = Q(tokens__purpose=Token.Purpose.API, tokens__expires_at__gt=timezone.now())
     users = people.listed(actor).filter(username__icontains=request.GET.get("q", "").strip())
@@ -59,8 +60,9 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     token_form = TokenForm(sent(request, "token"), auto_id="token_%s")
     if grant_form.is_valid():
         with attempt(grant_form):
-            grant = people.grant(actor, user, **grant_form.cleaned_data)
+            grant = people.grant(actor, user, name_check=grant_form.name_check, **grant_form.cleaned_data)
             messages.success(request, f"{user.username} is now {grant}.")
+            show_warnings(request, grant_form)
             return redirect("person", pk)
     return create_token(request, actor, user, token_form) or shown_once.show_page_with_secret(
         request,

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from dashboard import reasons
+from dashboard.forms import guards
 from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import PlanForm
 from dashboard.views.base import page, show_page
@@ -14,8 +15,8 @@ from placement.engine.rebalance.guards import Guards
 from placement.models import Backoff, Cluster, Plan, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError
-from placement.services.mirroring import clusters
-from placement.services.rebalance import plans, schedules
+from placement.services.mirroring import clusters, names
+from placement.services.rebalance import guard_checks, plans, schedules
 from placement.services.reports import drills
 
 _MOST_PODS_TO_DRAFT_UNASKED = 3000
@@ -26,7 +27,9 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     form = PlanForm(request.POST or None, guards=Guards())
     if form.is_valid():
         with attempt(form):
-            plan = plans.make(actor, cluster, form.scope(), plans.read_guards(form.guards()))
+            plan = plans.make(
+                actor, cluster, form.scope(), plans.read_guards(form.guards()), name_check=form.name_check
+            )
             return redirect("plan", plan.pk)
     earlier = actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job")
     return show_page(
@@ -50,8 +53,18 @@ def draft(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     plan = None
     if form.is_valid():
         with attempt(form):
-            plan = plans.draft(actor, cluster, form.scope(), plans.read_guards(form.guards()))
+            plan = plans.draft(
+                actor, cluster, form.scope(), plans.read_guards(form.guards()), name_check=form.name_check
+            )
     return show_page(request, actor, "rebalance/draft.html", cluster, form=form, plan=plan)
+
+
+def _doubts_about_guards(actor: Actor, plan: Plan) -> list[names.Doubt]:
+    """Returns the names in the guards that match nothing now, unless the plan has been run and is history."""
+    cluster = actor.visible(Cluster).filter(name=plan.cluster).first()
+    if cluster is None or plan.job_id:
+        return []
+    return guard_checks.doubts(actor, cluster, plans.read_guards(plan.guards))
 
 
 @page("GET", "POST")
@@ -74,6 +87,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         plan.cluster,
         plan=plan,
         moves=paged(request, plan.moves),
+        guards=guards.in_words(plan.guards),
+        doubts=_doubts_about_guards(actor, plan),
         blocked=blocked,
         settled=settled,
         may_edit=actor.can(Role.ADMIN if draining else Role.OPERATOR, plan.cluster, plan.namespace),

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.forms.base import attempt
 from dashboard.forms.fleet import DefaultForm, GroupForm, PolicyFileForm
-from dashboard.views.base import download, page, show_page
+from dashboard.views.base import download, page, show_page, show_warnings
 from dashboard.views.listing import paged
 from placement import tasks
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
@@ -41,8 +41,9 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     if file_form.is_valid():
         with attempt(file_form):
             data = file_form.cleaned_data["file"].read(documents.LARGEST + 1)
-            changes = policy_files.import_file(actor, cluster, data)
+            changes = policy_files.import_file(actor, cluster, data, name_check=file_form.name_check)
             messages.success(request, f"Imported the file: {len(changes)} changed.")
+            show_warnings(request, file_form)
             return redirect("policies", cluster.name)
     if group_form.is_valid():
         with attempt(group_form):
@@ -78,8 +79,9 @@ def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = 
     form = DefaultForm(request.POST or None, initial=defaults.settings_of(default))
     if form.is_valid():
         with attempt(form):
-            defaults.save(actor, default, **form.cleaned_data)
+            defaults.save(actor, default, name_check=form.name_check, **form.cleaned_data)
             messages.success(request, f"Saved default {default.name}.")
+            show_warnings(request, form)
             return redirect("default", cluster.name, default.pk)
     return show_page(
         request,

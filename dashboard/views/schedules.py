@@ -5,7 +5,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import ScheduleForm
-from dashboard.views.base import page, show_page
+from dashboard.views.base import page, show_page, show_warnings
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Schedule
 from placement.models.job_data import JobAction, RebalanceArguments
@@ -41,8 +41,9 @@ def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = 
     form = ScheduleForm(request.POST or None, initial=initial, guards=plans.read_guards(schedule.guards, SCHEDULED))
     if form.is_valid():
         with attempt(form):
-            schedules.save(actor, schedule, **form.settings())
+            schedules.save(actor, schedule, name_check=form.name_check, **form.settings())
             messages.success(request, f"Saved schedule {schedule.name}.")
+            show_warnings(request, form)
             return redirect("schedules", cluster.name)
     return show_page(request, actor, "schedules/edit.html", cluster, form=form, pk=pk)
 

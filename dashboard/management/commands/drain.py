@@ -19,7 +19,8 @@ class Command(rebalance.Command):
         zone = self.options["zone"]
         guards = self.guards()
         cluster = self.fresh_cluster()
-        plan = draining.plan(self.actor, cluster, zone, guards)
+        with self.checking_names() as name_check:
+            plan = draining.plan(self.actor, cluster, zone, guards, name_check=name_check)
         totals = drills.totals(drills.drill(self.actor, cluster, [zone]))
         self.progress(
             f"If {zone} went down undrained: {totals['lost']} pods lost, {totals['pending']} left Pending, "

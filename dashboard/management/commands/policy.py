@@ -47,6 +47,8 @@ class Command(base.Command):
             base.add_cluster(action)
         for action in (apply, imported):
             action.add_argument("--dry-run", action="store_true", help="change nothing")
+        for action in (change, imported):
+            base.add_insist(action)
         base.add_workload(forget)
         _add_settings(change)
         apply.add_argument(
@@ -92,14 +94,16 @@ class Command(base.Command):
         if "windows" in changes:
             # So that --window "" clears them.
             changes["windows"] = [window for window in changes["windows"] if window]
-        default = defaults.save(self.actor, self._default(cluster), **changes)
+        with self.checking_names() as name_check:
+            default = defaults.save(self.actor, self._default(cluster), name_check=name_check, **changes)
         message = f"Saved default {default.name}: {default.constraints} ({default.mode})."
         self.result(DefaultSerializer(default).data, message)
 
     def _import(self, cluster: Cluster) -> None:
         dry_run = self.options["dry_run"]
         data = base.read_file(self.options["file"], documents.LARGEST)
-        changes = policy_files.import_file(self.actor, cluster, data, dry_run=dry_run)
+        with self.checking_names() as name_check:
+            changes = policy_files.import_file(self.actor, cluster, data, dry_run=dry_run, name_check=name_check)
         report = list(changes)
         if dry_run:
             report.append("Dry run: nothing was kept.")

@@ -50,6 +50,7 @@ class Command(base.Command):
         self.add_guards(parser)
 
     def add_guards(self, parser: ArgumentParser) -> None:
+        base.add_insist(parser)
         group = parser.add_argument_group("guards")
         for name, explanation in GUARD_HELP.items():
             default = getattr(Guards(), name)
@@ -95,7 +96,9 @@ class Command(base.Command):
         if self.options["retry"] and not self.options["dry_run"]:
             for namespace in self.options["namespace"] or [scope.namespace]:
                 plans.clear_backoffs(self.actor, cluster.name, scope._replace(namespace=namespace))
-        self.present(plans.make(self.actor, cluster, scope, guards))
+        with self.checking_names() as name_check:
+            plan = plans.make(self.actor, cluster, scope, guards, name_check=name_check)
+        self.present(plan)
 
     def present(self, plan: Plan) -> None:
         """Shows the plan and, unless this is a dry run, carries it out."""

@@ -57,6 +57,8 @@ class Command(base.Command):
             if name in ("add", "grant", "revoke"):
                 action.add_argument("--cluster", metavar="NAME", default="", help="default: all")
                 action.add_argument("-n", "--namespace", metavar="NS", default="", help="default: all")
+            if name in ("add", "grant"):
+                base.add_insist(action)
         parsers["add"].add_argument("--role", choices=ROLES, default="viewer", help="default: viewer")
         parsers["add"].add_argument("--password-stdin", action="store_true", help="set a password and print no link")
         addresses.add_url(parsers["add"])
@@ -77,8 +79,9 @@ class Command(base.Command):
 
     def _add(self) -> None:
         password = _read_password() if self.options["password_stdin"] else None
-        with transaction.atomic():
-            user = people.add(self.actor, self.options["user"], ROLES[self.options["role"]], **self._scope)
+        role = ROLES[self.options["role"]]
+        with self.checking_names() as name_check, transaction.atomic():
+            user = people.add(self.actor, self.options["user"], role, name_check=name_check, **self._scope)
             if password is None:
                 link = links.invitation(self.options["url"], tokens.issue_link(self.actor, user))
             else:
@@ -94,7 +97,9 @@ class Command(base.Command):
         """Carries the action out on an existing user, and returns what to print."""
         match self.options["action"]:
             case "grant":
-                granted = people.grant(self.actor, user, ROLES[self.options["role"]], **self._scope)
+                role = ROLES[self.options["role"]]
+                with self.checking_names() as name_check:
+                    granted = people.grant(self.actor, user, role, name_check=name_check, **self._scope)
                 return f"{user} is now {granted}."
             case "revoke":
                 grant = user.grants.filter(**self._scope).order_by("from_groups").first()

@@ -16,6 +16,8 @@ from placement.services.accounts import endings
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound, Refused
+from placement.services.mirroring import names
+from placement.services.mirroring.names import NameCheck
 
 # The name under which the audit log records what Zonewise does by itself.
 SYSTEM_NAME = "zonewise"
@@ -57,10 +59,19 @@ def new_user(username: str) -> User:
 
 
 @transaction.atomic
-def add(actor: Actor, username: str, role: Role, cluster: str = "", namespace: str = "") -> User:
+def add(
+    actor: Actor,
+    username: str,
+    role: Role,
+    cluster: str = "",
+    namespace: str = "",
+    *,
+    name_check: NameCheck | None = None,
+) -> User:
     """Adds a user with one role and no password. They choose one after opening a sign-in link."""
     actor.require(Role.ADMIN)
     _check_scope(cluster, namespace)
+    (name_check or NameCheck()).review(names.of_namespaces(actor, cluster, [namespace], "namespace"))
     user = new_user(username)
     given = Grant.objects.create(user=user, role=role, cluster=cluster, namespace=namespace)
     audit.record_access(actor.name, "add-user", f"Added {user.username} as {given}.")
@@ -112,12 +123,16 @@ def _keeping_an_admin(actor: Actor, user: User) -> Iterator[None]:
                 raise Refused("That would lock you out of managing people. Ask another admin to do it.")
 
 
-def grant(actor: Actor, user: User, role: Role, cluster: str = "", namespace: str = "") -> Grant:
+def grant(
+    actor: Actor, user: User, role: Role, cluster: str = "", namespace: str = "", *, name_check: NameCheck | None = None
+) -> Grant:
     """Gives the user a role, in place of the one that they were given for the same scope."""
     with _keeping_an_admin(actor, user):
         _check_scope(cluster, namespace)
         scope: dict[str, Any] = {"user": user, "cluster": cluster, "namespace": namespace, "from_groups": False}
         before = Grant.objects.filter(**scope).first()
+        doubts = names.of_namespaces(actor, cluster, [namespace], "namespace")
+        (name_check or NameCheck()).review(doubts, accepted=doubts if before else ())
         given, _ = Grant.objects.update_or_create(defaults={"role": role}, **scope)
         if before is None or before.role != role:
             was = f", instead of {before.get_role_display()}" if before else ""

@@ -2,14 +2,18 @@
 
 
 class ServiceError(Exception):
-    """`code` is for programs, `status` is the HTTP status, and `field` names the input at fault, if one is."""
+    """`code` is for programs, `status` is the HTTP status, and `field` names the input at fault, if one is.
+
+    Where that input has parts, as the guards do, `part` names the one at fault.
+    """
 
     code = "failed"
     status = 400
 
-    def __init__(self, message: str, field: str = "") -> None:
+    def __init__(self, message: str, field: str = "", part: str = "") -> None:
         super().__init__(message)
         self.field = field
+        self.part = part
 
 
 class Invalid(ServiceError):

@@ -13,7 +13,8 @@ from placement.services.base import audit, documents, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
 from placement.services.editing import previews
-from placement.services.mirroring import clusters, mirror, sync
+from placement.services.mirroring import clusters, mirror, names, sync
+from placement.services.mirroring.names import NameCheck
 
 FIELDS = (
     "name",
@@ -61,8 +62,19 @@ def _check_and_normalise(default: DefaultPolicy) -> None:
     default.constraints = line.format_line(policy)
 
 
+def _doubts(actor: Actor, cluster: Cluster, settings: dict[str, Any]) -> list[names.Doubt]:
+    """Returns the names in a default's well-formed settings that match nothing."""
+    return [
+        *names.of_places(cluster, line.parse(settings["constraints"]), "constraints"),
+        *names.of_namespaces(actor, cluster.name, [settings["namespace"]], "namespace"),
+        *names.of_selector(actor, cluster, settings["selector"], "selector"),
+    ]
+
+
 @transaction.atomic
-def store(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy:
+def store(
+    actor: Actor, default: DefaultPolicy, *, name_check: NameCheck | None = None, **changes: Any
+) -> DefaultPolicy:
     """Checks and stores the changes, as `save` does, but leaves it to the caller to have the cluster analysed."""
     before = settings_of(default) if default.pk else {}
     # The actor needs the role both where the default applied and where it will apply.
@@ -70,10 +82,13 @@ def store(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy
         actor.require(Role.OPERATOR, default.cluster, default.namespace)
     for name, value in changes.items():
         setattr(default, name, value)
-    default.cluster = clusters.find(actor, default.cluster).name
+    cluster = clusters.find(actor, default.cluster)
+    default.cluster = cluster.name
     default.mode = str(default.mode)
     actor.require(Role.OPERATOR, default.cluster, default.namespace)
     _check_and_normalise(default)
+    accepted = _doubts(actor, cluster, before) if before else []
+    (name_check or NameCheck()).review(_doubts(actor, cluster, settings_of(default)), accepted)
     if before != settings_of(default) or default.halted:
         default.halted = ""
         default.save()
@@ -90,9 +105,9 @@ def store(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy
     return default
 
 
-def save(actor: Actor, default: DefaultPolicy, **changes: Any) -> DefaultPolicy:
+def save(actor: Actor, default: DefaultPolicy, *, name_check: NameCheck | None = None, **changes: Any) -> DefaultPolicy:
     """Creates or changes a default, and has its cluster analysed again. Saving also lifts a halt of enforcement."""
-    store(actor, default, **changes)
+    store(actor, default, name_check=name_check, **changes)
     sync.reanalyse(clusters.find(actor, default.cluster))
     return default
 

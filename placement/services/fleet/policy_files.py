@@ -14,7 +14,8 @@ from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, ServiceError
 from placement.services.editing import policies, previews
 from placement.services.fleet import defaults
-from placement.services.mirroring import mirror, sync
+from placement.services.mirroring import mirror, names, sync
+from placement.services.mirroring.names import NameCheck
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, rename="camel", kw_only=True):
@@ -84,11 +85,14 @@ def _workload_entry(policy: AppliedPolicy) -> _Workload:
     )
 
 
-def import_file(actor: Actor, cluster: Cluster, data: bytes, *, dry_run: bool = False) -> list[str]:
+def import_file(
+    actor: Actor, cluster: Cluster, data: bytes, *, dry_run: bool = False, name_check: NameCheck | None = None
+) -> list[str]:
     """Stores all of the file's policies or none, and returns a sentence for each one that changed.
 
     It patches no workload and deletes no policy.
     """
+    name_check = name_check or NameCheck()
     entries = _read_entries(data)
     state = ClusterState(mirror.load(cluster))
     changes = []
@@ -100,9 +104,9 @@ def import_file(actor: Actor, cluster: Cluster, data: bytes, *, dry_run: bool = 
                     raise Invalid("It is in the file twice.")
                 seen.add(entry.subject)
                 if isinstance(entry, _Workload):
-                    changed = _import_workload(actor, cluster, state, entry)
+                    changed = _import_workload(actor, cluster, state, entry, name_check)
                 else:
-                    changed = _import_default(actor, cluster, entry)
+                    changed = _import_default(actor, cluster, entry, name_check)
             except ServiceError as error:
                 raise type(error)(f"Nothing was imported. In {entry.subject}: {error}", "file") from error
             if changed:
@@ -127,13 +131,19 @@ def _read_entries(data: bytes) -> list[_Default | _Workload]:
     return entries
 
 
-def _import_workload(actor: Actor, cluster: Cluster, state: ClusterState, entry: _Workload) -> bool:
+def _import_workload(
+    actor: Actor, cluster: Cluster, state: ClusterState, entry: _Workload, name_check: NameCheck
+) -> bool:
     """Stores a workload's own policy, and returns whether that changed anything."""
-    constraints = line.format_line(previews.parse(entry.constraints))
-    return policies.expect(actor, cluster, state, entry.key, constraints, through_git=entry.delivery == "git")
+    policy = previews.parse(entry.constraints)
+    through_git = entry.delivery == "git"
+    changed = policies.expect(actor, cluster, state, entry.key, line.format_line(policy), through_git=through_git)
+    doubts = names.of_places(cluster, policy, "file")
+    name_check.review(doubts, accepted=() if changed else doubts)
+    return changed
 
 
-def _import_default(actor: Actor, cluster: Cluster, entry: _Default) -> bool:
+def _import_default(actor: Actor, cluster: Cluster, entry: _Default, name_check: NameCheck) -> bool:
     """Stores a default, and returns whether that changed anything."""
     # Only visible ones are looked at, because a refusal to change another namespace's would name that namespace.
     existing = actor.visible(DefaultPolicy).filter(cluster=cluster.name, name=entry.name.replace("\0", "")).first()
@@ -142,5 +152,5 @@ def _import_default(actor: Actor, cluster: Cluster, entry: _Default) -> bool:
     # Importing the same file again, as a pipeline does at every run, must not lift a halt. With the halt hidden from
     # it, `store` writes the row only if a setting has changed.
     default.halted = ""
-    defaults.store(actor, default, **msgspec.structs.asdict(entry))
+    defaults.store(actor, default, name_check=name_check, **msgspec.structs.asdict(entry))
     return defaults.settings_of(default) != before

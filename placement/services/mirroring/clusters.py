@@ -36,7 +36,8 @@ def find(actor: Actor, name: str | None = None) -> Cluster:
     if not name and len(clusters) > 1:
         raise Invalid(f"There are several clusters. Choose one of: {', '.join(clusters)}.", "cluster")
     if name and name not in clusters:
-        raise NotFound(f"There is no cluster {name}. The clusters are: {', '.join(clusters)}.")
+        hint = wording.did_you_mean(name, clusters)
+        raise NotFound(f"There is no cluster {name}.{hint} The clusters are: {', '.join(clusters)}.")
     return clusters[name or next(iter(clusters))]
 
 

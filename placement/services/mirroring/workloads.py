@@ -43,7 +43,8 @@ def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
         )
         if namespace not in known and not Namespace.objects.filter(cluster=cluster, name=namespace).exists():
             raise NotFound(
-                f"There is no namespace {namespace} in {cluster.name}.{wording.did_you_mean(namespace, known)}"
+                f"There is no namespace {namespace} in {cluster.name}.{wording.did_you_mean(namespace, known)}",
+                "namespace",
             )
 
 

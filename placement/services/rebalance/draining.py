@@ -15,6 +15,7 @@ from placement.services.base.errors import Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
 from placement.services.mirroring import mirror, sync
 from placement.services.mirroring.connections import require_live, require_permissions
+from placement.services.mirroring.names import NameCheck
 from placement.services.rebalance import cordoning, plans, rebalancing
 
 _TO_CORDON = (Permission("get", "nodes"), Permission("patch", "nodes"))
@@ -30,12 +31,12 @@ def _check_zone(cluster: Cluster, zone: str) -> None:
         )
 
 
-def plan(actor: Actor, cluster: Cluster, zone: str, guards: Guards) -> Plan:
+def plan(actor: Actor, cluster: Cluster, zone: str, guards: Guards, *, name_check: NameCheck | None = None) -> Plan:
     """Saves a plan to drain the zone. The cluster changes only once the plan is started."""
     actor.require(Role.ADMIN, cluster.name)
     _check_zone(cluster, zone)
     _require_another_zone(cluster, zone)
-    return plans.make(actor, cluster, audit.WHOLE_CLUSTER, guards, drained_zone=zone)
+    return plans.make(actor, cluster, audit.WHOLE_CLUSTER, guards, drained_zone=zone, name_check=name_check)
 
 
 def _require_another_zone(cluster: Cluster, zone: str) -> None:

@@ -12,8 +12,6 @@ from msgspec.structs import replace
 
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.constraints import syntax
-from placement.engine.constraints.policy import PolicyError
 from placement.engine.rebalance import drain
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
@@ -22,9 +20,11 @@ from placement.models import Backoff, Cluster, Job, Lock, Plan, Role, Step
 from placement.models.job_data import JobAction, RebalanceArguments, StepAction
 from placement.services.base import audit, jobs
 from placement.services.base.access import Actor
-from placement.services.base.errors import Conflict, Invalid, Refused
+from placement.services.base.errors import Conflict, Refused
 from placement.services.mirroring import mirror, workloads
 from placement.services.mirroring.connections import require_live
+from placement.services.mirroring.names import NameCheck
+from placement.services.rebalance import guard_checks
 
 _FIRST_BACKOFF = timedelta(minutes=15)
 _LONGEST_BACKOFF = timedelta(days=1)
@@ -33,14 +33,8 @@ PAUSED = "Rebalancing is paused for this cluster."
 
 def read_guards(given: Mapping[str, Any], defaults: Guards | None = None) -> Guards:
     """Returns the defaults with the given guards in their place, or raises Invalid for a bad one."""
-    try:
-        guards = msgspec.convert({**msgspec.to_builtins(defaults or Guards()), **given}, Guards)
-        syntax.label_selector("selector", guards.selector)
-        for namespace in (*guards.namespaces, *guards.exclude_namespaces):
-            syntax.label_value("namespaces", namespace)
-    except (msgspec.ValidationError, PolicyError) as error:
-        raise Invalid(f"Bad guard: {error}", "guards") from error
-    return guards
+    guard_checks.check(given)
+    return msgspec.convert({**msgspec.to_builtins(defaults or Guards()), **given}, Guards)
 
 
 def moves_of(plan: Plan) -> list[planner.Move]:
@@ -106,16 +100,30 @@ def clear_backoffs(actor: Actor, cluster: str, scope: Key) -> None:
 
 
 def make(
-    actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
+    actor: Actor,
+    cluster: Cluster,
+    scope: Key,
+    guards: Guards,
+    job: Job | None = None,
+    drained_zone: str = "",
+    *,
+    name_check: NameCheck | None = None,
 ) -> Plan:
     """Drafts a plan and saves it."""
-    plan = draft(actor, cluster, scope, guards, job, drained_zone)
+    plan = draft(actor, cluster, scope, guards, job, drained_zone, name_check=name_check)
     plan.save()
     return plan
 
 
 def draft(
-    actor: Actor, cluster: Cluster, scope: Key, guards: Guards, job: Job | None = None, drained_zone: str = ""
+    actor: Actor,
+    cluster: Cluster,
+    scope: Key,
+    guards: Guards,
+    job: Job | None = None,
+    drained_zone: str = "",
+    *,
+    name_check: NameCheck | None = None,
 ) -> Plan:
     """Returns an unsaved plan, made from the mirror as it stands. Its job checks every move again on fresh data."""
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
@@ -123,6 +131,7 @@ def draft(
     snapshot = mirror.load(cluster)
     if cluster.synced_at is None:
         raise Refused(f"There is nothing to plan from. {cluster.stale_reason}")
+    (name_check or NameCheck()).review(guard_checks.doubts(actor, cluster, guards))
     chosen = _in_scope(snapshot, scope)
     if drained_zone:
         chosen = [workload for workload in chosen if _has_pods_in(snapshot, workload, drained_zone)]

@@ -20,7 +20,8 @@ from placement.services.base.errors import ClusterError, Invalid
 from placement.services.base.jobs import Outcome, Run
 from placement.services.mirroring import clusters, sync, workloads
 from placement.services.mirroring.connections import require_live
-from placement.services.rebalance import plans
+from placement.services.mirroring.names import NameCheck
+from placement.services.rebalance import guard_checks, plans
 
 FIELDS = ("name", "cluster", "namespace", "cron", "time_zone", "windows", "mode", "guards", "enabled")
 _GONE = "The schedule was disabled or deleted."
@@ -40,7 +41,7 @@ def _scope(schedule: Schedule) -> Key:
 
 
 @transaction.atomic
-def save(actor: Actor, schedule: Schedule, **changes: Any) -> Schedule:
+def save(actor: Actor, schedule: Schedule, *, name_check: NameCheck | None = None, **changes: Any) -> Schedule:
     """Creates or changes a schedule. Guards that are not given keep their value, at first the cautious default."""
     before = _settings(schedule) if schedule.pk else {}
     if schedule.pk:
@@ -57,6 +58,8 @@ def save(actor: Actor, schedule: Schedule, **changes: Any) -> Schedule:
     require_live(cluster)
     if schedule.namespace != before.get("namespace"):
         workloads.check_namespace(actor, cluster, schedule.namespace)
+    accepted = guard_checks.doubts(actor, cluster, plans.read_guards(before.get("guards", {})))
+    (name_check or NameCheck()).review(guard_checks.doubts(actor, cluster, guards), accepted)
     timetable.check_time_zone(schedule.time_zone)
     upcoming = next_runs(schedule, count=1)
     if not upcoming:
@@ -155,7 +158,9 @@ def plan_run(handle: Run) -> Plan | Outcome:
     if schedule is None:
         return Outcome(Job.State.CANCELLED, _GONE, {})
     actor = access.trusted(handle.job.actor)
-    plan = plans.make(actor, cluster, _scope(schedule), plans.read_guards(schedule.guards), handle.job)
+    guards = plans.read_guards(schedule.guards)
+    # Its names were checked when it was saved, and one that has gone since must not stop it.
+    plan = plans.make(actor, cluster, _scope(schedule), guards, handle.job, name_check=NameCheck(insist=True))
     if not _attach(handle, plan, schedule):
         return Outcome(Job.State.CANCELLED, _GONE, {})
     if plan.job:
