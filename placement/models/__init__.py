@@ -7,7 +7,7 @@ from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
 from placement.models.alerts import Alert, AlertCursor, CountedJob, Notification, Tally
 from placement.models.clusters import Cluster, Installation, Region, Zone
 from placement.models.fleet import Batch, DefaultPolicy
-from placement.models.forecasts import Forecast, Outage
+from placement.models.forecasts import Forecast, Outage, OutageComparison
 from placement.models.jobs import Job, Lock, Step
 from placement.models.mirror import (
     Autoscaler,
@@ -32,7 +32,7 @@ from placement.models.submissions import Submission
 __all__ = [
     "Alert", "AlertCursor", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change",
     "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Installation",
-    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "Plan", "Pod", "Preview",
-    "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass", "Submission",
-    "Tally", "Token", "UnreadableObject", "Volume", "Workload", "Zone",
+    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "OutageComparison", "Plan",
+    "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass",
+    "Submission", "Tally", "Token", "UnreadableObject", "Volume", "Workload", "Zone",
 ]  # fmt: skip

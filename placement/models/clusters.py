@@ -98,6 +98,11 @@ class Zone(Room):
     nodes = models.PositiveIntegerField(default=0)
     ready_nodes = models.PositiveIntegerField(default=0)
     usable_nodes = models.PositiveIntegerField(default=0)
+    # Nodes that are not ready and have not failed: those that have never been Ready, and those shut down on purpose.
+    booting_nodes = models.PositiveIntegerField(default=0, db_default=0)
+    stopped_nodes = models.PositiveIntegerField(default=0, db_default=0)
+    # Its nodes have gone, with no sign that this was meant, and no new one has been Ready since.
+    lost = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["cluster", "name"]
@@ -107,14 +112,20 @@ class Zone(Room):
         return self.name or "no zone"
 
     @property
+    def expected_nodes(self) -> int:
+        """The nodes that should be ready."""
+        return max(self.nodes - self.booting_nodes - self.stopped_nodes, 0)
+
+    @property
     def failing(self) -> bool:
         """Unhealthy for want of ready nodes, and not because someone cordoned them."""
-        return bool(self.nodes) and 3 * self.ready_nodes <= 2 * self.nodes
+        return self.lost or (bool(self.expected_nodes) and 3 * self.ready_nodes <= 2 * self.expected_nodes)
 
     @property
     def healthy(self) -> bool:
         """One bad node in a large zone is everyday life; a third of them is an incident."""
-        return 3 * self.usable_nodes > 2 * self.nodes or not self.nodes
+        booted = max(self.nodes - self.booting_nodes, 0)
+        return not self.lost and (3 * self.usable_nodes > 2 * booted or not booted)
 
 
 class Installation(models.Model):

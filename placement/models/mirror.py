@@ -28,6 +28,10 @@ class Node(Mirrored, Room):
     region = models.CharField(max_length=63, blank=True)
     ready = models.BooleanField()
     cordoned = models.BooleanField()
+    # It has never been Ready.
+    booting = models.BooleanField(default=False, db_default=False)
+    # When it was last Ready, it had been drained or a node autoscaler was removing it.
+    leaving = models.BooleanField(default=False, db_default=False)
     taints = models.JSONField(default=list)
 
     class Meta(Mirrored.Meta):
