@@ -61,6 +61,7 @@ _of_cluster: list[URLPattern | URLResolver] = [
     path("changes/", changes.index, name="changes"),
     path("jobs/", jobs.index, name="jobs"),
     path("settings/", clusters.configure, name="settings"),
+    path("remove/", clusters.remove, name="remove-cluster"),
     path("workloads/<namespace>/<kind>/<name>/", include(_of_workload)),
 ]
 urlpatterns = [
@@ -72,6 +73,7 @@ urlpatterns = [
     path("batches/<int:pk>/", policies.batch, name="batch"),
     path("plans/<int:pk>/", plans.show, name="plan"),
     path("backoffs/<int:pk>/clear/", plans.clear_backoff, name="clear-backoff"),
+    path("changes/<int:pk>/", changes.show, name="change"),
     path("jobs/<int:pk>/", jobs.show, name="job"),
     path("jobs/<int:pk>/cancel/", jobs.cancel, name="cancel-job"),
     path("manual/", RedirectView.as_view(url="concepts/"), name="manual-start"),

@@ -1,20 +1,16 @@
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 
 from dashboard.forms.access import PasswordForm, TokenForm
 from dashboard.forms.base import attempt
 from dashboard.views import shown_once, sign_in
-from dashboard.views.base import page
+from dashboard.views.base import ask_to_confirm, page, sent
 from placement.services.accounts import passwords, people, tokens
 from placement.services.base.access import Actor
-
-
-def sent(request: HttpRequest, form: str) -> QueryDict | None:
-    """Returns what was posted if it came from this one of the page's forms, and otherwise None."""
-    return request.POST if request.POST.get("form") == form else None
 
 
 def create_token(request: HttpRequest, actor: Actor, user: User, form: TokenForm) -> HttpResponse | None:
@@ -52,8 +48,12 @@ def show(request: HttpRequest, actor: Actor) -> HttpResponse:
     )
 
 
-@page("POST")
+@page("GET", "POST")
 def revoke_token(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    token = tokens.revoke(actor, pk)
-    messages.success(request, f"Revoked {token}.")
-    return redirect("account") if token.user_id == actor.user_id else redirect("person", token.user_id)
+    token = get_object_or_404(tokens.listed(actor), pk=pk)
+    back = reverse("account") if token.user_id == actor.user_id else reverse("person", args=[token.user_id])
+    if request.method != "POST":
+        consequences = [f"Whatever uses it to act as {token.user.username} is turned away at once, and for good."]
+        return ask_to_confirm(request, actor, None, action=f"Revoke {token}", consequences=consequences, back=back)
+    messages.success(request, f"Revoked {tokens.revoke(actor, pk)}.")
+    return redirect(back)

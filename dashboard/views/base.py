@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods
@@ -86,6 +86,11 @@ def show_page(
     """
     shared = frame.context(actor, cluster) | {"section": template.partition("/")[0]}
     return render(request, template, shared | context, status=status)
+
+
+def sent(request: HttpRequest, form: str) -> QueryDict | None:
+    """Returns what was posted if it came from this one of the page's forms, and otherwise None."""
+    return request.POST if request.POST.get("form") == form else None
 
 
 def show_warnings(request: HttpRequest, form: Form) -> None:

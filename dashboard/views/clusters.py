@@ -2,12 +2,14 @@ from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from dashboard.forms.base import attempt
 from dashboard.forms.clusters import ImportForm, SettingsForm
-from dashboard.views.base import page, show_page
+from dashboard.views.base import ask_to_confirm, page, show_page
 from dashboard.views.listing import searched
-from placement.models import Cluster, Role, Workload
+from placement.engine.cluster import wording
+from placement.models import Cluster, Role, Schedule, Workload
 from placement.services.base.access import Actor
 from placement.services.mirroring import clusters, missing
 from placement.services.reports import safety
@@ -68,6 +70,36 @@ def configure(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpRespo
             messages.success(request, "Settings saved.")
             return redirect("settings", cluster.name)
     return show_page(request, actor, "settings/show.html", cluster, form=form)
+
+
+def _consequences_of_removing(cluster: Cluster) -> list[str]:
+    if cluster.imported:
+        consequences = ["What was read from the file goes, with its findings. To have it back, import the file again."]
+    else:
+        schedules = wording.plural(Schedule.objects.filter(cluster=cluster.name).count(), "schedule")
+        consequences = [
+            f"Zonewise stops watching it, and drops its mirror, its settings and {schedules}.",
+            "Nothing in the cluster changes. A zone that is drained stays cordoned.",
+        ]
+    return [*consequences, "Its audit log, history and policies stay, and its defaults go back to Report only."]
+
+
+@page("GET", "POST")
+def remove(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    actor.require(Role.ADMIN)
+    name = cluster.name
+    if request.method != "POST":
+        return ask_to_confirm(
+            request,
+            actor,
+            cluster,
+            action=f"Remove {'import' if cluster.imported else 'cluster'} {name}",
+            consequences=_consequences_of_removing(cluster),
+            back=reverse("settings", args=[name]),
+        )
+    clusters.remove(actor, cluster)
+    messages.success(request, f"Removed {name}.")
+    return redirect("clusters")
 
 
 @page("POST")

@@ -11,9 +11,10 @@ from dashboard import links
 from dashboard.forms.access import GrantForm, NewUserForm, TokenForm
 from dashboard.forms.base import attempt
 from dashboard.views import shown_once
-from dashboard.views.account import create_token, sent
-from dashboard.views.base import page, show_page, show_warnings
+from dashboard.views.account import create_token
+from dashboard.views.base import ask_to_confirm, page, sent, show_page, show_warnings
 from dashboard.views.listing import paged
+from placement.engine.cluster import wording
 from placement.models import Change, Grant, Role, Token
 from placement.services.accounts import people, tokens
 from placement.services.base.access import Actor
@@ -88,17 +89,44 @@ def switch(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("person", pk)
 
 
-@page("POST")
+@page("GET", "POST")
 def remove(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     user = _find(actor, pk)
+    if request.method != "POST":
+        roles = wording.listed(str(grant) for grant in user.grants.all()) or "none"
+        token_count = wording.plural(tokens.listed(actor).filter(user=user).count(), "API token")
+        consequences = [
+            f"Their account and {token_count} go for good, and so do their roles: {roles}.",
+            "The audit log keeps their name.",
+        ]
+        if people.uses_provider(user):
+            consequences.append("Their groups will let them back in, so to keep them out, disable them instead.")
+        return ask_to_confirm(
+            request,
+            actor,
+            None,
+            action=f"Remove user {user.username}",
+            consequences=consequences,
+            back=reverse("person", args=[pk]),
+        )
     people.remove(actor, user)
     messages.success(request, f"Removed {user.username}.")
     return redirect("people")
 
 
-@page("POST")
+@page("GET", "POST")
 def revoke_grant(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     grant = get_object_or_404(actor.visible(Grant), pk=pk)
+    actor.require(Role.ADMIN)
+    if request.method != "POST":
+        return ask_to_confirm(
+            request,
+            actor,
+            None,
+            action=f"Revoke a role of {grant.user.username}",
+            consequences=[f"They are no longer {grant}, and neither are their tokens.", "Their other roles stay."],
+            back=reverse("person", args=[grant.user_id]),
+        )
     people.revoke(actor, grant)
     messages.success(request, f"{grant.user.username} is no longer {grant}.")
     return redirect("person", grant.user_id)

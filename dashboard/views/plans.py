@@ -1,4 +1,4 @@
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -24,13 +24,19 @@ _MOST_PODS_TO_DRAFT_UNASKED = 3000
 
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    if request.method == "POST":
+        # A viewer's page has no form in which to show the refusal.
+        actor.require_somewhere(Role.OPERATOR, cluster.name)
     form = PlanForm(request.POST or None, guards=Guards())
+    form.offer_namespaces(actor.namespaces(Role.OPERATOR, cluster.name))
     if form.is_valid():
-        with attempt(form):
+        # One workload is planned by a button on another page, which is where its refusal belongs.
+        with nullcontext() if form.scope().name else attempt(form):
             plan = plans.make(
                 actor, cluster, form.scope(), plans.read_guards(form.guards()), name_check=form.name_check
             )
             return redirect("plan", plan.pk)
+    backoffs = actor.visible(Backoff).filter(cluster=cluster.name)[:50]
     earlier = actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job")
     return show_page(
         request,
@@ -39,7 +45,7 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         cluster,
         form=form,
         plans=paged(request, earlier, size=20),
-        backoffs=actor.visible(Backoff).filter(cluster=cluster.name)[:50],
+        backoffs=[(backoff, actor.can(Role.OPERATOR, cluster.name, backoff.namespace)) for backoff in backoffs],
         automatic_pause="" if cluster.imported else schedules.automatic_pause(cluster),
         drafts_at_once=cluster.sizes.get("pods", 0) <= _MOST_PODS_TO_DRAFT_UNASKED,
         may_pause=actor.can(Role.OPERATOR, cluster.name),

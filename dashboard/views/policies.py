@@ -1,15 +1,18 @@
 from collections import Counter, defaultdict
+from copy import copy
 
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 
 from dashboard.forms.base import attempt
 from dashboard.forms.fleet import DefaultForm, GroupForm, PolicyFileForm
-from dashboard.views.base import download, page, show_page, show_warnings
+from dashboard.views.base import ask_to_confirm, download, page, show_page, show_warnings
 from dashboard.views.listing import paged
 from placement import tasks
+from placement.engine.cluster import wording
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
 from placement.services.base import documents
 from placement.services.base.access import Actor
@@ -34,10 +37,14 @@ def _defaults_with_standings(actor: Actor, cluster: Cluster) -> list[tuple[Defau
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     """Lists the cluster's policies and groups. A POST imports a policy file or declares a group."""
+    if request.method == "POST":
+        # A viewer's page has no form in which to show the refusal.
+        actor.require_somewhere(Role.OPERATOR, cluster.name)
     declaring = "members" in request.POST
     importing = bool(request.POST) and not declaring
     file_form = PolicyFileForm(request.POST if importing else None, request.FILES or None)
     group_form = GroupForm(request.POST if declaring else None)
+    group_form.offer_namespaces(actor.namespaces(Role.OPERATOR, cluster.name))
     if file_form.is_valid():
         with attempt(file_form):
             data = file_form.cleaned_data["file"].read(documents.LARGEST + 1)
@@ -68,21 +75,47 @@ def export(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse
     return download(f"{cluster.name}-policies.yaml", policy_files.export(actor, cluster))
 
 
+def _governed(actor: Actor, default: DefaultPolicy) -> QuerySet[Workload]:
+    rows = actor.visible(Workload).filter(cluster=default.cluster, standing__default=default.name)
+    return rows.defer("value", "pending_pods")
+
+
+def _preview(actor: Actor, cluster: Cluster, default: DefaultPolicy) -> HttpResponse:
+    return redirect("batch", batches.preview(actor, cluster, default).pk)
+
+
+def _save(request: HttpRequest, actor: Actor, default: DefaultPolicy, form: DefaultForm) -> DefaultPolicy:
+    # A copy, so that the page around a refused form still shows the default as it is stored.
+    saved = defaults.save(actor, copy(default), name_check=form.name_check, **form.cleaned_data)
+    messages.success(request, f"Saved default {saved.name}.")
+    show_warnings(request, form)
+    return saved
+
+
 @page("GET", "POST")
 def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = None) -> HttpResponse:
-    default = (
-        DefaultPolicy(cluster=cluster.name, constraints="spread=soft") if pk is None else _find(actor, cluster, pk)
-    )
-    governed = (
-        actor.visible(Workload).filter(cluster=cluster, standing__default=default.name).defer("value", "pending_pods")
-    )
+    if pk is None:
+        actor.require_somewhere(Role.OPERATOR, cluster.name)
+        default = DefaultPolicy(cluster=cluster.name, constraints="spread=soft")
+    else:
+        default = _find(actor, cluster, pk)
+    may_edit = pk is None or actor.can(Role.OPERATOR, cluster.name, default.namespace)
     form = DefaultForm(request.POST or None, initial=defaults.settings_of(default))
+    if may_edit:
+        form.offer_namespaces(actor.namespaces(Role.OPERATOR, cluster.name))
+    else:
+        form.make_read_only()
+    has_unsaved_edits = False
     if form.is_valid():
         with attempt(form):
-            defaults.save(actor, default, name_check=form.name_check, **form.cleaned_data)
-            messages.success(request, f"Saved default {default.name}.")
-            show_warnings(request, form)
-            return redirect("default", cluster.name, default.pk)
+            if "save-and-preview" in request.POST:
+                return _preview(actor, cluster, _save(request, actor, default, form))
+            if "preview" not in request.POST:
+                return redirect("default", cluster.name, _save(request, actor, default, form).pk)
+            # Saving may start enforcement, so a preview never does it unasked.
+            has_unsaved_edits = form.cleaned_data != defaults.settings_of(default)
+            if not has_unsaved_edits:
+                return _preview(actor, cluster, default)
     return show_page(
         request,
         actor,
@@ -91,13 +124,30 @@ def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = 
         form=form,
         pk=pk,
         default=default,
-        workloads=paged(request, governed),
+        may_edit=may_edit,
+        has_unsaved_edits=has_unsaved_edits,
+        workloads=paged(request, _governed(actor, default)),
     )
 
 
-@page("POST")
+@page("GET", "POST")
 def delete(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
-    defaults.delete(actor, _find(actor, cluster, pk))
+    default = _find(actor, cluster, pk)
+    actor.require(Role.OPERATOR, cluster.name, default.namespace)
+    if request.method != "POST":
+        governed = wording.plural(_governed(actor, default).count(), "workload")
+        return ask_to_confirm(
+            request,
+            actor,
+            cluster,
+            action=f"Delete default {default.name}",
+            consequences=[
+                f"{default.constraints} is no longer the default for {governed}, or for new ones.",
+                "Workloads keep the rules that it gave them. Another default that covers them takes over.",
+            ],
+            back=reverse("default", args=[cluster.name, pk]),
+        )
+    defaults.delete(actor, default)
     messages.success(request, "Deleted the default. Workloads keep the rules that it gave them.")
     return redirect("policies", cluster.name)
 
@@ -111,7 +161,7 @@ def scheduler_configuration(request: HttpRequest, actor: Actor, cluster: Cluster
 
 @page("POST")
 def preview(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
-    return redirect("batch", batches.preview(actor, cluster, _find(actor, cluster, pk)).pk)
+    return _preview(actor, cluster, _find(actor, cluster, pk))
 
 
 @page("GET", "POST")

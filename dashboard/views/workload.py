@@ -6,17 +6,20 @@ from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django.utils import timezone
 
 from dashboard import charts
 from dashboard.forms.base import attempt
 from dashboard.forms.policy import LineForm, PolicyForm
-from dashboard.views.base import download, page, show_page
+from dashboard.forms.workload import MuteForm, SplitForm
+from dashboard.views.base import ask_to_confirm, download, page, sent, show_page
 from dashboard.views.listing import paged
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PRESETS
 from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Workload
 from placement.services.base.access import Actor
+from placement.services.base.errors import NotFound
 from placement.services.editing import exports, policies, previews, simulations
 from placement.services.mirroring import mutes
 from placement.services.reports import history
@@ -28,14 +31,18 @@ def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
     return get_object_or_404(actor.visible(Workload), cluster=cluster, **key)
 
 
-def _forms(cluster: Cluster, workload: Workload, sent: QueryDict, suggested: str) -> tuple[PolicyForm, LineForm]:
+def _zone_names(cluster: Cluster) -> list[str]:
+    return [zone.name for zone in cluster.zones.exclude(name="")]
+
+
+def _forms(cluster: Cluster, workload: Workload, data: QueryDict, suggested: str) -> tuple[PolicyForm, LineForm]:
     """Returns the editor's two forms, of which only the one that was sent is bound."""
-    zones = [zone.name for zone in cluster.zones.exclude(name="")]
+    zones = _zone_names(cluster)
     regions = [region.name for region in cluster.regions.all()]
-    line_was_sent = "constraints" in sent
-    controls_were_sent = bool(sent) and not line_was_sent
-    policy_form = PolicyForm(sent if controls_were_sent else None, workload, zones, suggested, regions)
-    line_form = LineForm(sent if line_was_sent else None, initial={"constraints": suggested})
+    line_was_sent = "constraints" in data
+    controls_were_sent = bool(data) and not line_was_sent and "form" not in data
+    policy_form = PolicyForm(data if controls_were_sent else None, workload, zones, suggested, regions)
+    line_form = LineForm(data if line_was_sent else None, initial={"constraints": suggested})
     return policy_form, line_form
 
 
@@ -49,6 +56,20 @@ def _pods(actor: Actor, cluster: Cluster, workload: Workload) -> QuerySet[Pod]:
 def _governing_default(actor: Actor, cluster: Cluster, workload: Workload) -> DefaultPolicy | None:
     standing = workload.standing or {}
     return actor.visible(DefaultPolicy).filter(cluster=cluster.name, name=standing.get("default")).first()
+
+
+def _back_to(workload: Workload) -> HttpResponse:
+    return redirect("workload", workload.cluster_id, *workload.key)
+
+
+def _mute(request: HttpRequest, actor: Actor, workload: Workload, code: str, reason: str) -> HttpResponse:
+    mutes.mute(actor, workload, code, reason)
+    messages.success(request, f"Muted {code}.")
+    return _back_to(workload)
+
+
+def _split(actor: Actor, cluster: Cluster, workload: Workload, zones: list[str]) -> HttpResponse:
+    return download(f"{workload.name}-per-zone.yaml", exports.per_zone(actor, cluster, workload.key, zones))
 
 
 @page("GET", "POST")
@@ -65,15 +86,28 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         with attempt(form):
             preview = previews.preview_edit(actor, cluster, workload.key, form.line())
             return redirect("preview", preview.pk)
+    mute_form = MuteForm(sent(request, "mute"), auto_id="mute_%s")
+    if mute_form.is_valid():
+        with attempt(mute_form):
+            return _mute(request, actor, workload, **mute_form.cleaned_data)
+    split_form = SplitForm(sent(request, "split"), _zone_names(cluster))
+    if split_form.is_valid():
+        with attempt(split_form):
+            return _split(actor, cluster, workload, split_form.cleaned_data["zone"])
+    findings = list(workload.findings.all())
+    if mute_form.errors and not any(
+        finding.code == mute_form["code"].value() and not finding.muted_reason for finding in findings
+    ):
+        messages.error(request, "Nothing was muted: that finding has gone, or has been muted since.")
     timeline = history.timeline(actor, workload, timezone.now(), _SPANS.get(request.GET.get("span", "")))
     return show_page(
         request,
         actor,
         "workloads/show.html",
         cluster,
-        status=400 if form.errors else 200,
+        status=400 if form.errors or mute_form.errors or split_form.errors else 200,
         workload=workload,
-        findings=list(workload.findings.all()),
+        findings=findings,
         pods=paged(request, _pods(actor, cluster, workload), size=25),
         timeline=timeline,
         chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
@@ -88,6 +122,8 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         suggested=suggested,
         policy_form=policy_form,
         line_form=line_form,
+        mute_form=mute_form,
+        split_form=split_form,
     )
 
 
@@ -116,25 +152,36 @@ def mute(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
     workload = _find(actor, cluster, key)
     code = request.POST.get("code", "")
     if "reason" in request.POST:
-        mutes.mute(actor, workload, code, request.POST["reason"])
-        messages.success(request, f"Muted {code}.")
-    else:
-        mutes.unmute(actor, cluster.name, workload.key, code)
-        messages.success(request, f"Unmuted {code}.")
-    return redirect("workload", cluster.name, *workload.key)
+        return _mute(request, actor, workload, code, request.POST["reason"])
+    mutes.unmute(actor, cluster.name, workload.key, code)
+    messages.success(request, f"Unmuted {code}.")
+    return _back_to(workload)
 
 
-@page("POST")
+@page("GET", "POST")
 def forget(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
     workload = _find(actor, cluster, key)
-    policies.forget(actor, cluster, workload.key)
-    messages.success(request, "Forgot the policy. The workload stays as it is.")
-    return redirect("workload", cluster.name, *workload.key)
+    actor.require(Role.OPERATOR, cluster.name, workload.namespace)
+    if request.method == "POST":
+        policies.forget(actor, cluster, workload.key)
+        messages.success(request, "Forgot the policy. The workload stays as it is.")
+        return _back_to(workload)
+    policy = policies.stored(cluster.name, workload.key)
+    if policy is None:
+        raise NotFound(f"Zonewise holds no policy for {workload.key}.")
+    consequences = [f"Drift from {policy.constraints} is no longer reported.", "The workload stays as it is."]
+    if policy.through_git:
+        consequences.append("Its delivery through Git ends, so Zonewise may patch it again.")
+    return ask_to_confirm(
+        request,
+        actor,
+        cluster,
+        action=f"Forget the policy of {workload.name}",
+        consequences=consequences,
+        back=reverse("workload", args=[cluster.name, *workload.key]),
+    )
 
 
 @page("POST")
 def split(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    workload = _find(actor, cluster, key)
-    return download(
-        f"{workload.name}-per-zone.yaml", exports.per_zone(actor, cluster, workload.key, request.POST.getlist("zone"))
-    )
+    return _split(actor, cluster, _find(actor, cluster, key), request.POST.getlist("zone"))

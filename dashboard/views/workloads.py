@@ -56,6 +56,9 @@ def _keys(picked: list[str]) -> list[Key]:
 
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    if request.method == "POST":
+        # A viewer's page has no form in which to show the refusal.
+        actor.require_somewhere(Role.OPERATOR, cluster.name)
     form = LineForm(request.POST or None, initial={"constraints": "spread=soft"})
     picked = request.POST.getlist("picked")
     if form.is_valid():

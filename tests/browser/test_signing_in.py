@@ -62,6 +62,8 @@ def test_an_admin_by_single_sign_on_invites_someone_who_chooses_a_password(page,
     product.token = page.locator("#secret").inner_text()
     inspect(page)
     assert [each["username"] for each in product.api("GET", "users/")["results"]] == ["ana"]
+    page.get_by_role("link", name="Revoke token").click()
+    inspect(page)
     press(page, "Revoke token")
     expect(page.get_by_text("Revoked token")).to_be_visible()
     product.api("GET", "users/", status=401)

@@ -28,7 +28,7 @@ LADDER = [
     "admin",
 ]
 OUTSIDERS = LADDER[:4]
-ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications"}
+ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications", "remove-cluster"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
 FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list"}
 
@@ -88,6 +88,7 @@ def writes(hidden, saved):
             "api-token-list": {"user": keeper, "role": "admin"},
             "PATCH api-user-detail": {"enabled": False},
             **dict.fromkeys(("person-link", "switch-person", "remove-person", "revoke-grant", "revoke-token")),
+            "remove-cluster": None,
             **dict.fromkeys(("test-notifications", "api-notification-test", "api-user-link")),
             **{f"DELETE api-{each}-detail": None for each in ("cluster", "user", "grant", "token")},
         },
@@ -104,6 +105,7 @@ PAST_THE_ROLE_CHECK = {
     ("POST", "undo"): "left to undo",
     ("POST", "demo"): "only in `zonewise demo`",
     ("DELETE", "api-cluster-detail"): "is still working",
+    ("POST", "remove-cluster"): "is still working",
 }
 
 

@@ -1,5 +1,6 @@
 // Copy buttons, picking many rows, the theme, the menu, and the key that finds a workload.
 import "./forms.js";
+import "./presets.js";
 
 const byId = (id) => document.getElementById(id);
 const pickable = () => [...document.querySelectorAll("input[type=checkbox][name=picked]")];
@@ -52,7 +53,6 @@ const CLICKS = {
   "[data-copy]": copy,
   "[data-theme-switch]": switchTheme,
   "[data-menu]": (button) => (button.ariaExpanded = button.ariaExpanded !== "true"),
-  "[data-fill]": (button) => (byId(button.dataset.fill).value = button.value),
   "[data-pick-all]": (box) => pick(pickable(), box.checked),
   "input[name=picked]": (box) => pick([box], box.checked),
 };

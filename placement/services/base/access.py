@@ -75,6 +75,11 @@ class Actor:
             where = "all clusters"
         raise Forbidden(f"This needs the {role.label} role for {where}. Ask an admin to grant it.")
 
+    def require_somewhere(self, role: Role, cluster: str) -> None:
+        """Raises Forbidden unless the actor has at least this role in some namespace of the cluster."""
+        if not self.namespaces(role, cluster):
+            raise Forbidden(f"This needs the {role.label} role in cluster {cluster}. Ask an admin to grant it.")
+
     def is_signed_in_as(self, user: User) -> bool:
         return self.user_id == user.pk and not self.by_token
 
