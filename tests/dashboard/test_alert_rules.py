@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
+import pytest
 import yaml
 
 from placement.models import Role
@@ -53,7 +54,18 @@ class Faults(LocalServer):
         return 200, SERIES.replace("RISING", str(next(self.scrapes))), {"Content-Type": "text/plain; version=0.0.4"}
 
 
-def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_alone(live_server, admin):
+def subject_of(alert):
+    """The cluster or destination that an alert is about, which its summary must name too."""
+    labels = alert["labels"]
+    subject = labels.get("zonewise_cluster") or labels.get("destination", "")
+    assert subject in alert["annotations"]["summary"]
+    return subject
+
+
+@pytest.mark.parametrize("target_labels", [{}, {"cluster": "hub"}], ids=["plain", "with a cluster label of its own"])
+def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_alone(
+    live_server, admin, target_labels
+):
     clusters.import_saved(admin, "bad", json.dumps([*nodes(), *deployment("a1 a2")]).encode())
     program = tools.installed("prometheus", ["prometheus"], ["prometheus"])["prometheus"]
     groups = yaml.safe_load((EXAMPLES / "rules.yml").read_text())["groups"]
@@ -64,8 +76,8 @@ def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_
         processes.check()
         with suppress(OSError):
             status, reply = http("GET", f"http://{address}/api/v1/alerts")
-            labels = [each["labels"] for each in reply["data"]["alerts"]] if status == 200 else []
-            found = sorted((each["alertname"], each.get("cluster") or each.get("destination", "")) for each in labels)
+            alerts = reply["data"]["alerts"] if status == 200 else []
+            found = sorted((alert["labels"]["alertname"], subject_of(alert)) for alert in alerts)
             # pytest shows this only for a test that failed.
             print(found)
             return found
@@ -77,6 +89,9 @@ def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_
         (example,) = config["scrape_configs"]
         example |= {"scrape_interval": "2s", "static_configs": [{"targets": [f"127.0.0.1:{live_server.thread.port}"]}]}
         config["scrape_configs"].append({"job_name": "faults", "scrape_interval": "1s", "static_configs": twice})
+        for job in config["scrape_configs"]:
+            for target in job["static_configs"]:
+                target["labels"] = target.get("labels", {}) | target_labels
         config |= {"global": {"evaluation_interval": "1s"}, "rule_files": [str(EXAMPLES / "rules.yml")]}
         (processes.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         token = processes.folder / "zonewise-token"
@@ -89,3 +104,6 @@ def test_prometheus_scrapes_zonewise_and_each_alert_is_raised_once_by_its_fault_
         token.write_text(tokens.create(admin, "prometheus", Role.VIEWER) + "\n")
         names = {rule["alert"] for group in groups for rule in group["rules"]} - {"ZonewiseDown"}
         wait_for(lambda: raised() == sorted((name, "bad") for name in names), "just the other alerts", interval=0.3)
+        _, reply = http("GET", f"http://{address}/api/v1/alerts")
+        released_labels = {alert["labels"].get("cluster") for alert in reply["data"]["alerts"]} - {None}
+        assert released_labels == {target_labels.get("cluster", "bad")}

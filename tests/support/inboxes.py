@@ -15,10 +15,11 @@ class Webhook(LocalServer):
     def __init__(self):
         super().__init__()
         self.status = 200
-        self.messages, self.paths = [], []
+        self.messages, self.paths, self.keys = [], [], []
 
     def answer(self, request, body):
         self.paths.append(request.path)
+        self.keys.append(request.headers["Idempotency-Key"])
         if self.status == 200:
             self.messages.append(json.loads(body))
         return self.status, "ok", {}
@@ -29,9 +30,11 @@ class Webhook(LocalServer):
 
 
 class Mailbox:
-    def __init__(self):
+    def __init__(self, **options):
         self.messages = []
-        self.server = Controller(self, "127.0.0.1", free_port(), server_hostname="localhost", ready_timeout=60)
+        self.server = Controller(
+            self, "127.0.0.1", free_port(), server_hostname="localhost", ready_timeout=60, **options
+        )
         self.server.start()
         self.url = f"mailto://127.0.0.1:{self.server.port}?from=zonewise@example.com&to=a@example.com,b@example.com"
 

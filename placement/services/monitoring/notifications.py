@@ -2,6 +2,7 @@
 
 import logging
 import re
+import uuid
 from datetime import timedelta
 from urllib.parse import quote
 
@@ -94,8 +95,13 @@ def deliver(label: str) -> None:
             return
 
 
+def _key(message: Notification) -> str:
+    """Returns what tells the message from all others. The time is in it because ids repeat between installations."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{message.pk} {message.created_at.isoformat()}"))
+
+
 def _attempt(destination: Destination, message: Notification, lease: Lease) -> None:
-    error = destination.send(message.title, message.body, message.tone)
+    error = destination.send(message.title, message.body, message.tone, _key(message))
     now = timezone.now()
     details = {"notification": message.pk, "destination": destination.label}
     if error:
