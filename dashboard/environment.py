@@ -1,10 +1,13 @@
 """Reads settings from the environment. A bad value stops the process, with what to write instead."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -82,8 +85,32 @@ def origin(name: str) -> str:
     return value.lower()
 
 
+def redis(name: str) -> str:
+    """Returns the broker's URL. With rediss, it asks for the certificate and name checks that Celery leaves off."""
+    value = url(name, ("redis", "rediss"), "redis://redis.example.com:6379/0")
+    parts = urlsplit(value)
+    if parts.scheme != "rediss":
+        return value
+    options = dict(parse_qsl(parts.query))
+    checking = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if checking not in ("required", "optional", "none"):
+        raise ImproperlyConfigured(f"ssl_cert_reqs in {name} must be required or none.")
+    options["ssl_cert_reqs"] = checking
+    options.setdefault("ssl_check_hostname", "false" if checking == "none" else "true")
+    if "ssl_ca_certs" in options and not Path(options["ssl_ca_certs"]).is_file():
+        raise ImproperlyConfigured(f"ssl_ca_certs in {name} names {options['ssl_ca_certs']}, which is not a file.")
+    return parts._replace(query=urlencode(options)).geturl()
+
+
+def _as_in_host_header(host: str) -> str:
+    """Puts an IPv6 address in brackets. Kubernetes gives a pod's without them."""
+    with suppress(ValueError):
+        return f"[{ipaddress.IPv6Address(host)}]"
+    return host
+
+
 def hosts(name: str) -> list[str]:
-    values = text(name).replace(",", " ").split()
+    values = [_as_in_host_header(host) for host in text(name).replace(",", " ").split()]
     for value in values:
         if "/" in value or re.search(r":\d+$", value):
             raise ImproperlyConfigured(f"{name} takes host names with no scheme or port, not {value!r}.")

@@ -3,6 +3,7 @@ import time
 from collections.abc import Callable
 
 from django.conf import settings
+from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.views import health, metrics
@@ -45,6 +46,18 @@ def answer_probes(get_response: Handler) -> Handler:
 
     def respond(request: HttpRequest) -> HttpResponse:
         return _with_policies(_PROBES[request.path](request)) if request.path in _PROBES else get_response(request)
+
+    return respond
+
+
+def assume_https(get_response: Handler) -> Handler:
+    """Stands in for a load balancer that ends TLS without saying so, behind which the redirect to HTTPS would loop."""
+    if not settings.ASSUME_HTTPS:
+        raise MiddlewareNotUsed
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        request.META["HTTP_X_FORWARDED_PROTO"] = "https"
+        return get_response(request)
 
     return respond
 

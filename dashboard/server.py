@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable
@@ -19,12 +20,18 @@ from placement.services.worker import background
 DEFAULT_PORT = 8470
 
 
+def _bound_socket(host: str, port: int) -> socket.socket:
+    """Binds the address. Waitress would make `::` take only IPv6, and a dual-stack pod is called by both families."""
+    if ":" in host:
+        return socket.create_server((host.strip("[]"), port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server((host, port))
+
+
 def listen(host: str, port: int) -> Any:
     try:
         return create_server(
             get_wsgi_application(),
-            host=host,
-            port=port,
+            sockets=[_bound_socket(host, port)],
             threads=8,
             ident="zonewise",
             max_request_body_size=300 * 2**20,
@@ -60,7 +67,9 @@ def end_on_termination() -> None:
 
 
 def serve(server: Any, announce: Callable[[str], None]) -> None:
-    host = "127.0.0.1" if server.effective_host == "0.0.0.0" else server.effective_host
+    host = "127.0.0.1" if server.effective_host in ("0.0.0.0", "::") else server.effective_host
+    if ":" in host:
+        host = f"[{host}]"
     # Requests leave cycles behind, and the one that meets a collection waits for it. These keep that wait short.
     gc.freeze()
     gc.set_threshold(10_000)

@@ -35,7 +35,7 @@ else:
         }
     }
 
-REDIS_URL = env.url("REDIS_URL", ("redis", "rediss"), "redis://redis.example.com:6379/0")
+REDIS_URL = env.redis("REDIS_URL")
 
 CLUSTER_TIMEOUT_SECONDS = env.positive("ZONEWISE_CLUSTER_TIMEOUT", 30)
 HISTORY_DAYS = env.positive("ZONEWISE_HISTORY_DAYS", 30)
@@ -76,12 +76,18 @@ elif OIDC_CLIENT_ID or OIDC_ONLY:
     )
 
 DEBUG = False
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", *env.hosts("ALLOWED_HOSTS")]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *env.hosts("ALLOWED_HOSTS")]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).netloc.removesuffix(f":{urlsplit(PUBLIC_URL).port}"))
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-HTTPS = env.switch("ZONEWISE_HTTPS", PUBLIC_URL.startswith("https:"))
-TRUSTED_PROXIES = env.whole("ZONEWISE_PROXIES", int(HTTPS), "proxies")
+ASSUME_HTTPS = env.switch("ZONEWISE_ASSUME_HTTPS", False)
+HTTPS = env.switch("ZONEWISE_HTTPS", ASSUME_HTTPS or PUBLIC_URL.startswith("https:"))
+if ASSUME_HTTPS and (not HTTPS or PUBLIC_URL.startswith("http:")):
+    raise ImproperlyConfigured(
+        "With ZONEWISE_ASSUME_HTTPS, ZONEWISE_URL must be https:// and ZONEWISE_HTTPS not false."
+    )
+# A balancer that adds no X-Forwarded-Proto adds no X-Forwarded-For either, so that header is the client's own word.
+TRUSTED_PROXIES = env.whole("ZONEWISE_PROXIES", int(HTTPS and not ASSUME_HTTPS), "proxies")
 # Under a year, because browsers' preload list, which is hard to leave, takes a site only from a year up.
 _hsts_seconds = env.whole("ZONEWISE_HSTS_SECONDS", 180 * 86400, "seconds")
 if HTTPS:
@@ -121,6 +127,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "dashboard.middleware.log_requests",
     "dashboard.middleware.answer_probes",
+    "dashboard.middleware.assume_https",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "dashboard.middleware.guard",

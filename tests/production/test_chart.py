@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from placement.engine.cluster.objects import Key
@@ -29,7 +31,7 @@ MOST = {
     "rbac": {"access": "read-write"},
     "serviceAccount": {"name": "own", "annotations": {"example.com/role": "zonewise"}},
     "spread": {"zones": "soft"},
-    "service": {"port": 8080, "annotations": {"example.com/internal": "true"}},
+    "service": {"port": 8080, "ipFamilyPolicy": "PreferDualStack", "annotations": {"example.com/internal": "true"}},
     "ingress": {"enabled": True, "className": "nginx", "host": "zonewise.example.com", "tlsSecret": "tls"},
     "podAnnotations": {"example.com/scrape": "true"},
     "podLabels": {"team": "platform"},
@@ -96,6 +98,7 @@ def test_it_lints_and_passes_a_server_side_dry_run_as_restricted_pods(helm, worl
         ({"ingress": {"enabled": True}}, "ingress.host is needed"),
         ({"serviceAccount": {"create": False}}, "serviceAccount.name is needed"),
         ({"env": {"ALLOWED_HOSTS": "x"}}, "Use allowedHosts"),
+        ({"tlsAtLoadBalancer": True}, "tlsAtLoadBalancer needs"),
     ],
 )
 def test_a_bad_value_is_named(helm, values, said):
@@ -145,7 +148,7 @@ def test_an_installed_release_outlives_any_zone_and_an_upgrade_changes_its_role(
     assert bound_rules() == [rules_of("read-write")]
 
 
-def environment_of(container, secret):
+def environment_of(container, secret, pod_ip="127.0.0.1"):
     """As a kubelet would put it together."""
     found = dict(secret)
     for each in container["env"]:
@@ -153,7 +156,7 @@ def environment_of(container, secret):
         if "secretKeyRef" in source:
             found[each["name"]] = secret[source["secretKeyRef"]["key"]]
         else:
-            found[each["name"]] = "127.0.0.1" if "fieldRef" in source else each["value"]
+            found[each["name"]] = pod_ip if "fieldRef" in source else each["value"]
     return {name: value.replace("$(POD_IP)", found["POD_IP"]) for name, value in found.items()}
 
 
@@ -220,3 +223,54 @@ def test_its_containers_migrate_at_once_register_the_cluster_and_poll_it(
     assert "no issues" in product.run("check", "--deploy", "--fail-level", "WARNING").stdout
     assert not any("Traceback" in product.processes.log(name) for name in containers)
     assert {each.name for name in containers for each in (tmp_path / name).iterdir()} == {"heartbeat"}
+
+
+def test_on_openshift_no_pod_names_a_user_or_a_group(helm):
+    specs = pod_specs(rendered(helm, LEAST | {"openshift": True}))
+    assert specs.keys() == {*COMPONENTS, "register"}
+    assert re.findall("runAsUser|runAsGroup|fsGroup", json.dumps(specs)) == []
+    for spec in specs.values():
+        assert spec["securityContext"] == {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+
+
+def test_an_ipv6_pod_behind_a_load_balancer_that_ends_tls_starts_and_signs_people_in(helm, services, product):
+    host, password = "zonewise.example.com", "a horse with batteries"
+    values = LEAST | {"ipv6": True, "tlsAtLoadBalancer": True, "ingress": {"enabled": True, "host": host}}
+    (container,) = pod_specs(rendered(helm, values))["web"]["containers"]
+    product.env |= environment_of(container, services.environment(), pod_ip="fd00::5")
+    assert container["command"].count("::") == 1
+    # This is 127.0.0.1 on an IPv6 socket, which IPv4 reaches only if the socket takes both families.
+    command = ["::ffff:127.0.0.1" if word == "::" else word for word in container["command"]]
+    port = free_port()
+    product.processes.start("web", on_loopback(command, port), product.env)
+    product.output("web", rf"Listening on http://\[::ffff:127.0.0.1\]:{port}")
+    link = product.run("token", "link", "ana").stdout.strip()
+    assert link.startswith(f"https://{host}/")
+
+    def ask(method, path, headers=None, **options):
+        with requests.Session() as direct:
+            direct.trust_env = False
+            sent = {"Host": host, "Origin": f"https://{host}"} | (headers or {})
+            return direct.request(
+                method, f"http://127.0.0.1:{port}{path}", headers=sent, allow_redirects=False, **options
+            )
+
+    for path in (container["readinessProbe"]["httpGet"]["path"], "/sign-in/"):
+        assert ask("GET", path, {"Host": "[fd00::5]:8470"}).status_code == 200
+    assert ask("GET", "/sign-in/", {"Host": "[fd00::6]:8470"}).status_code == 400
+
+    signed_in = ask("GET", link.removeprefix(f"https://{host}"))
+    assert (signed_in.headers["Location"], all(cookie.secure for cookie in signed_in.cookies)) == ("/", True)
+    cookies = signed_in.cookies.get_dict()
+    form = {
+        "csrfmiddlewaretoken": cookies["zonewise_csrf"],
+        "form": "password",
+        "password": password,
+        "again": password,
+    }
+    assert ask("POST", "/account/", data=form, cookies=cookies).headers["Location"] == "/account/"
+    # An ingress controller behind such a balancer reports the plain HTTP that it saw.
+    form |= {"username": "ana"}
+    csrf_cookie = {"zonewise_csrf": cookies["zonewise_csrf"]}
+    reply = ask("POST", "/sign-in/", {"X-Forwarded-Proto": "http"}, data=form, cookies=csrf_cookie)
+    assert (reply.headers["Location"], "Strict-Transport-Security" in reply.headers) == ("/", True)

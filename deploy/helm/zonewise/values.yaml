@@ -10,7 +10,13 @@ image:
 secretName: zonewise
 # The address that people open, such as https://zonewise.example.com. Default: the ingress's, if there is one.
 url: ""
-# Host names besides that one, the Service's and the pod's own.
+# A load balancer in front ends TLS, whether or not it sends X-Forwarded-Proto. Needs an https url, or the ingress.
+tlsAtLoadBalancer: false
+# Listens on IPv6 as well as IPv4, for IPv6 and dual-stack clusters.
+ipv6: false
+# Leaves the user and group ids in podSecurityContext out, because OpenShift assigns its own.
+openshift: false
+# Host names besides the url's, the Service's and the pod's own.
 allowedHosts: []
 # Settings by name (docs/settings.md), and the same in Kubernetes' own forms.
 env: {}
@@ -60,6 +66,9 @@ spread:
 service:
   type: ClusterIP
   port: 80
+  # Default: the cluster's first family. Asking for IPv6 or both here implies ipv6.
+  ipFamilyPolicy: ""
+  ipFamilies: []
   annotations: {}
 ingress:
   enabled: false

@@ -15,7 +15,7 @@
 {{- if .Values.url -}}
 {{- trimSuffix "/" .Values.url -}}
 {{- else if .Values.ingress.enabled -}}
-{{- printf "%s://%s" (ternary "http" "https" (empty .Values.ingress.tlsSecret)) .Values.ingress.host -}}
+{{- printf "%s://%s" (ternary "http" "https" (empty (or .Values.ingress.tlsSecret .Values.tlsAtLoadBalancer))) .Values.ingress.host -}}
 {{- end -}}
 {{- end }}
 

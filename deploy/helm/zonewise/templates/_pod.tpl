@@ -12,6 +12,10 @@
 {{- $_ := set $env "ZONEWISE_URL" $url }}
 {{- $_ := set $env "ZONEWISE_HTTPS" (hasPrefix "https:" $url) }}
 {{- end }}
+{{- if .Values.tlsAtLoadBalancer }}
+{{- if not (hasPrefix "https:" $url) }}{{ fail "tlsAtLoadBalancer needs an https:// url, or ingress.enabled." }}{{ end }}
+{{- $_ := set $env "ZONEWISE_ASSUME_HTTPS" true }}
+{{- end }}
 {{- range $key, $value := .Values.env }}
 {{- if eq $key "ALLOWED_HOSTS" }}{{ fail "Use allowedHosts, not env.ALLOWED_HOSTS, so that the pod's own names stay allowed." }}{{ end }}
 {{- $_ := set $env $key $value }}
@@ -66,7 +70,9 @@ spec:
   automountServiceAccountToken: {{ ne .component "beat" }}
   {{- /* A Service called zonewise or redis would otherwise add variables that look like settings. */}}
   enableServiceLinks: false
-  securityContext: {{- toYaml $values.podSecurityContext | nindent 4 }}
+  {{- $security := $values.podSecurityContext }}
+  {{- if $values.openshift }}{{ $security = omit $security "runAsUser" "runAsGroup" "fsGroup" }}{{ end }}
+  securityContext: {{- toYaml $security | nindent 4 }}
   {{- with $values.image.pullSecrets }}
   imagePullSecrets:
     {{- range . }}

@@ -1,7 +1,9 @@
 {{/* What differs between the three Deployments' containers. */}}
 
 {{- define "zonewise.web" -}}
-command: [zonewise, serve, --web-only, --host, 0.0.0.0, --port, "8470"]
+{{- $service := .Values.service -}}
+{{- $ipv6 := or .Values.ipv6 (has "IPv6" (default list $service.ipFamilies)) (hasSuffix "DualStack" (default "" $service.ipFamilyPolicy)) -}}
+command: [zonewise, serve, --web-only, --host, {{ if $ipv6 }}"::"{{ else }}0.0.0.0{{ end }}, --port, "8470"]
 ports:
   - {name: http, containerPort: 8470}
 startupProbe:

@@ -9,6 +9,11 @@ metadata:
   {{- end }}
 spec:
   type: {{ .Values.service.type }}
+  {{- range $field := list "ipFamilyPolicy" "ipFamilies" }}
+  {{- with get $.Values.service $field }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
   selector: {{- include "zonewise.selector" (dict "root" . "component" "web") | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.service.port }}, targetPort: http}
