@@ -132,6 +132,7 @@ ALIASES = {
     "kube.decode:stateful_set": "kube.kinds.stateful_sets:stateful_set",
     "kube.decode:storage_class": "kube.kinds.storage_classes:storage_class",
     "kube.decode:volume": "kube.kinds.volumes:volume",
+    "engine.scheduler.fit:escapes": "engine.scheduler.escapes:escapes",
     "kube.resources:DEPLOYMENTS": "kube.kinds.deployments:RESOURCE",
     "kube.resources:REPLICA_SETS": "kube.kinds.replica_sets:RESOURCE",
     "kube.resources:STATEFUL_SETS": "kube.kinds.stateful_sets:RESOURCE",

@@ -30,6 +30,7 @@ class ZoneSerializer(serializers.ModelSerializer[Zone]):
             "name",
             "region",
             "healthy",
+            "fault_domain",
             "nodes",
             "ready_nodes",
             "usable_nodes",

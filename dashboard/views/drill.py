@@ -37,8 +37,9 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         cluster,
         drill=drill,
         rooms=_room_now_and_after(cluster, drill),
-        unreplaced=_unreplaced_pods(drill),
+        unreplaced=sum(loss.unreplaced for loss in drill.workloads),
         losses=paged(request, drill.workloads, size=100),
+        failing_jobs=sum(loss.job_fails for loss in drill.workloads),
         totals=drills.totals(drill),
         # The body of the API request that asks the same.
         call={"cluster": cluster.name, "zones": zones, "nodes": nodes, "namespace": namespace},
@@ -50,8 +51,3 @@ def _room_now_and_after(cluster: Cluster, drill: Drill) -> list[tuple[Zone, Head
     """Pairs each surviving zone, as it is now, with the room that it would have left."""
     zones_now = {zone.name: zone for zone in cluster.zones.all()}
     return [(zones_now[headroom.zone], headroom) for headroom in drill.headroom if headroom.zone in zones_now]
-
-
-def _unreplaced_pods(drill: Drill) -> int:
-    """Counts the lost pods that get no successor at all, whether placed or Pending."""
-    return sum(loss.lost - loss.rescheduled - loss.pending for loss in drill.workloads)

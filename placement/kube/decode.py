@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from placement.engine.cluster import kinds, labels, objects, rules
+from placement.engine.cluster import kinds, objects, rules
 from placement.engine.constraints import fields
 from placement.kube import decode_pods, wire
 
@@ -73,8 +73,9 @@ def _placement(source: wire.Workload, pod_spec: wire.PodSpec, rolling: wire.Roll
     for name, value in (source.metadata.annotations or {}).items():
         if name in fields.ANNOTATIONS:
             placement[name] = value
-    if image := (source.spec.template.metadata.annotations or {}).get(labels.EXPOSE_ZONE):
-        placement[labels.EXPOSE_ZONE] = image
+    for name in fields.TEMPLATE_ANNOTATIONS:
+        if stated := (source.spec.template.metadata.annotations or {}).get(name):
+            placement[name] = stated
     return placement
 
 
@@ -121,6 +122,7 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
         containers=tuple(container.name for container in pod_spec.containers or ()),
         field_owners=tuple(_field_owners(metadata)),
         replica_managers=tuple(_replica_managers(metadata)),
+        run_as_user=pod_spec.security_context.run_as_user if pod_spec.security_context else None,
     )
 
 

@@ -26,6 +26,8 @@ _KEPT_ANNOTATIONS = frozenset(
         labels.POD_ZONE,
         labels.ARGO_TRACKING,
         labels.HELM_RELEASE,
+        labels.INDEX_FAILURES,
+        labels.OPENSHIFT_CONSTRAINT,
     )
 )
 _STAND_IN_REQUESTS = dict(zip(("cpu", "memory"), PodSpec().scored_requests, strict=True))

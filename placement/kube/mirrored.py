@@ -28,6 +28,8 @@ class Resource:
     optional: bool = False
     # What cannot be judged while it is missing.
     needed_for: str = ""
+    # Whether so few answers need it that only they mention its absence, and no note on the whole cluster does.
+    rarely_needed: bool = False
 
     @property
     def group(self) -> str:

@@ -93,6 +93,10 @@ class PodVolume(Wire, frozen=True):
     host_path: Wire | None = None
 
 
+class SecurityContext(Wire, frozen=True):
+    run_as_user: int | None = None
+
+
 class PodSpec(Wire, frozen=True):
     node_name: str = ""
     node_selector: dict[str, str] | None = None
@@ -110,6 +114,7 @@ class PodSpec(Wire, frozen=True):
     scheduler_name: str = ""
     scheduling_gates: list[Wire] | None = None
     resource_claims: list[Wire] | None = None
+    security_context: SecurityContext | None = None
 
 
 class PodStatus(Wire, frozen=True):

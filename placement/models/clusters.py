@@ -98,6 +98,7 @@ class Zone(Room):
     nodes = models.PositiveIntegerField(default=0)
     ready_nodes = models.PositiveIntegerField(default=0)
     usable_nodes = models.PositiveIntegerField(default=0)
+    fault_domain = models.BooleanField(default=False, db_default=False, help_text="A rack that AKS labels as a zone.")
     # Nodes that are not ready and have not failed: those that have never been Ready, and those shut down on purpose.
     booting_nodes = models.PositiveIntegerField(default=0, db_default=0)
     stopped_nodes = models.PositiveIntegerField(default=0, db_default=0)

@@ -69,9 +69,8 @@ def stateful_set(placed, name="web", **more):
 
 
 def state_of(*objects, **settings):
-    return ClusterState(
-        Snapshot(**saved.read(json.dumps(objects).encode()).objects, **{"minor_version": 34, **settings})
-    )
+    found = saved.read(json.dumps(objects).encode()).objects
+    return ClusterState(Snapshot(**{"minor_version": 34, **settings}).with_objects(found))
 
 
 def workload_in(state, name="web"):

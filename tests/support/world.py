@@ -75,5 +75,5 @@ class World:
 
         self.api.delete("ValidatingWebhookConfiguration")
         wait_for(emptied, "the test's pods to go")
-        for kind in ("Node", "PersistentVolume", "StorageClass"):
+        for kind in ("Node", "CSINode", "PersistentVolume", "StorageClass"):
             self.api.delete(kind)

@@ -11,7 +11,11 @@ from placement.services.reports import drills
 def _effect(loss: Loss) -> str:
     if loss.goes_dark:
         return "goes dark"
-    return "under its budget" if loss.under_budget else ""
+    if loss.job_fails:
+        return "Job fails"
+    if loss.under_budget:
+        return "under its budget"
+    return "not replaced" if loss.unreplaced else ""
 
 
 def _loss_row(loss: Loss) -> list[object]:
@@ -66,7 +70,7 @@ class Command(base.Command):
         )
         self.say()
         for loss in result.workloads:
-            if loss.pending or loss.pending_at_max:
+            if loss.pending or loss.pending_at_max or loss.job_fails:
                 self.say(f"{loss.namespace}/{loss.name}: {loss.reason}")
             for unknown in loss.unknown:
                 self.say(f"{loss.namespace}/{loss.name}: Unknown: {unknown}.")

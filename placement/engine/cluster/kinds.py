@@ -82,6 +82,14 @@ class WorkloadKind:
         return self.is_replaced and not self.runs_to_completion
 
     @property
+    def can_go_dark(self) -> bool:
+        """Whether losing all of its pods counts against the cluster.
+
+        A static, bare or DaemonSet pod belongs to its node and goes with it, and a Job serves nobody.
+        """
+        return self.keeps_replicas_running
+
+    @property
     def has_ordinals(self) -> bool:
         return self.update is Update.BY_ORDINAL
 

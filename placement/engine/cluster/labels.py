@@ -14,8 +14,9 @@ REVISION_HASH = "controller-revision-hash"
 # No label can be spelled like this, so a node's name can be selected as if it were one (matchFields).
 NODE_NAME = "@name"
 
-# AKS gives this zone to nodes that are in no availability zone.
+# AKS gives this zone to most nodes that are in no availability zone, so it is never taken for a real one.
 NON_ZONAL = "0"
+AKS_PREFIX = "kubernetes.azure.com/"
 NO_ZONE = ""
 
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
@@ -26,6 +27,10 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR_POD = "kubernetes.io/config.mirror"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 HELM_RELEASE = "meta.helm.sh/release-name"
+INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+OPENSHIFT_USER_RANGE = "openshift.io/sa.scc.uid-range"
+# On a pod: the security context constraint that admitted it.
+OPENSHIFT_CONSTRAINT = "openshift.io/scc"
 
 SCALE_DOWN = "zonewise.io/scale-down"
 TOPOLOGY_KEY = "zonewise.io/topology-key"
@@ -35,6 +40,8 @@ GROUP = "zonewise.io/group"
 CORDONED = "zonewise.io/cordoned"
 # On a pod template: its pods are to be told their zone. The value is the image that waits for it.
 EXPOSE_ZONE = "zonewise.io/expose-zone"
+# Beside it, when the container that waits names no user of its own.
+EXPOSE_ZONE_USER = "zonewise.io/expose-zone-user"
 POD_ZONE = "zonewise.io/zone"
 POD_REGION = "zonewise.io/region"
 OPT_OUT = "zonewise.io/do-not-move"

@@ -66,6 +66,8 @@ class Node(Object, frozen=True):
     allocatable: dict[str, int] = {}
     cordoned: bool = False
     ready: bool = True
+    # The scheme of its provider ID, such as "azure".
+    provider: str = ""
 
     @property
     def zone(self) -> str:
@@ -74,6 +76,13 @@ class Node(Object, frozen=True):
     @property
     def region(self) -> str:
         return self.labels.get(known.REGION) or self.labels.get(known.LEGACY_REGION) or ""
+
+    @property
+    def in_fault_domain(self) -> bool:
+        """Whether its zone label names only a rack. Azure numbers those, and calls real zones `<region>-<number>`."""
+        if not self.zone.isdecimal():
+            return False
+        return self.provider == "azure" or any(key.startswith(known.AKS_PREFIX) for key in self.labels)
 
 
 class PodSpec(Value, frozen=True, cache_hash=True):
@@ -170,6 +179,8 @@ class Workload(Object, frozen=True):
     field_owners: tuple[FieldOwner, ...] = ()
     # Field managers that will put the replica count back when they next run.
     replica_managers: tuple[str, ...] = ()
+    # The user that the template's own security context gives to every container.
+    run_as_user: int | None = None
 
     @property
     def key(self) -> Key:
@@ -195,15 +206,38 @@ class ReplicaSet(Object, frozen=True):
 
 class BatchJob(Object, frozen=True):
     owner: Owner | None = None
+    # How many more pods may fail before the Job does. None is no limit.
+    retries_left: int | None = None
+    retries_per_index: int | None = None
+    # How many more indexes may fail before the others are stopped too.
+    index_failures_left: int | None = None
+    # What its pod failure policy does about a disrupted pod: Count, Ignore, FailIndex or FailJob.
+    on_disruption: str = "Count"
+    # Whether a pod is replaced only once it has ended, and not as soon as it is terminating.
+    waits_for_pods_to_end: bool = False
 
 
 class Namespace(Object, frozen=True):
     labels: dict[str, str] = {}
+    # Whether OpenShift has given it a range of users, from which its containers get theirs.
+    assigns_users: bool = False
+
+
+class Service(Object, frozen=True):
+    selector: Selector | None = None
+
+
+class CSINode(Object, frozen=True):
+    # The in-tree volume plugins whose work CSI drivers have taken over on the node of this name.
+    migrated_plugins: tuple[str, ...] = ()
 
 
 class Volume(Object, frozen=True):
     node_terms: tuple[Selector, ...] | None = None
     zone_labels: Selector = ()
+    # Its in-tree plugin, if `migrated_terms` take the place of `node_terms` on nodes where that is migrated to CSI.
+    plugin: str = ""
+    migrated_terms: tuple[Selector, ...] | None = None
 
 
 class Claim(Object, frozen=True):

@@ -1,9 +1,11 @@
 """The pods that a workload's controller would create next."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
+from placement.engine.cluster import admission, wording
 from placement.engine.cluster.objects import Owner, Pod, Workload
-from placement.engine.cluster.rules import Rules
 from placement.engine.cluster.snapshot import Snapshot
 
 _UNSEEN_REVISION = "next"
@@ -100,30 +102,68 @@ def new_pod(snapshot: Snapshot, workload: Workload, *, number: int = 0, edited: 
         pod = _numbered_pod(snapshot, target, unbound(target.template), number)
     else:
         pod = _replica_set_pod(snapshot, workload, target, unbound(target.template))
+    admitted = _last_admitted(snapshot, workload)
+    if admitted is not None:
+        pod = _as_admitted(workload, pod, admitted)
     rules = replace(pod.spec.rules, pod_terms=tuple(term.admitted(pod.labels) for term in pod.spec.rules.pod_terms))
-    admitted = _current_pod(snapshot, workload)
-    if admitted is None:
-        return replace(pod, spec=replace(pod.spec, rules=rules))
-    return _as_admitted(workload, pod, rules, admitted)
+    return replace(pod, spec=replace(pod.spec, rules=rules))
 
 
 def _current_pod(snapshot: Snapshot, workload: Workload) -> Pod | None:
     return next((pod for pod in snapshot.pods_of(workload.key) if is_current(snapshot, workload, pod)), None)
 
 
-def _as_admitted(workload: Workload, pod: Pod, rules: Rules, admitted: Pod) -> Pod:
-    """The new pod with `rules`, and with everything else taken from a pod that went through admission.
+def _last_admitted(snapshot: Snapshot, workload: Workload) -> Pod | None:
+    """The newest pod of the present template, which best shows what admission does to pods today."""
+    newest_first = sorted(snapshot.pods_of(workload.key), key=attrgetter("created"), reverse=True)
+    return next((pod for pod in newest_first if is_current(snapshot, workload, pod)), None)
 
-    Admission adds sidecars, default requests, tolerations, priority and node selectors that no template shows.
+
+def _as_admitted(workload: Workload, pod: Pod, admitted: Pod) -> Pod:
+    """The new pod as it would come out of admission, judging by a pod that went through it.
+
+    Admission adds sidecars, default requests, tolerations, priority and placement rules that no template shows.
     """
     assert workload.template is not None
-    own_selector = workload.template.spec.rules.node_selector
-    injected = tuple(term for term in admitted.spec.rules.node_selector if term not in own_selector)
-    rules = replace(rules, node_selector=rules.node_selector + injected)
+    rules = admission.predict(pod.spec.rules, template=workload.template.spec.rules, seen=admitted.spec.rules).rules
+    rules = admission.relabelled(rules, workload.traits.revision_label, admitted.labels, pod.labels)
     spec = replace(admitted.spec, rules=rules, gated=admitted.spec.gated or pod.spec.gated)
     # A numbered pod's labels name that one pod, so they are not handed on.
     pod_labels = pod.labels if workload.traits.has_ordinals else admitted.labels | pod.labels
     return replace(pod, spec=spec, labels=pod_labels)
+
+
+def changed_at_admission(snapshot: Snapshot, workload: Workload) -> list[str]:
+    """Names the placement fields in which the workload's pods differ from its template."""
+    admitted = _last_admitted(snapshot, workload)
+    return admission.differences(workload.template, admitted) if workload.template and admitted else []
+
+
+def unlike_pods(snapshot: Snapshot, workload: Workload) -> list[str]:
+    """Says so if admission gave pods of one template different rules, so that the next pod's cannot be known."""
+    pods = snapshot.pods_of(workload.key)
+    # Pods that are alike nearly always share one spec, which spares comparing them.
+    if not workload.editable or all(pod.spec is pods[0].spec for pod in pods):
+        return []
+    one_of_each_spec = list({pod.spec: pod for pod in pods if is_current(snapshot, workload, pod)}.values())
+    varying: set[str] = set()
+    for pod in one_of_each_spec[1:]:
+        varying.update(admission.differences(one_of_each_spec[0], pod))
+    if not varying:
+        return []
+    return [f"pods of its template differ in their {wording.listed(sorted(varying), 6)}, so a new pod's are unknown"]
+
+
+def admission_doubts(snapshot: Snapshot, workload: Workload, edited: Workload) -> list[str]:
+    """Says why `new_pod` may be wrong about what admission does to a pod of `edited`'s template."""
+    admitted = _last_admitted(snapshot, workload)
+    if admitted is None or workload.template is None or edited.template is None:
+        return []
+    doubts = unlike_pods(snapshot, workload)
+    wanted = edited.template.spec.rules
+    for name in admission.predict(wanted, template=workload.template.spec.rules, seen=admitted.spec.rules).guessed:
+        doubts.append(f"admission changes its pods' {name}, and what it makes of this edit cannot be told")
+    return doubts
 
 
 def _replica_set_pod(snapshot: Snapshot, workload: Workload, target: Workload, pod: Pod) -> Pod:

@@ -1,7 +1,7 @@
 """A cluster at one moment, and the lookups that follow from it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -43,9 +43,9 @@ def by_name(objects: Iterable[T]) -> dict[Name, T]:
     return {(value.namespace, value.name): value for value in objects}
 
 
-def is_real_zone(zone: str) -> bool:
-    """Whether the zone is a failure domain of its own."""
-    return zone not in (labels.NO_ZONE, labels.NON_ZONAL)
+def is_real_zone(zone: str, fault_domains: Collection[str] = ()) -> bool:
+    """Whether the zone can be counted on to fail by itself. `fault_domains` are those of its cluster."""
+    return zone not in (labels.NO_ZONE, labels.NON_ZONAL) and zone not in fault_domains
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,14 @@ class Snapshot:
         """Zones that have nodes or are declared to get some."""
         declared = self.declared_zones if self.can_grow else ()
         return tuple(sorted({*self.zone_of.values(), *declared} - {labels.NO_ZONE}))
+
+    @cached_property
+    def fault_domains(self) -> frozenset[str]:
+        """Zones that are only racks. The scheduler tells them apart, but for resilience they are all one place."""
+        return frozenset(node.zone for node in self.nodes.values() if node.in_fault_domain)
+
+    def is_real_zone(self, zone: str) -> bool:
+        return is_real_zone(zone, self.fault_domains)
 
     def distribution(self, pods: Iterable[Pod]) -> dict[str, int]:
         """Bound pods per zone."""

@@ -20,6 +20,11 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
+def one_place(fault_domains: Iterable[str]) -> str:
+    names = listed(sorted(fault_domains))
+    return f"AKS fault domains ({names}) are racks, not availability zones, and count as one place."
+
+
 def counts(per_domain: Mapping[str, int]) -> str:
     """Pods by zone or other domain, as in "a: 2, b: 1"."""
     return listed((f"{zone_name(domain)}: {pods}" for domain, pods in per_domain.items()), most=8) or "no pods"

@@ -177,12 +177,17 @@ class _Editor:
 
     def _zone_info(self, policy: Policy) -> None:
         if policy.expose_zone == "off":
-            self.placement.pop(labels.EXPOSE_ZONE, None)
+            for name in fields.TEMPLATE_ANNOTATIONS:
+                self.placement.pop(name, None)
         elif policy.expose_zone or policy.expose_zone_image:
             if not self.workload.traits.takes_strategic_merge:
                 raise PolicyError("expose-zone is for Deployments and StatefulSets.", "expose-zone")
             image = policy.expose_zone_image or self.placement.get(labels.EXPOSE_ZONE, zone_info.DEFAULT_IMAGE)
             self.placement[labels.EXPOSE_ZONE] = image
+            if zone_info.inherits_user(self.state.snapshot, self.workload):
+                self.placement[labels.EXPOSE_ZONE_USER] = zone_info.INHERITED_USER
+            else:
+                self.placement.pop(labels.EXPOSE_ZONE_USER, None)
             self.notices.append("New pods wait for Zonewise to tell them their zone, so none starts while it is down.")
 
     def _strategy(self, policy: Policy) -> None:

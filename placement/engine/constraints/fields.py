@@ -16,12 +16,14 @@ CONSTRAINTS = "topologySpreadConstraints"
 MAX_UNAVAILABLE = "maxUnavailable"
 TEMPLATE_FIELDS = (NODE_SELECTOR, AFFINITY, CONSTRAINTS)
 ANNOTATIONS = (labels.SCALE_DOWN, labels.TOPOLOGY_KEY)
+# Together, these say what exposing the zone has added to the pod spec.
+TEMPLATE_ANNOTATIONS = (labels.EXPOSE_ZONE, labels.EXPOSE_ZONE_USER)
 
 
 def _path(kind: str, name: str) -> tuple[str, ...]:
     if name in TEMPLATE_FIELDS:
         return "spec", "template", "spec"
-    if name == labels.EXPOSE_ZONE:
+    if name in TEMPLATE_ANNOTATIONS:
         return "spec", "template", "metadata", "annotations"
     if name == MAX_UNAVAILABLE:
         return "spec", kinds.of(kind).strategy_field, "rollingUpdate"
@@ -61,25 +63,25 @@ def patch(kind: str, before: Document, after: Document, containers: Sequence[str
     Only a strategic merge can add to a container without restating the rest of it.
     """
     body = merge_patch(kind, before, after)
-    if before.get(labels.EXPOSE_ZONE) == after.get(labels.EXPOSE_ZONE):
+    if all(before.get(name) == after.get(name) for name in TEMPLATE_ANNOTATIONS):
         return body, False
     pod_spec = body["spec"]["template"].setdefault("spec", {})
     if pod_spec.get(CONSTRAINTS):
         pod_spec[CONSTRAINTS] = [*pod_spec[CONSTRAINTS], {"$patch": "replace"}]
-    pod_spec |= zone_info.pod_spec_patch(after.get(labels.EXPOSE_ZONE), containers)
+    pod_spec |= zone_info.patch_between(before, after, containers)
     return body, True
 
 
 def shown(kind: str, placement: Document, containers: Sequence[str]) -> Document:
     """Returns the manifest to show in a diff, including the volume and containers that exposing the zone adds."""
     manifest = as_manifest(kind, placement)
-    if image := placement.get(labels.EXPOSE_ZONE):
-        manifest["spec"]["template"].setdefault("spec", {}).update(zone_info.pod_spec_patch(image, containers))
+    if labels.EXPOSE_ZONE in placement:
+        manifest["spec"]["template"].setdefault("spec", {}).update(zone_info.patch_between({}, placement, containers))
     return manifest
 
 
 def restarts_pods(before: Document, after: Document) -> bool:
-    return any(before.get(name) != after.get(name) for name in (*TEMPLATE_FIELDS, labels.EXPOSE_ZONE))
+    return any(before.get(name) != after.get(name) for name in (*TEMPLATE_FIELDS, *TEMPLATE_ANNOTATIONS))
 
 
 def dropped(sent: Any, kept: Any, name: str = "") -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import Pod
+from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.cluster.snapshot import Snapshot
 
@@ -12,6 +12,46 @@ FOLDER = "/etc/zonewise"
 UNKNOWN = "unknown"
 _VOLUME = "zonewise"
 _WAITER = "zonewise-wait-for-zone"
+# The value of the annotation EXPOSE_ZONE_USER.
+INHERITED_USER = "inherited"
+_NOBODY = 65534
+# OpenShift's own security context constraints that accept a pod's user and assign none.
+_CONSTRAINTS_WITHOUT_RANGE = (
+    "anyuid",
+    "hostmount-anyuid",
+    "hostmount-anyuid-v2",
+    "nonroot",
+    "nonroot-v2",
+    "privileged",
+)
+
+
+def inherits_user(snapshot: Snapshot, workload: Workload) -> bool:
+    """Whether a container that names no user gets one other than root, from the pod or from OpenShift.
+
+    If so the init container must name none, since a user outside the allowed range is refused. If not it must name
+    one, since most images run as root and the kubelet would not start it.
+    """
+    if workload.run_as_user is not None:
+        return workload.run_as_user != 0
+    for pod in snapshot.pods_of(workload.key):
+        if constraint := pod.annotations.get(labels.OPENSHIFT_CONSTRAINT):
+            return constraint not in _CONSTRAINTS_WITHOUT_RANGE
+    namespace = snapshot.namespaces.get(("", workload.namespace))
+    return namespace is not None and namespace.assigns_users
+
+
+def patch_between(before: Document, after: Document, containers: Sequence[str]) -> Document:
+    """Returns the patch that takes a pod spec from the zone files of one placement to those of another."""
+    patch = pod_spec_patch(after.get(labels.EXPOSE_ZONE), containers)
+    if labels.EXPOSE_ZONE in after and labels.EXPOSE_ZONE_USER in after:
+        security = patch["initContainers"][0]["securityContext"]
+        if labels.EXPOSE_ZONE in before:
+            # A merge keeps what it does not mention, so the user of the container that is there must be taken out.
+            security["runAsUser"] = None
+        else:
+            del security["runAsUser"]
+    return patch
 
 
 def pod_spec_patch(image: str | None, containers: Sequence[str]) -> Document:
@@ -52,7 +92,7 @@ def _waiter(image: str) -> Document:
         "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "32Mi"}},
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": 65534,
+            "runAsUser": _NOBODY,
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Value
-from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.constraints import line, present
 from placement.engine.findings import of_restarts, of_rules, of_zones
 from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Subject
@@ -152,7 +151,7 @@ def ordered(findings: list[Finding]) -> list[Finding]:
 def _unknowns(subject: Subject) -> list[str]:
     """Lists what the model cannot judge about the workload's pods, each thing once."""
     with_claims = [replicas.unbound(pod) for pod in subject.pods if pod.claims]
-    reasons: list[str] = []
+    reasons = replicas.unlike_pods(subject.state.snapshot, subject.workload)
     for pod in with_claims or [subject.pod]:
         reasons += unknowns(subject.state, pod)
     return list(dict.fromkeys(reasons))
@@ -202,14 +201,17 @@ def _pods_outside_allowed_nodes(subject: Subject) -> list[Pod]:
 
 def _survives(subject: Subject) -> Verdict:
     """Judges whether a ready pod of the workload, or of its group, is left whichever zone is lost."""
-    ready = subject.state.snapshot.distribution(pod for pod in subject.together if pod.ready)
-    in_real_zones = {zone: pods for zone, pods in ready.items() if is_real_zone(zone)}
+    snapshot = subject.state.snapshot
+    ready = snapshot.distribution(pod for pod in subject.together if pod.ready)
+    in_real_zones = {zone: pods for zone, pods in ready.items() if snapshot.is_real_zone(zone)}
     if len(in_real_zones) > 1:
         fullest = max(in_real_zones, key=lambda zone: in_real_zones[zone])
         left = sum(in_real_zones.values()) - in_real_zones[fullest]
         return Verdict("yes", f"Losing zone {fullest} leaves {left} of {sum(ready.values())} ready pods.")
     if not ready:
         return Verdict("no", "No pod is ready.")
+    if ready.keys() <= snapshot.fault_domains:
+        return Verdict("no", f"No ready pod is in an availability zone. {wording.one_place(snapshot.fault_domains)}")
     if in_real_zones != ready:
         return Verdict("unknown", "Some pods are on nodes in no availability zone, which may fail with any zone.")
     (only_zone,) = in_real_zones

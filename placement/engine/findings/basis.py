@@ -26,7 +26,7 @@ _WORKLOAD_KINDS = tuple(kind.mirrored_as for kind in kinds.MIRRORED_WORKLOAD_KIN
 # A change to any other kind, such as a node, can reach every workload.
 _TRACED_KINDS = {
     *_WORKLOAD_KINDS,
-    *("pods", "replica_sets", "jobs", "budgets", "autoscalers", "claims", "volumes", "storage_classes"),
+    *("pods", "replica_sets", "jobs", "budgets", "autoscalers", "claims", "volumes", "storage_classes", "services"),
 }
 
 
@@ -46,6 +46,7 @@ class Basis(Value, frozen=True):
     storage: bool = False
     # Scores hang on every node's load, so these are worked out again and compared.
     next_zones: list[str] | None = None
+    services: bool = False
 
 
 @dataclass
@@ -54,6 +55,7 @@ class _Notes:
     open_fits: int = 0
     everything: bool = False
     scored: bool = False
+    services: bool = False
     selectors: dict[tuple[str, Selector], list[PodGroup]] = field(default_factory=dict)
     labels: list[dict[str, str]] = field(default_factory=list)
     spare_nodes: dict[tuple[str, Requests], None] = field(default_factory=dict)
@@ -87,6 +89,7 @@ class RecordingState(ClusterState):
             spare_nodes=tuple(notes.spare_nodes),
             storage=bool(workload.claim_templates) or any(pod.claims or pod.spec.ephemeral_volumes for pod in pods),
             next_zones=assessment.next_zones if notes.scored else None,
+            services=notes.services,
         )
 
     def used(self, resource: str) -> Numbers:
@@ -124,6 +127,10 @@ class RecordingState(ClusterState):
             self._notes.labels.append(pod.labels)
         return super().holders_matching(pod)
 
+    def services_of(self, pod: Pod) -> set[str]:
+        self._notes.services = True
+        return super().services_of(pod)
+
     def settle_for_any(self, pod: Pod, nodes: NodeSet) -> None:
         # Not the same node for all, or its filling up would have every workload assessed again.
         start = crc32(pod.name.encode()) % nodes.bit_length()
@@ -155,6 +162,7 @@ class Review:
         self._terms_for: dict[str | None, SelectingItems[PodTerm]] = defaultdict(SelectingItems)
         self._budgets_changed_in = {namespace for namespace, _ in names["budgets"] | names["autoscalers"]}
         self._claims_changed_in = {namespace for namespace, _ in names["claims"]}
+        self._services_changed_in = {namespace for namespace, _ in names.get("services", ())}
         self._volumes_changed = bool(names["volumes"] or names["storage_classes"])
         self._free: dict[str, list[int]] = {}
         if self._nothing_holds:
@@ -193,6 +201,8 @@ class Review:
         if workload.key in self._touched or not self._touched.isdisjoint(basis.neighbours):
             return False
         if namespace in self._budgets_changed_in:
+            return False
+        if basis.services and namespace in self._services_changed_in:
             return False
         if basis.storage and (self._volumes_changed or namespace in self._claims_changed_in):
             return False

@@ -11,7 +11,8 @@ from placement.engine.findings.subject import Finding, FindingCode, Subject
 from placement.engine.predict import explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.scheduler import spread
-from placement.engine.scheduler.fit import Fit, escapes, fit
+from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler.fit import Fit, fit
 from placement.engine.scheduler.nodeset import NodeSet
 from placement.engine.scheduler.state import ClusterState
 

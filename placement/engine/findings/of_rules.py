@@ -6,6 +6,7 @@ from typing import Any
 
 from placement.engine.cluster import labels, selectors, wording
 from placement.engine.cluster.kinds import Update
+from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Spread
 from placement.engine.constraints import present
 from placement.engine.findings.subject import REBALANCE, Finding, FindingCode, Severity, Subject
@@ -77,28 +78,54 @@ def _mismatched_selector(subject: Subject, rule: Spread, selector: selectors.Sel
 
 
 def shared_selectors(subject: Subject) -> Iterator[Finding]:
-    """Finds rules that also count the pods of other workloads."""
+    """Finds rules that also count the pods of other workloads.
+
+    A canary and its stable twin do that on purpose: they carry the same rule, and serve the same Service.
+    """
     state, pod = subject.state, subject.pod
     for count in subject.counts:
-        rule = count.rule
-        groups = state.groups(pod.namespace, rule.selector_for(pod.labels))
-        owners = {state.snapshot.top_owner(group.example) for group in groups if group.counted}
-        others = sorted(owners - {subject.workload.key})
-        if not others:
-            continue
-        # Empty nodes are too many to list.
-        seen = dict(sorted(count.occupied.items())) if rule.key == labels.HOSTNAME else count.per_domain()
-        own = _own_pods_by_domain(subject, rule)
-        yield Finding(
-            code=FindingCode.SELECTOR_SHARED,
-            severity="warning",
-            message=f"{_named(rule)} also counts the pods of "
-            f"{wording.listed(f'{other.kind} {other.name}' for other in others)}. "
-            f"It sees {wording.counts(seen)}, while this workload has "
-            f"{wording.counts({domain: own[domain] for domain in seen})}.",
-            fixes=(subject.rewrite(rule, "Count only the workload's own pods"),),
-            fields=_rule_fields(rule, workloads=[str(other) for other in others]),
-        )
+        strangers: set[Key] = set()
+        possible_twins: set[Key] = set()
+        for group in state.groups(pod.namespace, count.rule.selector_for(pod.labels)):
+            other = group.example
+            owner = state.snapshot.top_owner(other)
+            if not group.counted or owner == subject.workload.key:
+                continue
+            if _in_effect(count.rule, pod) not in [_in_effect(rule, other) for rule in other.spec.rules.spread]:
+                strangers.add(owner)
+            elif "services" in state.snapshot.missing:
+                possible_twins.add(owner)
+            elif state.services_of(pod).isdisjoint(state.services_of(other)):
+                strangers.add(owner)
+        if strangers:
+            yield _shared_selector(subject, count, sorted(strangers), "warning")
+        elif possible_twins:
+            caveat = " They carry the same rule, which is sound if they serve one Service. Services were not read."
+            yield _shared_selector(subject, count, sorted(possible_twins), "info", caveat)
+
+
+def _in_effect(rule: Spread, pod: Pod) -> tuple[str, bool, int, frozenset[selectors.Requirement]]:
+    """Returns what the rule asks of this pod, in a form that does not depend on how it was written."""
+    return rule.key, rule.hard, rule.max_skew, frozenset(rule.selector_for(pod.labels) or ())
+
+
+def _shared_selector(
+    subject: Subject, count: Count, others: list[Key], severity: Severity, caveat: str = ""
+) -> Finding:
+    rule = count.rule
+    # Empty nodes are too many to list.
+    seen = dict(sorted(count.occupied.items())) if rule.key == labels.HOSTNAME else count.per_domain()
+    own = _own_pods_by_domain(subject, rule)
+    return Finding(
+        code=FindingCode.SELECTOR_SHARED,
+        severity=severity,
+        message=f"{_named(rule)} also counts the pods of "
+        f"{wording.listed(f'{other.kind} {other.name}' for other in others)}. "
+        f"It sees {wording.counts(seen)}, while this workload has "
+        f"{wording.counts({domain: own[domain] for domain in seen})}.{caveat}",
+        fixes=(subject.rewrite(rule, "Count only the workload's own pods"),),
+        fields=_rule_fields(rule, workloads=[str(other) for other in others]),
+    )
 
 
 def _own_pods_by_domain(subject: Subject, rule: Spread) -> Counter[str | None]:

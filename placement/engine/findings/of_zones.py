@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from placement.engine.cluster import labels, wording
 from placement.engine.cluster.objects import StorageClass
-from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.constraints import present
 from placement.engine.findings.subject import REBALANCE, Finding, FindingCode, Subject
 from placement.engine.predict.explain import Fix
@@ -16,14 +15,16 @@ _BEST_EFFORT = Fix("Spread where there is room", "spread=soft")
 
 
 def _open_zones(subject: Subject) -> list[str]:
-    return [zone for zone in subject.state.index.zones_within(subject.open_nodes) if is_real_zone(zone)]
+    state = subject.state
+    return [zone for zone in state.index.zones_within(subject.open_nodes) if state.snapshot.is_real_zone(zone)]
 
 
 def single_zone(subject: Subject) -> Iterator[Finding]:
     """Finds that the pods of the workload, or of its group, are in no more than one availability zone."""
     pods = len(subject.together)
-    distribution = subject.state.snapshot.distribution(subject.together)
-    zones = [zone for zone in distribution if is_real_zone(zone)]
+    snapshot = subject.state.snapshot
+    distribution = snapshot.distribution(subject.together)
+    zones = [zone for zone in distribution if snapshot.is_real_zone(zone)]
     if len(zones) > 1 or pods < 2:
         return
     zone = zones[0] if zones else None
@@ -35,7 +36,9 @@ def single_zone(subject: Subject) -> Iterator[Finding]:
     else:
         whose = " of the group" if subject.siblings else ""
         message = f"All {pods} pods{whose} are in {zone}. If it fails, none is left."
-    cluster_has_two_zones = sum(is_real_zone(name) for name in subject.state.index.zones) > 1
+    if not snapshot.fault_domains.isdisjoint(distribution):
+        message += f" {wording.one_place(snapshot.fault_domains)}"
+    cluster_has_two_zones = sum(snapshot.is_real_zone(name) for name in subject.state.index.zones) > 1
     if zone and not cluster_has_two_zones:
         message += " The cluster has no nodes in another zone."
     yield Finding(
@@ -54,6 +57,12 @@ def _ways_into_a_second_zone(subject: Subject) -> tuple[Fix, ...]:
         if present.policy_of(subject.state, subject.workload, subject.pod).zones:
             return (Fix("Allow every zone", "zones=all"),)
         return (Fix("Open nodes in a second zone to these pods"),)
+    snapshot = subject.state.snapshot
+    if not snapshot.fault_domains.isdisjoint(subject.state.index.zones_within(subject.open_nodes)):
+        # A spread rule takes fault domains for zones, and so can be met with no pod in a second zone.
+        return (
+            Fix("Spread evenly across the availability zones", f"zones={','.join(_open_zones(subject))} spread=hard"),
+        )
     if subject.zone_count is not None:
         return (REBALANCE,)
     return (_EVEN, _BEST_EFFORT)

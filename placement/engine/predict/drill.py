@@ -14,8 +14,11 @@ from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot, by_name
+from placement.engine.predict import retries
 from placement.engine.predict.recovery import Recovery, recover
 from placement.engine.scheduler import budgets
+from placement.engine.scheduler.fit import fit
+from placement.engine.scheduler.nodeset import members, union
 from placement.engine.scheduler.state import ClusterState
 
 # The taints that Kubernetes puts on a node that stops answering.
@@ -48,6 +51,13 @@ class Loss(Value, frozen=True, omit_defaults=False):
     # With the workload at its HorizontalPodAutoscaler's maximum; None if it has none.
     pending_at_max: int | None
     unknown: list[str]
+    # Whether a Job gives up, and so never completes.
+    job_fails: bool = False
+
+    @property
+    def unreplaced(self) -> int:
+        """The lost pods that get no successor at all, whether placed or Pending."""
+        return self.lost - self.rescheduled - self.pending
 
     @property
     def key(self) -> Key:
@@ -98,6 +108,7 @@ def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = 
     # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
     after = ClusterState(_after_outage(snapshot, dying, keep_nodes=True))
     recovered = recover(after, replacements)
+    _doubt_room_in_fault_domains(after, dying, recovered)
     room = _room_by_zone(after, dying)
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot)) if what_ifs else {}
     room_at_max = _room_by_zone(after, dying)
@@ -139,7 +150,7 @@ def _replacements(snapshot: Snapshot, lost: dict[Key, list[Pod]]) -> dict[Key, l
     for key, pods in lost.items():
         workload = snapshot.workloads[key]
         if workload.traits.is_replaced:
-            in_order = sorted(pods, key=replicas.ordinal)
+            in_order = sorted(retries.of(snapshot, pods).pods, key=replicas.ordinal)
             replacements[key] = [replicas.replacement(snapshot, workload, pod) for pod in in_order]
     return replacements
 
@@ -159,6 +170,29 @@ def _after_outage(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool
 def _dead(node: Node) -> Node:
     taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, _EVICTS_PODS))
     return replace(node, ready=False, taints=tuple(taints))
+
+
+def _doubt_room_in_fault_domains(after: ClusterState, dying: frozenset[str], recovered: dict[Key, Recovery]) -> None:
+    """Marks the workloads that come back only thanks to nodes that may well be in the zone that is lost."""
+    snapshot, index = after.snapshot, after.index
+    outside_zones = union(index.zones[name] for name in snapshot.fault_domains)
+    surviving = index.all & ~index.named(dying)
+    loses_a_zone = any(snapshot.is_real_zone(zone) and not nodes & surviving for zone, nodes in index.zones.items())
+    if not outside_zones or not loses_a_zone:
+        return
+    # The pods are moved one after another, so that no room in the other zones is counted twice.
+    with after.trial():
+        for recovery in recovered.values():
+            for pod in recovery.placed:
+                if snapshot.zone_of[pod.node] not in snapshot.fault_domains:
+                    continue
+                after.remove(pod)
+                in_zones = fit(after, replace(pod, node="")).feasible & surviving & ~outside_zones
+                if not in_zones:
+                    after.add(pod)
+                    recovery.unknown.append("it needs nodes in no availability zone, which may fail with this zone")
+                    break
+                after.add(replace(pod, node=index.nodes[next(members(in_zones))].name))
 
 
 def _autoscalers_extra_pods(snapshot: Snapshot) -> dict[Key, list[Pod]]:
@@ -209,8 +243,11 @@ def _loss(
     if_nodes_deleted: Recovery | None,
 ) -> Loss:
     """Sums up one workload. `state` is from before the outage, and a what-if that was not tried is None."""
+    retried = retries.of(state.snapshot, lost)
     if not workload.traits.is_replaced:
         reason = f"Nothing starts a {workload.kind}'s pod on another node."
+    elif retried.failure:
+        reason = f"{retried.failure} {recovery.reason}".strip()
     elif scaled_up and not recovery.reason:
         reason = scaled_up.reason
     else:
@@ -226,20 +263,21 @@ def _loss(
         reason=reason,
         goes_dark=_goes_dark(state.snapshot, workload, dying),
         under_budget=_broken_budget(state, lost, dying),
-        replaced_after_seconds=_replacement_delay(workload, lost),
+        replaced_after_seconds=_replacement_delay(state.snapshot, workload, retried.pods),
         pending_if_nodes_deleted=if_nodes_deleted.pending if if_nodes_deleted else recovery.pending,
         pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
-        unknown=recovery.unknown,
+        unknown=recovery.unknown + replicas.unlike_pods(state.snapshot, workload),
+        job_fails=bool(retried.failure),
     )
 
 
-def _worst_first(loss: Loss) -> tuple[bool, int, bool]:
-    return not loss.goes_dark, -loss.pending, not loss.under_budget
+def _worst_first(loss: Loss) -> tuple[bool, int, bool, bool]:
+    return not loss.goes_dark, -loss.pending, not loss.under_budget, not loss.job_fails
 
 
 def _goes_dark(snapshot: Snapshot, workload: Workload, dying: frozenset[str]) -> bool:
     """Whether the workload and the rest of its group have ready pods, and lose them all."""
-    if workload.traits.runs_to_completion:
+    if not workload.traits.can_go_dark:
         return False
     ready = []
     for member in (workload, *snapshot.siblings(workload.key)):
@@ -261,9 +299,12 @@ def _broken_budget(state: ClusterState, lost: list[Pod], dying: frozenset[str]) 
     return ""
 
 
-def _replacement_delay(workload: Workload, lost: list[Pod]) -> int | None:
+def _replacement_delay(snapshot: Snapshot, workload: Workload, lost: list[Pod]) -> int | None:
     """Returns the seconds from the failure until replacements are created, or None if they do not come unaided."""
     if not lost or workload.traits.replacement is not Replacement.AT_ONCE:
+        return None
+    job = retries.job_of(snapshot, lost[0])
+    if job and job.waits_for_pods_to_end:
         return None
     tolerated_seconds = []
     for toleration in lost[0].spec.tolerations:
@@ -319,7 +360,10 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
 
     `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
     """
-    return [*_timing_notes(losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+    lines = [*_timing_notes(losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+    if snapshot.fault_domains:
+        lines.append(f"{wording.one_place(snapshot.fault_domains)} A drill of one takes them all.")
+    return lines
 
 
 def _timing_notes(losses: list[Loss]) -> list[str]:
@@ -329,7 +373,7 @@ def _timing_notes(losses: list[Loss]) -> list[str]:
     for loss in losses:
         if loss.replaced_after_seconds is not None:
             delays.append(loss.replaced_after_seconds)
-        elif loss.lost:
+        elif loss.lost > loss.unreplaced:
             waiting.add(kinds.of(loss.kind).replacement)
     lines = []
     if delays:
@@ -342,7 +386,10 @@ def _timing_notes(losses: list[Loss]) -> list[str]:
             "StatefulSet pods are replaced only once the dead Nodes or the pods are deleted; the counts assume that."
         )
     if Replacement.AT_ONCE in waiting:
-        lines.append("Some pods tolerate an unreachable node for ever, and are replaced only once they are deleted.")
+        lines.append(
+            "Some pods are replaced only once they or the dead Nodes are deleted: they tolerate an unreachable node "
+            "for ever, or their Job waits for them to end."
+        )
     return lines
 
 

@@ -12,7 +12,8 @@ from placement.engine.cluster.rules import Spread, Value
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import present
 from placement.engine.scheduler import spread
-from placement.engine.scheduler.fit import Cause, Fit, Rejection, escapes, fit, unknowns
+from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit, unknowns
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
 

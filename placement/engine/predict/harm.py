@@ -1,6 +1,5 @@
 """Judges an edit before it is made: what it does, whether it must be refused, and the ways out."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
@@ -48,6 +47,7 @@ class ProblemCode(StrEnum):
     DOWNTIME = "downtime"
     SINGLE_NODE_VOLUME = "single-node-volume"
     ROLLING = "rolling"
+    ADDED_AT_ADMISSION = "added-at-admission"
     UNSUPPORTED_FIELD = "unsupported-field"
     NOTICE = "notice"
 
@@ -243,6 +243,12 @@ def _side_effects(state: ClusterState, workload: Workload, edited: Workload) -> 
     if replicas.is_rolling(state.snapshot, workload):
         message = "A rollout is already under way; this change starts another on top of it."
         yield Problem(ProblemCode.ROLLING, message, {"generation": workload.generation})
+    if changed := replicas.changed_at_admission(state.snapshot, workload):
+        message = (
+            f"Its pods differ from their template in their {wording.listed(changed, 6)}, "
+            "as when a webhook adds to them. The prediction gives new pods the same."
+        )
+        yield Problem(ProblemCode.ADDED_AT_ADMISSION, message, {"changed": changed})
 
 
 def _strategy_warning(workload: Workload, edited: Workload) -> Problem | None:
@@ -294,11 +300,14 @@ def _grown(state: ClusterState, workload: Workload, edited: Workload) -> Cluster
     snapshot = state.snapshot
     spec = replicas.new_pod(snapshot, workload, edited=edited).spec
     copies = []
+    csi_nodes = dict(snapshot.objects("csi_nodes"))
     for number, node in enumerate(_one_node_of_each_kind(state, spec)):
         for copy in range(min(edited.replicas + 1, _MOST_NEW_NODES_OF_A_KIND)):
             name = f"new node {number}.{copy}"
             copies.append(replace(node, name=name, labels=node.labels | {labels.HOSTNAME: name}))
-    return ClusterState(dataclasses.replace(snapshot, nodes={**snapshot.nodes, **by_name(copies)}))
+            if csi_node := csi_nodes.get(("", node.name)):
+                csi_nodes["", name] = replace(csi_node, name=name)
+    return ClusterState(snapshot.with_objects({"nodes": {**snapshot.nodes, **by_name(copies)}, "csi_nodes": csi_nodes}))
 
 
 def _one_node_of_each_kind(state: ClusterState, spec: PodSpec) -> list[Node]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
-from placement.engine.scheduler.fit import Cause, escapes, fit, unknowns
+from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler.fit import Cause, fit, unknowns
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, replicas
+from placement.engine.cluster import admission, labels, replicas
 from placement.engine.cluster.objects import Pod, Workload, scaled
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
-from placement.engine.scheduler.fit import escapes, fit, unknowns
+from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler.fit import fit, unknowns
 from placement.engine.scheduler.state import ClusterState
 from placement.engine.scheduler.volumes import pinned_zone
 
@@ -94,6 +95,8 @@ class _Play:
         after = snapshot.distribution([*self.held, *self.old, *self.new])
         specimen = self.waiting[0] if self.waiting else fresh
         unknown = unknowns(self.state, specimen)
+        if self.restarted or self.waiting:
+            unknown += replicas.admission_doubts(snapshot, self.workload, self.edited)
         cause = ""
         if self.waiting:
             result = fit(self.state, specimen)
@@ -130,10 +133,12 @@ class _Play:
             # An undo returns to a ReplicaSet that may still have its pods.
             return pod.labels.get(label, "") == replicas.template_hash(snapshot, self.edited)
         # With no hash to go by, an undo's pods are those that the last rollout left behind with the same rules.
-        assert self.edited.template is not None
         restarts_pods = fields.restarts_pods(self.workload.placement, self.edited.placement)
         left_behind = not replicas.is_current(snapshot, self.workload, pod)
-        return restarts_pods and left_behind and pod.spec.rules == self.edited.template.spec.rules
+        if not restarts_pods or not left_behind:
+            return False
+        successor = self._new_pod(replicas.ordinal(pod))
+        return admission.as_written(pod.spec.rules) == admission.as_written(successor.spec.rules)
 
     def _is_forced(self, fresh: Pod, after: dict[str, int]) -> bool:
         """Whether the rules leave the scheduler no other distribution."""

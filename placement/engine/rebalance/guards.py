@@ -15,7 +15,7 @@ from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import syntax
 from placement.engine.scheduler import budgets, volumes
-from placement.engine.scheduler.fit import unknown_reasons
+from placement.engine.scheduler.fit import UnknownCode, unknown_reasons
 from placement.engine.scheduler.state import ClusterState
 
 Limit = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -169,6 +169,9 @@ def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -
     """Returns the first reason to leave every pod of the workload alone."""
     if obstacle := _protected_workload(workload, guards) or _unsettled_workload(state, workload):
         return obstacle
+    if doubts := replicas.unlike_pods(state.snapshot, workload):
+        message = f"Where a replacement would land is unknown: {doubts[0]}."
+        return Obstacle(ObstacleCode.UNKNOWN, message, {"cause": str(UnknownCode.UNLIKE_PODS)})
     return _surge_obstacle(state, workload) if guards.surge else None
 
 

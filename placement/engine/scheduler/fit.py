@@ -40,13 +40,7 @@ class UnknownCode(StrEnum):
     SCHEDULING_GATES = "scheduling-gates"
     NAMESPACE_EXCLUSION = "namespace-exclusion"
     EMPTY_SPREAD_SELECTOR = "empty-spread-selector"
-
-
-class EscapeCode(StrEnum):
-    """How a pod that fits nowhere might still get to run."""
-
-    PREEMPTION = "preemption"
-    NODE_AUTOSCALER = "node-autoscaler"
+    UNLIKE_PODS = "unlike-pods"
 
 
 class Rejection(NamedTuple):
@@ -196,6 +190,8 @@ def _unknown_volumes(state: ClusterState, pod: Pod) -> Iterator[Reason]:
     for reach, claim in zip_longest(volumes.reaches(state, pod), pod.claims):
         if reach.nodes is None:
             yield Reason(UnknownCode.VOLUME, reach.explanation, {"claim": claim})
+        elif reach.doubt:
+            yield Reason(UnknownCode.VOLUME, reach.doubt, {"claim": claim})
 
 
 def _not_modelled(state: ClusterState, pod: Pod) -> Iterator[Reason]:
@@ -227,22 +223,3 @@ def _version_dependent(state: ClusterState, pod: Pod) -> Iterator[Reason]:
     if not empty_selector_verified and any(rule.selector_for(pod.labels) == () for rule in rules.spread):
         message = "a spread rule has an empty selector, whose meaning depends on the Kubernetes version"
         yield Reason(UnknownCode.EMPTY_SPREAD_SELECTOR, message, {"minor_version": version})
-
-
-def escape_reasons(state: ClusterState, pod: Pod, result: Fit) -> list[Reason]:
-    """Returns the ways, not modelled, in which a pod that fits nowhere might still run. Each code is an EscapeCode."""
-    reasons = []
-    full_nodes = union(rejection.nodes for rejection in result.rejections if rejection.cause is Cause.RESOURCES)
-    short_of_room = full_nodes & state.index.open_to(pod.spec)
-    if short_of_room and pod.spec.preempts and pod.spec.priority > state.lowest_priority:
-        message = "it may preempt pods of lower priority, which is not modelled"
-        reasons.append(Reason(EscapeCode.PREEMPTION, message, {"priority": pod.spec.priority}))
-    if state.snapshot.can_grow:
-        message = "a node autoscaler may add a node for it, which is not modelled"
-        reasons.append(Reason(EscapeCode.NODE_AUTOSCALER, message))
-    return reasons
-
-
-def escapes(state: ClusterState, pod: Pod, result: Fit) -> list[str]:
-    """Returns the messages of `escape_reasons`."""
-    return [reason.message for reason in escape_reasons(state, pod, result)]

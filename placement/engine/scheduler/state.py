@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from placement.engine.cluster.objects import Budget, HostPort, Pod
+from placement.engine.cluster.objects import Budget, HostPort, Pod, Service
 from placement.engine.cluster.rules import PodTerm, Spread
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector, matches
@@ -80,7 +80,10 @@ class ClusterState:
         # Answers of spread.for_siblings, which hold for as long as the snapshot does.
         self.sibling_rules: dict[Hashable, tuple[Spread, ...]] = {}
         self.lowest_priority = 0
-        self._load([pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished])
+        self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished]
+        # Only preemption asks which pods are on a node, so this is filled when it first does.
+        self._pods_on: list[list[Pod]] = []
+        self._load(self._loaded)
 
     def _load(self, pods: list[Pod]) -> None:
         # Summed in plain lists, because adding to an array one element at a time is several times slower.
@@ -121,8 +124,28 @@ class ClusterState:
         if position is not None:
             self._register(pod, [position], change)
             self._changed_nodes.append(position)
+            if self._pods_on:
+                self._list_on_node(pod, change)
             for resource, amount in _demands(pod):
                 self._used[resource][position] += change * amount
+
+    def _list_on_node(self, pod: Pod, change: int) -> None:
+        pods = self._pods_on[self.index.position[pod.node]]
+        if change > 0:
+            pods.append(pod)
+        elif pod in pods:
+            pods.remove(pod)
+
+    def pods_below(self, priority: int, position: int) -> list[Pod]:
+        """Returns the pods of a lower priority on the node at this position."""
+        if not self._pods_on:
+            self._pods_on = [[] for _ in self.index.nodes]
+            for pod in self._loaded:
+                self._list_on_node(pod, 1)
+            for pod, change in self._journal:
+                if pod.node in self.index.position:
+                    self._list_on_node(pod, change)
+        return [pod for pod in self._pods_on[position] if pod.spec.priority < priority]
 
     def _register(self, pod: Pod, positions: list[int], change: int) -> None:
         """Counts one pod like this at each of the positions."""
@@ -255,6 +278,27 @@ class ClusterState:
     def budgets_of(self, pod: Pod) -> list[Budget]:
         in_namespace = self._budgets_in.get(pod.namespace)
         return sorted(in_namespace.selecting(pod.labels), key=lambda budget: budget.name) if in_namespace else []
+
+    @cached_property
+    def _services_in(self) -> dict[str, SelectingItems[Service]]:
+        found: dict[str, SelectingItems[Service]] = defaultdict(SelectingItems)
+        for service in self.snapshot.objects("services").values():
+            found[service.namespace].add(service.selector, service)
+        return dict(found)
+
+    def services_of(self, pod: Pod) -> set[str]:
+        """Returns the names of the Services that select the pod."""
+        in_namespace = self._services_in.get(pod.namespace)
+        return {service.name for service in in_namespace.selecting(pod.labels)} if in_namespace else set()
+
+    @cached_property
+    def migrated_nodes(self) -> dict[str, NodeSet]:
+        """For each in-tree volume plugin, the nodes on which a CSI driver has taken its place."""
+        found: dict[str, NodeSet] = defaultdict(int)
+        for csi_node in self.snapshot.objects("csi_nodes").values():
+            for plugin in csi_node.migrated_plugins:
+                found[plugin] |= self.index.named([csi_node.name])
+        return dict(found)
 
 
 def selects_by_absence(term: PodTerm) -> bool:

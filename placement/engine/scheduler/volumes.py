@@ -17,6 +17,8 @@ class Reach(NamedTuple):
 
     nodes: NodeSet | None
     explanation: str
+    # Why some of `nodes` may be out of reach after all.
+    doubt: str = ""
 
 
 def reaches(state: ClusterState, pod: Pod) -> Iterator[Reach]:
@@ -49,8 +51,11 @@ def _claim_reach(state: ClusterState, claim: Claim) -> Reach:
         volume = snapshot.volumes.get(("", claim.volume))
         if volume is None:
             return Reach(None, f"the volume of {subject} was not read, so its zone is unknown")
-        nodes = _volume_nodes(index, volume)
-        return Reach(nodes, f"{subject} is bound to a volume {_where(index, nodes)}")
+        nodes = _volume_nodes(index, volume, _migrated_nodes(state, volume))
+        doubt = ""
+        if _hangs_on_unread_csi_nodes(state, volume):
+            doubt = f"the CSINodes were not read, and they decide which nodes reach the in-tree volume of {subject}"
+        return Reach(nodes, f"{subject} is bound to a volume {_where(index, nodes)}", doubt)
     if "storage_classes" in snapshot.missing:
         return Reach(None, f"the storage class of {subject} was not read")
     storage_class = snapshot.storage_class(claim.storage_class)
@@ -70,8 +75,35 @@ def _provisioning_reach(index: NodeIndex, storage_class: StorageClass, subject: 
     return Reach(nodes, f"storage class {storage_class.name} creates {subject} only {_where(index, nodes)}")
 
 
-def _volume_nodes(index: NodeIndex, volume: Volume) -> NodeSet:
+def _migrated_nodes(state: ClusterState, volume: Volume) -> NodeSet | None:
+    """Returns the nodes on which the volume's in-tree plugin is migrated to CSI, or None if that is unknown."""
+    if not volume.plugin:
+        return 0
+    return None if "csi_nodes" in state.snapshot.missing else state.migrated_nodes.get(volume.plugin, 0)
+
+
+def _volume_nodes(index: NodeIndex, volume: Volume, migrated: NodeSet | None = 0) -> NodeSet:
+    """Returns the nodes that reach the volume or, if it is unknown which are migrated, those that may."""
     nodes = index.matching_terms(volume.node_terms)
+    if volume.plugin:
+        if_migrated = index.matching_terms(volume.migrated_terms)
+        if migrated is None:
+            nodes |= if_migrated
+        else:
+            nodes = (nodes & ~migrated) | (if_migrated & migrated)
+    return nodes & _within_zone_labels(index, volume)
+
+
+def _hangs_on_unread_csi_nodes(state: ClusterState, volume: Volume) -> bool:
+    if _migrated_nodes(state, volume) is not None:
+        return False
+    index = state.index
+    in_dispute = index.matching_terms(volume.node_terms) ^ index.matching_terms(volume.migrated_terms)
+    return bool(in_dispute & _within_zone_labels(index, volume))
+
+
+def _within_zone_labels(index: NodeIndex, volume: Volume) -> NodeSet:
+    nodes = index.all
     if not volume.zone_labels:
         return nodes
     # The scheduler waives a volume's zone labels on nodes that carry no topology label at all.
@@ -98,7 +130,8 @@ def pinned_zone(state: ClusterState, pod: Pod) -> tuple[str, str] | None:
         claim = state.snapshot.claims.get((pod.namespace, name))
         volume = state.snapshot.volumes.get(("", claim.volume)) if claim else None
         if volume is not None and (volume.node_terms is not None or volume.zone_labels):
-            zones = [zone for zone in state.index.zones_within(_volume_nodes(state.index, volume)) if zone]
+            nodes = _volume_nodes(state.index, volume, _migrated_nodes(state, volume))
+            zones = [zone for zone in state.index.zones_within(nodes) if zone]
             if len(zones) == 1:
                 return name, zones[0]
     return None

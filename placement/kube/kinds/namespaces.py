@@ -1,12 +1,17 @@
 """Namespaces, whose labels pod affinity terms can select."""
 
-from placement.engine.cluster import objects
+from placement.engine.cluster import labels, objects
 from placement.kube import wire
 from placement.kube.mirrored import Resource
 
 
 def namespace(source: wire.Object) -> objects.Namespace:
-    return objects.Namespace("", source.metadata.name, source.metadata.labels or {})
+    return objects.Namespace(
+        namespace="",
+        name=source.metadata.name,
+        labels=source.metadata.labels or {},
+        assigns_users=labels.OPENSHIFT_USER_RANGE in (source.metadata.annotations or {}),
+    )
 
 
 RESOURCE = Resource(

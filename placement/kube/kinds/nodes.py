@@ -1,5 +1,7 @@
 """Nodes: their labels, taints, room and readiness."""
 
+from msgspec import field
+
 from placement.engine.cluster import objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
@@ -14,6 +16,7 @@ class Taint(wire.Wire, frozen=True):
 class NodeSpec(wire.Wire, frozen=True):
     unschedulable: bool = False
     taints: list[Taint] | None = None
+    provider_id: str = field(default="", name="providerID")
 
 
 class NodeStatus(wire.Wire, frozen=True):
@@ -37,6 +40,7 @@ def node(source: Node) -> objects.Node:
         ready=any(
             condition.type == "Ready" and condition.status == "True" for condition in source.status.conditions or ()
         ),
+        provider=source.spec.provider_id.partition("://")[0],
     )
 
 

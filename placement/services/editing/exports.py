@@ -82,10 +82,10 @@ def _helm(preview: Preview) -> str:
             continue
         if name in fields.TEMPLATE_FIELDS:
             values[name] = sent.get(name, [] if name == fields.CONSTRAINTS else {})
-        elif name == labels.EXPOSE_ZONE:
-            values["podAnnotations"] = {name: sent.get(name)}
-            if name in sent:
-                added = zone_info.pod_spec_patch(sent[name], ["any"])
+        elif name in fields.TEMPLATE_ANNOTATIONS:
+            values.setdefault("podAnnotations", {})[name] = sent.get(name)
+            if labels.EXPOSE_ZONE in sent:
+                added = zone_info.patch_between({}, sent, ["any"])
                 values["initContainers"] = added["initContainers"]
                 values["volumes"] = added["volumes"]
                 values["volumeMounts"] = added["containers"][0]["volumeMounts"]
@@ -110,7 +110,7 @@ def per_zone(actor: Actor, cluster: Cluster, key: Key, zones: Sequence[str]) -> 
         raise Invalid(problems[0].message, "zones")
     with connected(cluster) as connection:
         manifest = json.loads(connection.get(BY_KIND[STATEFUL_SET].path(key.namespace, key.name)))
-    every_zone = [zone for zone in state.snapshot.zones if zone != labels.NON_ZONAL]
+    every_zone = [zone for zone in state.snapshot.zones if state.snapshot.is_real_zone(zone)]
     chosen_zones = list(dict.fromkeys(zones)) or every_zone
     try:
         manifests = split.per_zone(manifest, chosen_zones, state.snapshot.zone_label)

@@ -17,6 +17,8 @@ def consequences(cluster: Cluster) -> dict[str, str]:
 
 def _matters(cluster: Cluster, resource: Resource) -> bool:
     """Most clusters do not have a given custom kind of workload. It is missed only where it owns some pod."""
+    if resource.rarely_needed:
+        return False
     if resource.optional and kinds.of(resource.kind).mirrored_as:
         return Workload.objects.filter(cluster=cluster, kind=resource.kind).exists()
     return True

@@ -16,6 +16,8 @@ def writes(cluster: Cluster, state: ClusterState) -> Iterator[Writes]:
     nodes = _node_rows(cluster, state)
     zone_names = sorted({*state.index.zones, *state.snapshot.zones})
     zones = [_zone_row(cluster, zone, nodes) for zone in zone_names]
+    for zone_row in zones:
+        zone_row["fault_domain"] = zone_row["name"] in state.snapshot.fault_domains
     regions = [{"cluster_id": cluster.name, "name": name} for name in {node["region"] for node in nodes} if name]
     yield _changes(models.Node, IDENTITY, cluster, nodes)
     yield _changes(models.Zone, ("cluster_id", "name"), cluster, zones)

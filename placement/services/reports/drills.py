@@ -42,7 +42,10 @@ def drill(
     _check_names(cluster, "zone", zones, known=[zone for zone in state.index.zones if zone])
     _check_names(cluster, "node", nodes, known=state.index.position)
     lost_nodes = set(nodes)
-    for zone in zones:
+    lost_zones = set(zones)
+    if lost_zones & state.snapshot.fault_domains:
+        lost_zones |= state.snapshot.fault_domains
+    for zone in lost_zones:
         lost_nodes.update(state.index.names(state.index.zones[zone]))
     result = engine.drill(state, lost_nodes)
     shown = [

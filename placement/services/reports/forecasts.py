@@ -11,7 +11,6 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from placement.engine.cluster.snapshot import is_real_zone
 from placement.engine.predict import drill
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Forecast, Outage, Zone
@@ -71,7 +70,7 @@ def refresh(name: str) -> None:
         failing = [zone.name for zone in cluster.zones.all() if zone.failing]
     rows: list[dict[str, Any]] = []
     for zone in state.index.zones:
-        if is_real_zone(zone) and zone not in failing:
+        if state.snapshot.is_real_zone(zone) and zone not in failing:
             rows.extend(_forecast_rows(name, state, zone))
     rest = timedelta(seconds=_REST * (time.monotonic() - began))
     with transaction.atomic():

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from django.db.models import Sum
 
-from placement.engine.cluster import wording
+from placement.engine.cluster import labels, wording
 from placement.models import Cluster, Forecast, Outage, Workload
 from placement.services.base.access import Actor
 from placement.services.reports import single_zone
@@ -42,7 +42,8 @@ def _workloads(count: int, singular: str, plural: str) -> str:
 
 def of(actor: Actor, cluster: Cluster) -> Safety:
     """Returns whether the workloads that the actor may see would ride out the loss of a zone."""
-    confined = single_zone.of(actor.visible(Workload).filter(cluster=cluster))
+    fault_domains = {zone.name for zone in cluster.zones.all() if zone.fault_domain}
+    confined = single_zone.of(actor.visible(Workload).filter(cluster=cluster), fault_domains)
     costs = _costs_by_zone(actor, cluster)
     outages = list(actor.visible(Outage).filter(cluster=cluster.name, ended_at=None).order_by("zone"))
     verdict = _verdict(cluster, confined, costs, outages)
@@ -112,7 +113,10 @@ def _unsafe(confined: single_zone.Counts, costs: dict[str, dict[str, int]]) -> _
     detail = f"{_workloads(at_risk, 'has all its', 'have all their')} {replicas} in one zone"
     if stranding := _worst_stranding(costs):
         detail += f", and {stranding}"
-    return _Verdict("unsafe", "Not safe if a zone goes", f"{detail}.")
+    detail += "."
+    if confined.dark[labels.NON_ZONAL]:
+        detail += f" {wording.one_place(confined.fault_domains)}"
+    return _Verdict("unsafe", "Not safe if a zone goes", detail)
 
 
 def _degraded(confined: single_zone.Counts, costs: dict[str, dict[str, int]]) -> _Verdict | None:

@@ -1,11 +1,12 @@
 """What the loss of each zone would take at once, read off the stored distributions. A drill says what follows."""
 
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 from django.db.models import Count, QuerySet, Sum
 
-from placement.engine.cluster import kinds
+from placement.engine.cluster import kinds, labels
 from placement.engine.cluster.snapshot import is_real_zone
 from placement.models import Workload
 
@@ -20,11 +21,13 @@ class Counts:
     # Workloads that depend on nodes in no known zone.
     unknown: int = 0
     pending: int = 0
+    # The cluster's. In `dark`, the zone NON_ZONAL stands for them all.
+    fault_domains: Set[str] = frozenset()
 
 
-def of(workloads: QuerySet[Workload]) -> Counts:
+def of(workloads: QuerySet[Workload], fault_domains: Set[str] = frozenset()) -> Counts:
     """Counts the workloads whose pods are all in one zone. The members of a per-zone group count as one workload."""
-    counts = Counts()
+    counts = Counts(fault_domains=fault_domains)
     # By a group's namespace and name: the kind of its members, and their pods by zone.
     groups: dict[tuple[str, str], tuple[str, Counter[str]]] = {}
     # Thousands of workloads share a few hundred distributions, so a row stands for all that are alike.
@@ -42,15 +45,17 @@ def of(workloads: QuerySet[Workload]) -> Counts:
 
 
 def _count_if_confined(counts: Counts, kind: str, zones: dict[str, int], workloads: int) -> None:
-    real_zones = [zone for zone in zones if is_real_zone(zone)]
-    if not kinds.of(kind).keeps_replicas_running or not zones or len(real_zones) > 1:
+    real_zones = [zone for zone in zones if is_real_zone(zone, counts.fault_domains)]
+    if not kinds.of(kind).can_go_dark or not zones or len(real_zones) > 1:
         return
-    if len(real_zones) < len(zones):
+    if zones.keys() <= counts.fault_domains:
+        counts.dark[labels.NON_ZONAL] += workloads
+    elif len(real_zones) == len(zones):
+        counts.dark[real_zones[0]] += workloads
+    else:
         counts.unknown += workloads
         return
-    only_zone = real_zones[0]
-    counts.dark[only_zone] += workloads
-    if zones[only_zone] > 1:
+    if sum(zones.values()) > 1:
         counts.replicated += workloads
     else:
         counts.lone += workloads

@@ -50,7 +50,7 @@ def record(world, seeds):
 def _record_one(world, case):
     key = stage.build(world, case)
     lists = read.read_all(world.api.connection, {})
-    snapshot = Snapshot(**{field: changes.objects for field, changes in lists.items()})
+    snapshot = Snapshot().with_objects({field: changes.objects for field, changes in lists.items()})
     workload = snapshot.workloads[key]
     placement = edit(ClusterState(snapshot), workload, line.parse(case.line)).placement
     patch = fields.merge_patch(key.kind, workload.placement, placement)

@@ -6,7 +6,7 @@ metadata:
 rules:
   # The mirror.
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, services]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
@@ -24,7 +24,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [csinodes, storageclasses]
     verbs: [list, watch]
   # Its UID tells this cluster from any other.
   - apiGroups: [""]
