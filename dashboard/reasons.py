@@ -33,3 +33,15 @@ def split_skips(
         else:
             settled.append(skip)
     return shown, settled
+
+
+def split_remaining(pods: Iterable[StoredSkip]) -> tuple[list[StoredSkip], list[StoredSkip]]:
+    """Returns the pods that a drain leaves behind, and then those that belong to their nodes."""
+    left_behind = []
+    of_nodes = []
+    for pod in pods:
+        if pod["belongs_to_node"]:
+            of_nodes.append(pod)
+        else:
+            left_behind.append(pod)
+    return left_behind, of_nodes

@@ -1,9 +1,10 @@
 from typing import Any
 
+import msgspec
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -15,6 +16,7 @@ from dashboard.api.names import INSIST_HELP, NamingInput, reply_with_warnings, t
 from dashboard.api.previews import PreviewSummarySerializer
 from dashboard.api.schema import schema_of, value_field
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.plan import Skip
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.models.base import KEY_FIELDS
@@ -34,10 +36,15 @@ def yaml_reply(text: str) -> HttpResponse:
 
 class DefaultSerializer(serializers.ModelSerializer[DefaultPolicy]):
     windows = value_field(list[str])
+    paused = serializers.SerializerMethodField(help_text="Why enforcement waits for someone to take the default over.")
 
     class Meta:
         model = DefaultPolicy
-        fields = ["id", "cluster", *defaults.FIELDS, "halted"]
+        fields = ["id", "cluster", *defaults.FIELDS, "halted", "author", "paused"]
+
+    @extend_schema_field(schema_of(Reason | None))
+    def get_paused(self, default: DefaultPolicy) -> Any:
+        return msgspec.to_builtins(defaults.pause_of(default))
 
 
 class DefaultSettings(NamingInput):

@@ -51,6 +51,9 @@ class StepSerializer(serializers.ModelSerializer[Step]):
 class JobSerializer(serializers.ModelSerializer[Job]):
     url: serializers.HyperlinkedIdentityField = serializers.HyperlinkedIdentityField("api-job-detail")
     steps = StepSerializer(many=True)
+    outcome = serializers.CharField(
+        read_only=True, help_text="The state, but `incomplete` for a drain that ran to its end and left pods behind."
+    )
 
     class Meta:
         model = Job
@@ -61,6 +64,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             *KEY_FIELDS,
             "actor",
             "state",
+            "outcome",
             "message",
             "done",
             "total",

@@ -14,6 +14,7 @@ from dashboard.api.schema import value_field
 from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Move, Shift, Skip
+from placement.engine.rebalance.remains import RemainingPod
 from placement.models import Backoff, Plan
 from placement.models.base import KEY_FIELDS
 from placement.services.mirroring import clusters
@@ -24,6 +25,10 @@ class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
     guards = value_field(Guards)
     moves = value_field(list[Move])
     workloads = value_field(list[Shift])
+    expires_at = serializers.DateTimeField(
+        read_only=True, allow_null=True, help_text="Null once the plan has been started or superseded."
+    )
+    expired = serializers.BooleanField(read_only=True)
 
     class Meta:
         model = Plan
@@ -32,6 +37,8 @@ class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
             *KEY_FIELDS,
             "actor",
             "at",
+            "expires_at",
+            "expired",
             "state",
             "guards",
             "moves",
@@ -44,9 +51,11 @@ class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
 
 class PlanSerializer(PlanSummarySerializer):
     skipped = value_field(list[Skip])
+    warnings = value_field(list[Skip])
+    remaining = value_field(list[RemainingPod])
 
     class Meta(PlanSummarySerializer.Meta):
-        fields = [*PlanSummarySerializer.Meta.fields, "skipped"]
+        fields = [*PlanSummarySerializer.Meta.fields, "skipped", "warnings", "remaining"]
 
 
 class GuardedInput(NamingInput):
@@ -79,7 +88,7 @@ class Plans(Collection):
     filterset_class = filters(*KEY_FIELDS, "state")
 
     def get_queryset(self) -> QuerySet[Plan]:
-        return super().get_queryset().defer("skipped")
+        return super().get_queryset().defer("skipped", "warnings", "remaining")
 
     @extend_schema(request=NewPlan, responses={201: with_warnings(PlanSerializer)})
     def create(self, request: Request) -> Response:

@@ -1,7 +1,8 @@
 from datetime import datetime
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+import msgspec
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,23 +10,40 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, filters, validated
 from dashboard.api.names import reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.plans import GuardedInput
-from dashboard.api.schema import value_field
+from dashboard.api.schema import schema_of, value_field
+from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.guards import Guards
-from placement.models import Schedule
-from placement.services.rebalance import schedules
+from placement.models import Cluster, Schedule
+from placement.services.rebalance import holds, schedules
 
 
 class ScheduleSerializer(serializers.ModelSerializer[Schedule]):
     guards = value_field(Guards)
     windows = value_field(list[str])
     next_runs = serializers.SerializerMethodField()
+    next_run_reason = serializers.SerializerMethodField(help_text="Why the next run will do nothing, as things stand.")
+    last_run = serializers.SerializerMethodField(help_text="The id of its newest job.")
+    last_run_reason = serializers.SerializerMethodField(help_text="Why the last run did nothing, or stopped early.")
 
     class Meta:
         model = Schedule
-        fields = ["id", *schedules.FIELDS, "next_runs"]
+        fields = ["id", *schedules.FIELDS, "author", "next_runs", "next_run_reason", "last_run", "last_run_reason"]
 
     def get_next_runs(self, schedule: Schedule) -> list[datetime]:
         return schedules.next_runs(schedule) if schedule.enabled else []
+
+    @extend_schema_field(schema_of(Reason | None))
+    def get_next_run_reason(self, schedule: Schedule) -> Any:
+        cluster = Cluster.objects.filter(name=schedule.cluster).first()
+        return msgspec.to_builtins(holds.of_next_run(schedule, cluster)) if cluster else None
+
+    def get_last_run(self, schedule: Schedule) -> int | None:
+        job = holds.last_run(schedule)
+        return job.pk if job else None
+
+    @extend_schema_field(schema_of(Reason | None))
+    def get_last_run_reason(self, schedule: Schedule) -> Any:
+        return msgspec.to_builtins(holds.of_last_run(holds.last_run(schedule)))
 
 
 class ScheduleSettings(GuardedInput):

@@ -15,6 +15,10 @@ def skip(stored: Mapping[str, Any]) -> str:
     return f"{key}: {stored['code']}: {stored['reason']}"
 
 
+def remaining_pod(stored: Mapping[str, Any]) -> str:
+    return f"{stored['namespace']}/{stored['pod']} on {stored['node']}: {stored['code']}: {stored['reason']}"
+
+
 def fix(stored: Mapping[str, Any]) -> str:
     if stored["constraints"]:
         return f"fix: {stored['description']} ({stored['constraints']})"

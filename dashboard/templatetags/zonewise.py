@@ -51,6 +51,8 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "due",
             "gave-up",
             "halted",
+            "incomplete",
+            "held-back",
             "awaited",
         ),
     ),

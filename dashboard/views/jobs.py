@@ -6,7 +6,7 @@ from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement import tasks
 from placement.models import Cluster, Job, Plan, Role, Workload
-from placement.models.job_data import JobAction, PlanResult
+from placement.models.job_data import JobAction, PlanResult, PodFate
 from placement.services.base import jobs
 from placement.services.base.access import Actor
 
@@ -31,6 +31,7 @@ def _plan_id(actor: Actor, job: Job) -> int | None:
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     job = get_object_or_404(actor.visible(Job), pk=pk)
     blocked, _ = reasons.split_skips(job.result.get("skipped", ()), draining=job.action == JobAction.DRAIN)
+    left_behind, of_nodes = reasons.split_remaining(job.result.get("remaining", ()))
     return show_page(
         request,
         actor,
@@ -40,7 +41,11 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         steps=job.steps.all(),
         workload=actor.visible(Workload).filter(cluster=job.cluster, **job.key._asdict()).first(),
         plan_id=_plan_id(actor, job),
-        blocked=blocked,
+        # The pods that remain after a drain say the same, and more exactly.
+        blocked=[] if "remaining" in job.result else blocked,
+        left_behind=left_behind,
+        of_nodes=of_nodes,
+        unconfirmed=[touched for touched in job.result.get("pods", ()) if touched["fate"] != PodFate.MOVED],
         may_edit=actor.can(Role.OPERATOR, job.cluster, job.namespace),
     )
 

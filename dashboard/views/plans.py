@@ -14,7 +14,7 @@ from placement import tasks
 from placement.engine.rebalance.guards import Guards
 from placement.models import Backoff, Cluster, Plan, Role
 from placement.services.base.access import Actor
-from placement.services.base.errors import ServiceError
+from placement.services.base.errors import Conflict, ServiceError
 from placement.services.mirroring import clusters, names
 from placement.services.rebalance import guard_checks, plans, schedules
 from placement.services.reports import drills
@@ -37,7 +37,12 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
             )
             return redirect("plan", plan.pk)
     backoffs = actor.visible(Backoff).filter(cluster=cluster.name)[:50]
-    earlier = actor.visible(Plan).filter(cluster=cluster.name).defer("skipped", "workloads").select_related("job")
+    earlier = (
+        actor.visible(Plan)
+        .filter(cluster=cluster.name)
+        .defer("skipped", "workloads", "warnings", "remaining")
+        .select_related("job")
+    )
     return show_page(
         request,
         actor,
@@ -73,6 +78,24 @@ def _doubts_about_guards(actor: Actor, plan: Plan) -> list[names.Doubt]:
     return guard_checks.doubts(actor, cluster, plans.read_guards(plan.guards))
 
 
+def _why_not_valid(plan: Plan) -> str:
+    """Says why a plan that is still waiting to be run no longer can be. Returns a blank if it can."""
+    if plan.expires_at is None:
+        return ""
+    try:
+        plans.require_valid(plan)
+    except Conflict as error:
+        return str(error)
+    return ""
+
+
+def _successor(actor: Actor, plan: Plan) -> int | None:
+    """Returns the id of the schedule's newest plan, if this one was superseded."""
+    if plan.state != Plan.State.SUPERSEDED or plan.schedule_id is None:
+        return None
+    return actor.visible(Plan).filter(schedule=plan.schedule_id).values_list("pk", flat=True).first()
+
+
 @page("GET", "POST")
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     plan = get_object_or_404(actor.visible(Plan), pk=pk)
@@ -81,11 +104,14 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         tasks.dispatch(job)
         return redirect("job", job.pk)
     drill = None
-    if plan.drained_zone and plan.runnable:
+    refusal = _why_not_valid(plan)
+    if plan.drained_zone and plan.runnable and not refusal:
         with suppress(ServiceError):
             drill = drills.totals(drills.drill(actor, clusters.find(actor, plan.cluster), [plan.drained_zone]))
     draining = bool(plan.drained_zone)
     blocked, settled = reasons.split_skips(plan.skipped, draining=draining, show_all=draining or bool(plan.name))
+    left_behind, of_nodes = reasons.split_remaining(plan.remaining)
+    may_edit = actor.can(Role.ADMIN if draining else Role.OPERATOR, plan.cluster, plan.namespace)
     return show_page(
         request,
         actor,
@@ -95,9 +121,14 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         moves=paged(request, plan.moves),
         guards=guards.in_words(plan.guards),
         doubts=_doubts_about_guards(actor, plan),
-        blocked=blocked,
+        # The pods that remain say the same, and more exactly.
+        blocked=[] if plan.remaining else blocked,
+        left_behind=left_behind,
+        of_nodes=of_nodes,
+        refusal=refusal,
+        successor=_successor(actor, plan),
         settled=settled,
-        may_edit=actor.can(Role.ADMIN if draining else Role.OPERATOR, plan.cluster, plan.namespace),
+        may_edit=may_edit and not refusal,
         drill=drill,
     )
 

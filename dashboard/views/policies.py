@@ -13,6 +13,7 @@ from dashboard.views.base import ask_to_confirm, download, page, show_page, show
 from dashboard.views.listing import paged
 from placement import tasks
 from placement.engine.cluster import wording
+from placement.engine.cluster.reasons import Reason
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
 from placement.services.base import documents
 from placement.services.base.access import Actor
@@ -23,15 +24,17 @@ def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:
     return get_object_or_404(actor.visible(DefaultPolicy), cluster=cluster.name, pk=pk)
 
 
-def _defaults_with_standings(actor: Actor, cluster: Cluster) -> list[tuple[DefaultPolicy, list[tuple[str, int]]]]:
-    """Pairs each default with how many of its workloads have each standing."""
+def _defaults_with_standings(
+    actor: Actor, cluster: Cluster
+) -> list[tuple[DefaultPolicy, list[tuple[str, int]], Reason | None]]:
+    """Returns each default with how many of its workloads have each standing, and why it is paused."""
     governed = actor.visible(Workload).filter(cluster=cluster, standing__isnull=False)
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for standing, count in governed.order_by().values_list("standing").annotate(Count("pk")):
         if standing:
             counts[standing["default"]][standing["code"]] += count
     visible = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
-    return [(default, sorted(counts[default.name].items())) for default in visible]
+    return [(default, sorted(counts[default.name].items()), defaults.pause_of(default)) for default in visible]
 
 
 @page("GET", "POST")
@@ -124,6 +127,7 @@ def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = 
         form=form,
         pk=pk,
         default=default,
+        pause=defaults.pause_of(default),
         may_edit=may_edit,
         has_unsaved_edits=has_unsaved_edits,
         workloads=paged(request, _governed(actor, default)),

@@ -1,5 +1,7 @@
+from datetime import datetime
+from typing import NamedTuple
+
 from django.contrib import messages
-from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -7,32 +9,40 @@ from django.urls import reverse
 from dashboard.forms.base import attempt
 from dashboard.forms.rebalancing import ScheduleForm
 from dashboard.views.base import ask_to_confirm, page, show_page, show_warnings
+from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Role, Schedule
-from placement.models.job_data import JobAction, RebalanceArguments
 from placement.services.base.access import Actor
 from placement.services.mirroring.connections import require_live
-from placement.services.rebalance import plans, schedules
+from placement.services.rebalance import holds, plans, schedules
 
 
 def _find(actor: Actor, cluster: Cluster, pk: int) -> Schedule:
     return get_object_or_404(actor.visible(Schedule), cluster=cluster.name, pk=pk)
 
 
-def _last_runs(actor: Actor, cluster: Cluster) -> dict[int | None, Job]:
-    """Returns the newest job of each schedule, by the schedule's id."""
-    runs = actor.visible(Job).filter(cluster=cluster.name, action=JobAction.REBALANCE).defer("result")
-    newest = runs.order_by().values("arguments__schedule").annotate(last=Max("pk")).values("last")
-    return {RebalanceArguments.read(job.arguments).schedule: job for job in runs.filter(pk__in=newest)}
+class _Row(NamedTuple):
+    schedule: Schedule
+    last_run: Job | None
+    last_run_reason: Reason | None
+    next_runs: list[datetime]
+    next_run_reason: Reason | None
+
+
+def _row(schedule: Schedule, cluster: Cluster) -> _Row:
+    last_run = holds.last_run(schedule)
+    return _Row(
+        schedule=schedule,
+        last_run=last_run,
+        last_run_reason=holds.of_last_run(last_run),
+        next_runs=schedules.next_runs(schedule) if schedule.enabled else [],
+        next_run_reason=holds.of_next_run(schedule, cluster),
+    )
 
 
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    last_runs = _last_runs(actor, cluster)
-    rows = []
-    for schedule in actor.visible(Schedule).filter(cluster=cluster.name):
-        next_runs = schedules.next_runs(schedule) if schedule.enabled else []
-        rows.append((schedule, next_runs, last_runs.get(schedule.pk)))
+    rows = [_row(schedule, cluster) for schedule in actor.visible(Schedule).filter(cluster=cluster.name)]
     return show_page(request, actor, "schedules/index.html", cluster, rows=rows)
 
 

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import msgspec
 
+from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.plan import Skip
+from placement.engine.rebalance.remains import RemainingPod
 
 
 class JobAction(StrEnum):
@@ -95,18 +97,58 @@ class MovedWorkload(JobData):
     zones: dict[str, int]
 
 
-class RebalanceResult(JobData):
+class PodFate(StrEnum):
+    MOVED = "moved"
+    # Evicted, and no replacement was seen to be available where it was predicted.
+    UNCONFIRMED = "unconfirmed"
+    # The eviction, or a surge's scale-down, may or may not have taken the pod.
+    UNKNOWN = "unknown"
+
+
+class TouchedPod(JobData):
+    namespace: str
+    kind: str
+    name: str
+    pod: str
+    fate: PodFate
+    detail: str
+
+
+class RebalanceResult(JobData, kw_only=True):
     moved: int
+    # Evictions that are known to be made, whatever came of them. A surge makes none.
+    evicted: int = 0
+    pods: list[TouchedPod] = []
     skipped: list[Skip]
     workloads: list[MovedWorkload]
-    # After a drain, the pods that are still in the zone.
+    # After a drain: how many pods are still in the zone besides DaemonSets', and all of them with their reasons.
     left: int | None = None
+    remaining: list[RemainingPod] | None = None
+    # Whether a drain left only pods that belong to their nodes.
+    emptied: bool | None = None
+    # Why the run stopped early, or moved nothing.
+    reason: Reason | None = None
+
+
+class DrainVerdict(JobData):
+    """The part of a drain's result that says whether it emptied the zone. An earlier release only counted the pods."""
+
+    left: int = 0
+    emptied: bool | None = None
 
 
 class PlanResult(JobData):
     """Of a job that made a plan and moved nothing."""
 
     plan: int
+    # Why a scheduled run went no further.
+    reason: Reason | None = None
+
+
+class HeldResult(JobData):
+    """Of a scheduled run that ended before it made a plan."""
+
+    reason: Reason
 
 
 class UnansweredCall(JobData):
@@ -186,5 +228,6 @@ class MoveData(JobData, kw_only=True):
     replacement: str | None = None
     landed_node: str | None = None
     landed_zone: str | None = None
-    # The obstacle's code, if the move did not succeed.
+    # The obstacle's code and fields, if the move did not succeed.
     code: str | None = None
+    fields: dict[str, Any] | None = None

@@ -4,6 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from placement.models.base import KEY_FIELDS, Keyed, Leased
+from placement.models.job_data import DrainVerdict, JobAction
 
 
 class JobState(models.TextChoices):
@@ -17,6 +18,7 @@ class JobState(models.TextChoices):
 class Job(Keyed, Leased):
     State = JobState
     OPEN = (JobState.QUEUED, JobState.RUNNING)
+    INCOMPLETE = "incomplete"
 
     action = models.CharField(max_length=20)
     state = models.CharField(max_length=10, choices=JobState.choices, default=JobState.QUEUED, db_index=True)
@@ -40,6 +42,15 @@ class Job(Keyed, Leased):
     @property
     def is_open(self) -> bool:
         return self.state in self.OPEN
+
+    @property
+    def outcome(self) -> str:
+        """The state, but "incomplete" for a drain that ran to its end and left pods in the zone."""
+        if self.state != JobState.SUCCEEDED or self.action != JobAction.DRAIN:
+            return self.state
+        verdict = DrainVerdict.read(self.result)
+        emptied = not verdict.left if verdict.emptied is None else verdict.emptied
+        return self.state if emptied else self.INCOMPLETE
 
 
 class Step(Keyed):

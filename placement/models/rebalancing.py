@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -39,6 +40,9 @@ class Plan(Keyed):
         SUPERSEDED = "superseded"
         STARTED = "started"
 
+    # Long enough to approve the night's plan on the next day. By the night after, a schedule has made another.
+    LIFETIME = timedelta(hours=24)
+
     state = models.CharField(max_length=20, choices=State.choices, default=State.PROPOSED)
     actor = models.CharField(max_length=200)
     at = models.DateTimeField(default=timezone.now, db_index=True)
@@ -71,8 +75,24 @@ class Plan(Keyed):
         return {"before": dict(before), "after": dict(after)}
 
     @property
+    def expires_at(self) -> datetime | None:
+        """Until when it can be started. None once it has been, or a newer plan has taken its place."""
+        return None if self.state in (self.State.STARTED, self.State.SUPERSEDED) else self.at + self.LIFETIME
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
     def runnable(self) -> bool:
-        return bool(self.moves or self.drained_zone) and self.state not in (self.State.STARTED, self.State.SUPERSEDED)
+        return bool(self.moves or self.drained_zone) and self.expires_at is not None and not self.expired
+
+    @property
+    def status(self) -> str:
+        """One word for where it stands: its job's outcome, "expired", or its state."""
+        if self.job:
+            return self.job.outcome
+        return "expired" if self.expired else self.state
 
 
 class Backoff(Keyed):

@@ -25,6 +25,8 @@ def _add_settings(parser: ArgumentParser) -> None:
 
 def _table_row(default: DefaultPolicy) -> list[str]:
     mode = f"halted: {default.halted}" if default.halted else default.mode
+    if pause := defaults.pause_of(default):
+        mode = f"{mode}: {pause.message}"
     return [default.name, default.namespace or "-", default.selector or "-", default.constraints, mode]
 
 

@@ -102,19 +102,28 @@ class Command(base.Command):
 
     def present(self, plan: Plan) -> None:
         """Shows the plan and, unless this is a dry run, carries it out."""
+        for warning in plan.warnings:
+            self.progress(f"Warning: {lines.skip(warning)}")
         if not self.wants_json:
             self._show_moves(plan)
         job = None
         skipped = plan.skipped
+        remaining = plan.remaining
         if not self.options["dry_run"]:
             job = self._carry_out(plan)
             skipped = job.result.get("skipped", plan.skipped)
+            remaining = job.result.get("remaining", plan.remaining)
         if self.wants_json:
-            self.print_json({**PlanSerializer(plan).data, "skipped": skipped, "job": job_as_json(job)})
+            as_it_ended = {"skipped": skipped, "remaining": remaining, "job": job_as_json(job)}
+            self.print_json({**PlanSerializer(plan).data, **as_it_ended})
+        elif plan.drained_zone:
+            self._show_remaining(plan.drained_zone, remaining)
         else:
             self._show_skips(plan, skipped)
         if job:
             self.conclude(job)
+        if job and job.outcome == Job.INCOMPLETE:
+            self.progress(f"Warning: the drain is incomplete. Pods are still running in {plan.drained_zone}.")
 
     def _carry_out(self, plan: Plan) -> Job:
         job = plans.start(self.actor, plan, reviewed=False)
@@ -133,8 +142,18 @@ class Command(base.Command):
         if plan.moves:
             self.table(["NAMESPACE", "POD", "FROM", "TO", "RULE"], [_move_row(move) for move in plan.moves])
 
+    def _show_remaining(self, zone: str, remaining: list[reasons.StoredSkip]) -> None:
+        left_behind, of_nodes = reasons.split_remaining(remaining)
+        if left_behind:
+            self.say(f"Staying in {zone}:")
+        for pod in left_behind:
+            self.say(lines.remaining_pod(pod))
+        if of_nodes:
+            names = wording.listed((f"{pod['namespace']}/{pod['pod']}" for pod in of_nodes), most=20)
+            self.say(f"DaemonSet and static pods, which stay with their nodes: {names}.")
+
     def _show_skips(self, plan: Plan, skipped: list[reasons.StoredSkip]) -> None:
         named_workload_stays = bool(plan.name) and not plan.moves
-        shown, _ = reasons.split_skips(skipped, draining=bool(plan.drained_zone), show_all=named_workload_stays)
+        shown, _ = reasons.split_skips(skipped, draining=False, show_all=named_workload_stays)
         for skip in shown:
             self.say(lines.skip(skip))

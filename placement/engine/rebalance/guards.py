@@ -42,12 +42,20 @@ class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True
 
     def covers(self, workload: Workload) -> bool:
         """Whether the workload is within the namespaces and the selector."""
-        if workload.namespace in self.exclude_namespaces:
-            return False
-        if self.namespaces and workload.namespace not in self.namespaces:
-            return False
+        return self.exclusion(workload) is None
+
+    def exclusion(self, workload: Workload) -> "Obstacle | None":
+        """Returns an obstacle that names the filter which leaves the workload out, if one does."""
         pod_labels = workload.template.labels if workload.template else {}
-        return selectors.matches(syntax.label_selector("selector", self.selector), pod_labels | workload.labels)
+        if workload.namespace in self.exclude_namespaces:
+            guard, message = "exclude_namespaces", f"The guards exclude namespace {workload.namespace}."
+        elif self.namespaces and workload.namespace not in self.namespaces:
+            guard, message = "namespaces", f"Namespace {workload.namespace} is not among those that the guards allow."
+        elif not selectors.matches(syntax.label_selector("selector", self.selector), pod_labels | workload.labels):
+            guard, message = "selector", f"It does not match the guards' selector {self.selector}."
+        else:
+            return None
+        return Obstacle(ObstacleCode.FILTERED_OUT, message, {"guard": guard})
 
 
 SCHEDULED = Guards(
@@ -67,6 +75,7 @@ class ObstacleCode(StrEnum):
     NO_RULE = "no-rule"
     NEVER_MOVES = "never-moves"
     TOO_FEW_DOMAINS = "too-few-domains"
+    FILTERED_OUT = "filtered-out"
     OPTED_OUT = "opted-out"
     OPERATOR_OWNED = "operator-owned"
     SOLE_REPLICA = "sole-replica"
@@ -98,6 +107,15 @@ class ObstacleCode(StrEnum):
     PLAN_DONE = "plan-done"
     CANCELLED = "cancelled"
     STOPPED = "stopped"
+
+
+# Obstacles that only a pod can have, and that may hold for one pod of a workload and not for the next.
+OF_ONE_POD = (
+    ObstacleCode.VOLUME_PINNED,
+    ObstacleCode.LOCAL_STORAGE,
+    ObstacleCode.HIGH_PRIORITY,
+    ObstacleCode.TOO_YOUNG,
+)
 
 
 class Obstacle(Reason, frozen=True):
@@ -231,8 +249,8 @@ def _surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
     return None
 
 
-def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> Obstacle | None:
-    """Returns the first reason to leave this pod alone."""
+def own_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> Obstacle | None:
+    """Returns the first reason to leave this pod alone that lies in the pod itself."""
     if obstacle := _protected_pod(pod, guards) or _storage_obstacle(state, pod, guards):
         return obstacle
     if guards.min_pod_age_seconds and now - pod.created < guards.min_pod_age_seconds:
@@ -240,6 +258,13 @@ def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> O
         return Obstacle(
             ObstacleCode.TOO_YOUNG, message, {"pod": pod.name, "min_age_seconds": guards.min_pod_age_seconds}
         )
+    return None
+
+
+def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> Obstacle | None:
+    """Returns the first reason to leave this pod alone."""
+    if obstacle := own_obstacle(state, pod, guards, now):
+        return obstacle
     if unknown := unknown_reasons(state, replicas.unbound(pod)):
         cause = unknown[0]
         message = f"Where a replacement would land is unknown: {cause.message}."

@@ -18,7 +18,7 @@ from placement.engine.rebalance.disorder import Disorder, Yardstick
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
 from placement.engine.scheduler import score
-from placement.engine.scheduler.fit import fit
+from placement.engine.scheduler.fit import Cause, Fit, fit
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
 
@@ -27,6 +27,10 @@ _SCORE_MARGIN = 3
 # Taking the best move first is nearly always shortest. Small workloads can afford to make sure.
 _SEARCH_UP_TO_PODS = 12
 _SEARCH_STATES = 400
+# Among an obstacle's `causes`, beside the scheduler's own: it would accept a node on which no pod can start.
+NODE_NOT_READY = "node-not-ready"
+# Causes that shut a node to a pod whatever else runs in the cluster.
+_SHUTTING = (Cause.NODE_AFFINITY, Cause.VOLUME, Cause.CORDON, Cause.TAINT)
 
 
 @dataclass(frozen=True)
@@ -170,12 +174,16 @@ class Mover:
     def obstacle(self) -> Obstacle:
         """Returns why no more pods can move."""
         before = self.disorder()
-        weighed = [self._weigh(pod, before) for _, pod in self._candidates()]
+        candidates = [pod for _, pod in self._candidates()]
+        weighed = [self._weigh(pod, before) for pod in candidates]
         obstacles = [result for result in weighed if isinstance(result, Obstacle)]
         # The obstacle of a pod that may be evicted says more than that of one that is protected.
         for obstacle in obstacles:
             if obstacle.code in (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP):
                 return obstacle
+        for pod, result in zip(candidates, weighed, strict=True):
+            if isinstance(result, Obstacle) and not guarding.own_obstacle(self.state, pod, self.guards, self.now):
+                return result
         if obstacles:
             return obstacles[0]
         return Obstacle(ObstacleCode.WOULD_NOT_HELP, "No pod of this workload stands where moving it would help.")
@@ -240,12 +248,14 @@ class Mover:
             with state.trial():
                 if not self.guards.surge:
                     state.remove(pod)
-                why = explain.summary(state, fit(state, successor))
-            return Obstacle(ObstacleCode.NO_ROOM, f"A replacement would stay Pending. {why}.", {"pod": pod.name})
+                result = fit(state, successor)
+                why = explain.summary(state, result)
+            fields = {"pod": pod.name, "causes": _deciding_causes(result, self.yardstick.allowed)}
+            return Obstacle(ObstacleCode.NO_ROOM, f"A replacement would stay Pending. {why}.", fields)
         # The only place to land may lie beside a terminating pod that the replacement's affinity needs.
         if _leaving(state) and not moments[-2].feasible:
             message = "A replacement would stay Pending once the pods that are terminating are gone."
-            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name})
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "causes": [str(Cause.POD_AFFINITY)]})
         return None
 
     def _weigh_landings(self, pod: Pod, successor: Pod, moments: list[_Moment], before: Disorder) -> Option | Obstacle:
@@ -268,7 +278,7 @@ class Mover:
         if dead := landing & index.unready:
             node = index.nodes[next(members(dead))].name
             message = f"A replacement could land on {node}, which is not ready."
-            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "node": node})
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "node": node, "causes": [NODE_NOT_READY]})
         if in_vain := (top & ~helpful) or (landing & ~helpful) or harmful:
             return self._in_vain(successor, in_vain, preferred=bool(feasible & helpful and in_vain & top))
         return Option(
@@ -294,6 +304,25 @@ class Mover:
         why = "The scheduler prefers it there" if preferred else explain.summary(state, fit(state, successor))
         message = f"A replacement could land in {where}, which would not help. {why}".rstrip(". ") + "."
         return Obstacle(ObstacleCode.WOULD_NOT_HELP, message, {"zones": zones, "preferred": preferred})
+
+
+def _deciding_causes(result: Fit, wanted: NodeSet) -> list[str]:
+    """Returns the causes that would have to go for one of the wanted nodes to take the pod."""
+    rejected: dict[Cause, NodeSet] = {}
+    for rejection in result.rejections:
+        # Pods that avoid each other are turned away under both causes, by one rule.
+        cause: Cause = Cause.ANTI_AFFINITY if rejection.cause is Cause.REPELLED else rejection.cause
+        rejected[cause] = rejected.get(cause, 0) | rejection.nodes
+    for cause in _SHUTTING:
+        wanted &= ~rejected.pop(cause, 0)
+        if not wanted:
+            return [str(cause)]
+    enough_alone = []
+    for cause, nodes in rejected.items():
+        for_other_causes = union(others for other, others in rejected.items() if other is not cause)
+        if wanted & nodes & ~for_other_causes:
+            enough_alone.append(str(cause))
+    return enough_alone or [str(cause) for cause, nodes in rejected.items() if nodes & wanted]
 
 
 @lru_cache(maxsize=1)

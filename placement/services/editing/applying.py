@@ -23,6 +23,7 @@ from placement.services.base.errors import Conflict, Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import patching, policies, previews, rolling_back, verifying
 from placement.services.editing.following import End, Patience, follow
+from placement.services.mirroring import identity
 from placement.services.mirroring.connections import require_live
 
 PREVIEW_LIFETIME = timedelta(hours=1)
@@ -46,8 +47,8 @@ def start(
     `deadline` is how many seconds a new pod may be unschedulable before the change counts as failed.
     """
     actor.require(Role.OPERATOR, preview.cluster, preview.namespace)
-    cluster = Cluster.objects.filter(name=preview.cluster).first()
-    if cluster is None or timezone.now() - preview.at > PREVIEW_LIFETIME:
+    cluster = identity.same_cluster(preview.cluster, preview.at)
+    if timezone.now() - preview.at > PREVIEW_LIFETIME:
         raise Conflict("This preview is out of date. Preview again.")
     require_live(cluster)
     if deadline is not None and not 1 <= deadline <= LONGEST_DEADLINE:

@@ -13,14 +13,14 @@ from placement.engine.scheduler.state import ClusterState
 from placement.models import Batch, Cluster, DefaultPolicy, Job, Role, Workload
 from placement.models.job_data import BulkApplyArguments, JobAction
 from placement.models.jobs import JobState
-from placement.services.base import access, audit, jobs, timetable
+from placement.services.base import access, audit, authors, jobs, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, Conflict, Invalid, ServiceError
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import applying
 from placement.services.fleet import drafts
 from placement.services.fleet.rolling import BatchRoller
-from placement.services.mirroring import sync
+from placement.services.mirroring import identity, sync
 from placement.services.mirroring.connections import require_live
 from placement.services.rebalance import schedules
 
@@ -65,8 +65,8 @@ def start(actor: Actor, batch: Batch, at_once: int = AT_ONCE) -> Job:
     actor.require(Role.OPERATOR, batch.cluster, batch.namespace)
     if not 1 <= at_once <= MOST_AT_ONCE:
         raise Invalid(f"From 1 to {MOST_AT_ONCE} workloads can roll at once.", "at_once")
-    cluster = Cluster.objects.filter(name=batch.cluster).first()
-    if cluster is None or timezone.now() - batch.at > applying.PREVIEW_LIFETIME:
+    cluster = identity.same_cluster(batch.cluster, batch.at)
+    if timezone.now() - batch.at > applying.PREVIEW_LIFETIME:
         raise Conflict("This preview is out of date. Preview again.")
     require_live(cluster)
     arguments = BulkApplyArguments(at_once=at_once)
@@ -120,7 +120,8 @@ def _reason_not_to_enforce(cluster: Cluster, default: DefaultPolicy | None) -> s
         return "The maintenance window is closed."
     if cluster.paused:
         return "The cluster is paused."
-    return schedules.automatic_pause(cluster)
+    lapse = authors.lapse(default)
+    return lapse.message if lapse else schedules.automatic_pause(cluster)
 
 
 def run(handle: Run, run_job: Callable[[int], None]) -> Outcome:

@@ -5,11 +5,12 @@ from typing import Any
 from django.db import transaction
 
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.reasons import Reason
 from placement.engine.constraints import line, scheduler_config, syntax
 from placement.engine.constraints.defaults import softened
 from placement.engine.constraints.policy import PolicyError
 from placement.models import Cluster, DefaultPolicy, Role
-from placement.services.base import audit, documents, timetable
+from placement.services.base import audit, authors, documents, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
 from placement.services.editing import previews
@@ -91,6 +92,7 @@ def store(
     (name_check or NameCheck()).review(_doubts(actor, cluster, settings_of(default)), accepted)
     if before != settings_of(default) or default.halted:
         default.halted = ""
+        authors.sign(default, actor)
         default.save()
         summary = f"{'Changed' if before else 'Created'} default {default.name}."
         audit.record(
@@ -108,8 +110,24 @@ def store(
 def save(actor: Actor, default: DefaultPolicy, *, name_check: NameCheck | None = None, **changes: Any) -> DefaultPolicy:
     """Creates or changes a default, and has its cluster analysed again. Saving also lifts a halt of enforcement."""
     store(actor, default, name_check=name_check, **changes)
+    _take_over(actor, default)
     sync.reanalyse(clusters.find(actor, default.cluster))
     return default
+
+
+@transaction.atomic
+def _take_over(actor: Actor, default: DefaultPolicy) -> None:
+    """Makes the actor the author of a default that they saved unchanged, which `store` does not write."""
+    if (default.author, default.author_user_id) != (actor.name, actor.user_id):
+        authors.sign(default, actor)
+        default.save(update_fields=["author", "author_user_id"])
+        summary = f"Took over default {default.name}."
+        audit.record(actor.name, "save-default", default.cluster, Key(default.namespace, "", ""), summary)
+
+
+def pause_of(default: DefaultPolicy) -> Reason | None:
+    """Returns why an enforced default waits for someone to take it over."""
+    return authors.lapse(default) if default.mode == DefaultPolicy.Mode.ENFORCE else None
 
 
 def delete(actor: Actor, default: DefaultPolicy) -> None:

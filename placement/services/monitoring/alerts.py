@@ -1,4 +1,4 @@
-"""Decides what is news: a finding that has lasted, one that has cleared, and a job that has failed."""
+"""Decides what is news: a finding that has lasted, one that has cleared, a failed job, and a plan to approve."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,8 @@ from django.utils import timezone
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.findings.subject import SEVERITIES, FindingCode
-from placement.models import Alert, AlertCursor, Cluster, Finding, Job, Mute, Workload
+from placement.models import Alert, AlertCursor, Cluster, Finding, Job, Mute, Plan, Workload
+from placement.models.job_data import PlanResult
 from placement.services.base import database
 from placement.services.monitoring import notifications
 from placement.services.monitoring.notifications import as_text, link
@@ -204,3 +205,19 @@ def announce_failures(ended: Sequence[Job]) -> None:
             title = f"{job.cluster}: job {job.pk} failed, {job.action} of {job.subject}"
             body = _paragraph(as_text(job.message, 1000), as_text(f"Started by {job.actor}."), link("jobs", job.pk))
             notifications.queue("failure", title, body)
+
+
+def ask_for_approvals(ended: Sequence[Job]) -> None:
+    """Queues a message for each scheduled run whose plan awaits approval, unless it repeats the plan before."""
+    made = [PlanResult.read(job.result) for job in ended if "plan" in job.result]
+    news = [result.plan for result in made if result.reason and not result.reason.fields.get("repeated")]
+    # One that has been superseded already was news all the same, and the plan that repeats it is not announced.
+    unapproved = Plan.objects.filter(pk__in=news, state__in=(Plan.State.AWAITING_APPROVAL, Plan.State.SUPERSEDED))
+    for plan in unapproved.filter(at__gt=timezone.now() - Plan.LIFETIME).order_by("pk"):
+        moves = wording.plural(len(plan.moves), "move")
+        body = _paragraph(
+            as_text(f"{moves} in {plan.subject}, planned by {plan.actor}."),
+            f"It expires on {plan.at + Plan.LIFETIME:%Y-%m-%d at %H:%M} UTC, or when the next run replaces it.",
+            link("plans", plan.pk),
+        )
+        notifications.queue("info", f"{plan.cluster}: plan {plan.pk} awaits approval", body)

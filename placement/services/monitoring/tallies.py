@@ -92,7 +92,7 @@ def _counts(jobs: Sequence[Job]) -> Counter[Counted]:
 
 
 def count_ended_jobs() -> None:
-    """Adds the jobs that have ended to the stored counts, and queues the news of those that failed."""
+    """Adds the jobs that have ended to the stored counts, and queues their news."""
     while jobs := list(_uncounted(Job.objects.all())[:_AT_ONCE]):
         counts = _counts(jobs)
         try:
@@ -102,6 +102,7 @@ def count_ended_jobs() -> None:
                     tally, _ = Tally.objects.get_or_create(**key._asdict())
                     Tally.objects.filter(pk=tally.pk).update(count=F("count") + count)
                 alerts.announce_failures(jobs)
+                alerts.ask_for_approvals(jobs)
         except IntegrityError:
             # Another worker has marked one of them, and is counting the rest.
             return

@@ -1,11 +1,13 @@
 """Takes a zone out of service and brings it back. The moves in between are the rebalancer's."""
 
+import time
 from collections.abc import Iterator
 
 from placement.engine.cluster import kinds, wording
-from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.rebalance import drain, remains
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Skip
+from placement.engine.scheduler.state import ClusterState
 from placement.kube.permissions import Permission
 from placement.models import Cluster, Job, Plan, Role
 from placement.models.job_data import JobAction, PlanResult, RebalanceResult, RestoreArguments, StepAction
@@ -40,9 +42,8 @@ def plan(actor: Actor, cluster: Cluster, zone: str, guards: Guards, *, name_chec
 
 
 def _require_another_zone(cluster: Cluster, zone: str) -> None:
-    elsewhere = [node for node in mirror.load(cluster).nodes.values() if node.zone != zone]
-    if not any(node.ready and not node.cordoned for node in elsewhere):
-        raise Refused(f"No usable node is left outside {zone}, so draining it would leave nowhere to run.")
+    if refusal := drain.why_last_zone(mirror.load(cluster), zone):
+        raise Refused(refusal)
 
 
 def start_restore(actor: Actor, cluster: Cluster, zone: str) -> Job:
@@ -67,6 +68,7 @@ def _permissions_to_drain(plan: Plan) -> Iterator[Permission]:
 def run_drain(handle: Run) -> Outcome:
     """Cordons the plan's zone, moves its pods out, and reports those that are left."""
     plan = Plan.objects.get(job=handle.job)
+    plans.require_valid_for_job(plan, handle.job)
     zone = plan.drained_zone
     if handle.step(StepAction.CORDON) is None:
         sync.fresh(handle.cluster)
@@ -74,18 +76,33 @@ def run_drain(handle: Run) -> Outcome:
         # A zone that is cordoned and cannot be emptied is worse than one that is left alone.
         require_permissions(handle.cluster, _permissions_to_drain(plan))
     cordoned = cordoning.change_zone(handle, StepAction.CORDON, zone)
-    outcome = rebalancing.run(handle)
+    return _with_remaining(rebalancing.run(handle), plan, handle.cluster, cordoned)
+
+
+def account_for_drain(job: Job, failure: Outcome) -> Outcome:
+    """Adds to the outcome of a drain that was cut short what it had done, and what was last seen in the zone."""
+    cordon = job.steps.filter(action=StepAction.CORDON, state=Job.State.SUCCEEDED).first()
+    if cordon is None:
+        return failure
+    cluster = Cluster.objects.get(name=job.cluster)
+    return _with_remaining(rebalancing.account(job, failure), Plan.objects.get(job=job), cluster, cordon.message)
+
+
+def _with_remaining(outcome: Outcome, plan: Plan, cluster: Cluster, cordoned: str) -> Outcome:
+    """Adds the pods that the mirror shows in the zone to the outcome of the drain's moves."""
+    zone = plan.drained_zone
     result = RebalanceResult.read(outcome.result)
-    result.left = _count_pods_left(mirror.load(handle.cluster), zone)
     result.skipped = _with_fixes(result.skipped, plan)
-    message = f"{cordoned} {outcome.message} {wording.plural(result.left, 'pod')} left in {zone}, besides DaemonSets'."
-    return Outcome(outcome.state, message, result.stored())
-
-
-def _count_pods_left(snapshot: Snapshot, zone: str) -> int:
-    """Counts the zone's active pods, except those that run on every node and so cannot leave."""
-    in_zone = [pod for pod in snapshot.pods.values() if pod.active and snapshot.zone_of.get(pod.node) == zone]
-    return sum(not kinds.of(snapshot.top_owner(pod).kind).runs_on_every_node for pod in in_zone)
+    state = ClusterState(mirror.load(cluster))
+    remaining = remains.in_zone(state, zone, plans.read_guards(plan.guards), result.skipped, time.time())
+    result.remaining = remaining
+    result.left = sum(not kinds.of(pod.kind).runs_on_every_node for pod in remaining)
+    result.emptied = all(pod.belongs_to_node for pod in remaining)
+    left = f"{wording.plural(result.left, 'pod')} left in {zone}, besides DaemonSets'"
+    if cluster.stale:
+        left += ", when it was last read"
+    verdict = f"{left}." if result.emptied else f"The zone is not empty: {left}."
+    return Outcome(outcome.state, f"{cordoned} {outcome.message} {verdict}", outcome.result | result.stored())
 
 
 def _with_fixes(skipped: list[Skip], plan: Plan) -> list[Skip]:

@@ -372,6 +372,7 @@ class Flight:
             if state == Job.State.FAILED:
                 plans.back_off(step.cluster, step.key, obstacle.message)
             move.code = obstacle.code
+            move.fields = obstacle.fields
             message = obstacle.message
         self.run.end(step, state, message, **move.stored())
         return True

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.rebalance import drain
+from placement.engine.rebalance import drain, remains
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
 from placement.engine.scheduler.state import ClusterState
@@ -21,7 +21,7 @@ from placement.models.job_data import JobAction, RebalanceArguments, StepAction
 from placement.services.base import audit, jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Refused
-from placement.services.mirroring import mirror, workloads
+from placement.services.mirroring import identity, mirror, workloads
 from placement.services.mirroring.connections import require_live
 from placement.services.mirroring.names import NameCheck
 from placement.services.rebalance import guard_checks
@@ -29,6 +29,7 @@ from placement.services.rebalance import guard_checks
 _FIRST_BACKOFF = timedelta(minutes=15)
 _LONGEST_BACKOFF = timedelta(days=1)
 PAUSED = "Rebalancing is paused for this cluster."
+OUTLIVED = "The job was started over a day ago, so its plan has expired. Make a new one."
 
 
 def read_guards(given: Mapping[str, Any], defaults: Guards | None = None) -> Guards:
@@ -47,7 +48,7 @@ def skips_of(plan: Plan) -> list[planner.Skip]:
 
 def with_drain_fix(skip: planner.Skip) -> planner.Skip:
     """Returns the skip with its reason followed by what would let the pods leave a drained zone."""
-    return replace(skip, reason=drain.with_fix(skip.code, skip.reason))
+    return replace(skip, reason=drain.with_fix(skip.code, skip.reason, skip.fields))
 
 
 def _in_scope(snapshot: Snapshot, scope: Key) -> list[Workload]:
@@ -136,8 +137,9 @@ def draft(
     if drained_zone:
         chosen = [workload for workload in chosen if _has_pods_in(snapshot, workload, drained_zone)]
         snapshot = drain.cordoned(snapshot, drained_zone)
+    state = ClusterState(snapshot)
     result = planner.plan(
-        ClusterState(snapshot),
+        state,
         chosen,
         guards,
         now=time.time(),
@@ -145,17 +147,44 @@ def draft(
         held=held(cluster.name, job),
         drained_zone=drained_zone,
     )
+    remaining = []
     if drained_zone:
         result = replace(result, skipped=[with_drain_fix(skip) for skip in result.skipped])
+        remaining = remains.in_zone(state, drained_zone, guards, result.skipped, time.time(), result.moves)
     subject = chosen[0].key if scope.name else scope
     return Plan(
         cluster=cluster.name,
         **subject._asdict(),
         actor=actor.name,
+        cluster_uid="" if cluster.imported else cluster.uid,
         drained_zone=drained_zone,
         guards=msgspec.to_builtins(guards),
+        warnings=msgspec.to_builtins(remains.warnings(snapshot, guards, result.moves, drained_zone, remaining)),
+        remaining=msgspec.to_builtins(remaining),
         **msgspec.to_builtins(result),
     )
+
+
+def require_valid(plan: Plan) -> Cluster:
+    """Returns the plan's cluster, or raises Conflict if the plan has expired or was made for another."""
+    cluster = identity.same_cluster(plan.cluster, plan.at, plan.cluster_uid)
+    if plan.expired:
+        raise Conflict(f"Plan {plan.pk} expired on {plan.expires_at:%Y-%m-%d at %H:%M} UTC. Make a new one.")
+    return cluster
+
+
+def require_valid_for_job(plan: Plan, job: Job) -> None:
+    """Raises Conflict if a job has yet to begin, and its plan has stopped being valid while it was queued."""
+    if job.steps.exists():
+        return
+    identity.same_cluster(plan.cluster, plan.at, plan.cluster_uid)
+    if has_outlived_plan(job):
+        raise Conflict(OUTLIVED)
+
+
+def has_outlived_plan(job: Job) -> bool:
+    """Whether the job was started so long ago, as before an outage of the workers, that nobody expects it any more."""
+    return timezone.now() - job.created_at > Plan.LIFETIME
 
 
 @transaction.atomic
@@ -165,9 +194,7 @@ def start(actor: Actor, plan: Plan, *, reviewed: bool = True) -> Job:
     A reviewed plan never evicts more of a workload's pods than it showed. Any other goes on while that helps.
     """
     actor.require(Role.ADMIN if plan.drained_zone else Role.OPERATOR, plan.cluster, plan.namespace)
-    cluster = Cluster.objects.filter(name=plan.cluster).first()
-    if cluster is None:
-        raise Conflict(f"Cluster {plan.cluster} has been removed.")
+    cluster = require_valid(plan)
     require_live(cluster)
     if cluster.paused:
         raise Refused(f"{PAUSED} Resume it first.")

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import zone_info
 from placement.engine.rebalance import plan as planner
@@ -18,7 +19,8 @@ from placement.models.job_data import MoveData, MovedWorkload, RebalanceArgument
 from placement.services.base import jobs
 from placement.services.base.jobs import Outcome, Run
 from placement.services.mirroring import sync
-from placement.services.rebalance import moving, plans, schedules
+from placement.services.rebalance import accounting, holds, moving, plans, schedules
+from placement.services.rebalance.holds import HoldCode
 from placement.services.rebalance.moving import Flight
 
 MOST_IN_FLIGHT = 10
@@ -36,7 +38,26 @@ def run(handle: Run) -> Outcome:
     plan_or_outcome = Plan.objects.filter(job=handle.job).first() or schedules.plan_run(handle)
     if isinstance(plan_or_outcome, Outcome):
         return plan_or_outcome
+    plans.require_valid_for_job(plan_or_outcome, handle.job)
     return _Rebalance(handle, plan_or_outcome).run()
+
+
+def account(job: Job, failure: Outcome) -> Outcome:
+    """Adds what the job had done to an outcome that `run` did not get to make, as after the loss of the cluster."""
+    plan = Plan.objects.filter(job=job).first()
+    if plan is None or not job.steps.exists():
+        return failure
+    steps = list(job.steps.filter(action=StepAction.MOVE))
+    skips = {skip.key: skip for skip in plans.skips_of(plan)}
+    unmade = _planned_moves(plan) - Counter(step.key for step in steps if step.state == Job.State.SUCCEEDED)
+    for key in unmade:
+        skips[key] = planner.Skip.of(key, Obstacle(ObstacleCode.STOPPED, "The job ended first."))
+    result = accounting.result_of(steps, [skips[key] for key in sorted(skips)], workloads=[])
+    return Outcome(failure.state, f"{accounting.summary(result)} {failure.message}", failure.result | result.stored())
+
+
+def _planned_moves(plan: Plan) -> Counter[Key]:
+    return Counter(Key(move.namespace, move.kind, move.name) for move in plans.moves_of(plan))
 
 
 def _count_succeeded(steps: list[Step]) -> int:
@@ -51,14 +72,14 @@ class _Rebalance:
         self.plan = plan
         self.guards = plans.read_guards(plan.guards)
         self.arguments = RebalanceArguments.read(handle.job.arguments)
-        self.planned_moves = Counter(Key(move.namespace, move.kind, move.name) for move in plans.moves_of(plan))
+        self.planned_moves = _planned_moves(plan)
         self.obstacles = {skip.key: Obstacle(skip.code, skip.reason, skip.fields) for skip in plans.skips_of(plan)}
         # The workloads that may still get a move.
         self.queue = deque(self._workloads_to_try())
         self.flights: list[Flight] = []
         self.refused_since: dict[Key, float] = {}
-        # Why no more moves are started; blank until then.
-        self.halt_reason = ""
+        # Why no more moves are started; None until then.
+        self.halt_reason: Reason | None = None
         self._resume_recorded_moves()
 
     def _workloads_to_try(self) -> list[Key]:
@@ -72,10 +93,11 @@ class _Rebalance:
 
     def _resume_recorded_moves(self) -> None:
         for step in self._move_steps():
+            move = MoveData.read(step.data)
             if step.state == Job.State.RUNNING:
                 self.flights.append(Flight(self.handle, step, self.guards))
-            elif code := MoveData.read(step.data).code:
-                self._give_up(step.key, Obstacle(code, step.message))
+            elif move.code:
+                self._give_up(step.key, Obstacle(move.code, step.message, move.fields or {}))
 
     def _move_steps(self) -> list[Step]:
         return list(self.handle.job.steps.filter(action=StepAction.MOVE))
@@ -88,7 +110,8 @@ class _Rebalance:
             self.queue.remove(key)
         self.handle.unlock(key)
         if obstacle.code in _HALTING:
-            self.halt_reason = "A replacement did not come up, so no more moves were started."
+            message = "A replacement did not come up, so no more moves were started."
+            self.halt_reason = Reason(HoldCode.MOVE_FAILED, message)
 
     def run(self) -> Outcome:
         progressed_at = time.monotonic()
@@ -122,11 +145,13 @@ class _Rebalance:
                 self._give_up(flight.step.key, flight.obstacle)
         return ended
 
-    def _reason_to_stop(self) -> str:
+    def _reason_to_stop(self) -> Reason | None:
         if self.handle.cancelled:
-            return "Cancelled."
+            return Reason(HoldCode.CANCELLED, "Cancelled.")
+        if plans.has_outlived_plan(self.handle.job):
+            return Reason(HoldCode.PLAN_EXPIRED, plans.OUTLIVED)
         self.handle.cluster.refresh_from_db()
-        return plans.PAUSED if self.handle.cluster.paused else schedules.reason_to_stop(self.handle)
+        return holds.of_run(self.handle)
 
     def _may_launch(self, just_ended: list[Flight]) -> bool:
         if self.halt_reason or len(self.flights) >= MOST_IN_FLIGHT:
@@ -226,20 +251,21 @@ class _Rebalance:
     def _outcome(self) -> Outcome:
         snapshot = sync.fresh(self.handle.cluster, maintain=True)
         steps = self._move_steps()
+        halted = self.halt_reason.message if self.halt_reason else ""
         for key in self.queue:
-            self.obstacles[key] = Obstacle(ObstacleCode.STOPPED, self.halt_reason)
+            self.obstacles[key] = Obstacle(ObstacleCode.STOPPED, halted)
         result = self._result(snapshot, steps)
         failures = self._failures(steps)
         if failures:
             state = Job.State.FAILED
-            details = [*failures[:_MOST_FAILURES_QUOTED], self.halt_reason]
+            details = [*failures[:_MOST_FAILURES_QUOTED], halted]
         elif self.halt_reason:
             state = Job.State.CANCELLED
-            details = [self.halt_reason]
+            details = [halted]
         else:
             state = Job.State.SUCCEEDED
             details = [self._what_could_not_move()]
-        message = " ".join([f"Moved {wording.plural(result.moved, 'pod')}.", *filter(None, details)])
+        message = " ".join([accounting.summary(result), *filter(None, details)])
         return Outcome(state, message, result.stored())
 
     def _result(self, snapshot: Snapshot, steps: list[Step]) -> RebalanceResult:
@@ -248,13 +274,15 @@ class _Rebalance:
             zones = snapshot.distribution(snapshot.pods_of(key))
             workloads.append(MovedWorkload(namespace=key.namespace, kind=key.kind, name=key.name, zones=zones))
         skipped = [planner.Skip.of(key, self.obstacles[key]) for key in sorted(self.obstacles)]
-        return RebalanceResult(moved=_count_succeeded(steps), skipped=skipped, workloads=workloads)
+        result = accounting.result_of(steps, skipped, workloads)
+        result.reason = self.halt_reason or (None if result.moved else holds.why_no_moves(skipped))
+        return result
 
     def _failures(self, steps: list[Step]) -> list[str]:
         """Returns the messages of the failed moves, then those of refused calls that left no failed step."""
         failed = [step.message for step in steps if step.state == Job.State.FAILED]
         refused = {obstacle.message for obstacle in self.obstacles.values() if obstacle.code == moving.CALL_REFUSED}
-        return [*failed, *(refused - set(failed))]
+        return [*failed, *sorted(refused - set(failed))]
 
     def _what_could_not_move(self) -> str:
         blocking = [obstacle for obstacle in self.obstacles.values() if obstacle.code not in planner.NOTHING_TO_DO]

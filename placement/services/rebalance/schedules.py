@@ -1,5 +1,6 @@
 """Rebalancing on a timetable: saving schedules, firing the due ones, and planning their runs."""
 
+from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
@@ -8,23 +9,25 @@ from typing import Any
 import msgspec
 from django.db import transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.guards import SCHEDULED
 from placement.models import Cluster, Job, Plan, Role, Schedule
-from placement.models.job_data import JobAction, PlanResult, RebalanceArguments
-from placement.services.base import access, audit, jobs, timetable
+from placement.models.job_data import HeldResult, JobAction, PlanResult, RebalanceArguments
+from placement.services.base import access, audit, authors, jobs, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Invalid
 from placement.services.base.jobs import Outcome, Run
 from placement.services.mirroring import clusters, sync, workloads
 from placement.services.mirroring.connections import require_live
 from placement.services.mirroring.names import NameCheck
-from placement.services.rebalance import guard_checks, plans
+from placement.services.rebalance import guard_checks, holds, plans
+from placement.services.rebalance.holds import HoldCode
 
 FIELDS = ("name", "cluster", "namespace", "cron", "time_zone", "windows", "mode", "guards", "enabled")
-_GONE = "The schedule was disabled or deleted."
 
 
 def next_runs(schedule: Schedule, after: datetime | None = None, count: int = 3) -> list[datetime]:
@@ -42,7 +45,10 @@ def _scope(schedule: Schedule) -> Key:
 
 @transaction.atomic
 def save(actor: Actor, schedule: Schedule, *, name_check: NameCheck | None = None, **changes: Any) -> Schedule:
-    """Creates or changes a schedule. Guards that are not given keep their value, at first the cautious default."""
+    """Creates or changes a schedule, whose author the actor becomes.
+
+    Guards that are not given keep their value, at first the cautious default.
+    """
     before = _settings(schedule) if schedule.pk else {}
     if schedule.pk:
         actor.require(Role.OPERATOR, schedule.cluster, schedule.namespace)
@@ -65,6 +71,7 @@ def save(actor: Actor, schedule: Schedule, *, name_check: NameCheck | None = Non
     if not upcoming:
         raise Invalid("This schedule would never run: none of its times falls in a maintenance window.", "windows")
     schedule.next_run_at = upcoming[0] if schedule.enabled else None
+    authors.sign(schedule, actor)
     schedule.save()
     summary = f"{'Changed' if before else 'Created'} schedule {schedule.name}."
     audit.record(
@@ -123,25 +130,18 @@ def _fire(schedule: Schedule, now: datetime) -> Job | None:
 
 def automatic_pause(cluster: Cluster) -> str:
     """Returns why scheduled runs must wait on this cluster, or a blank if they need not."""
-    if cluster.stale:
-        return f"Paused while the mirror is stale. {cluster.stale_reason}"
-    unhealthy = [zone.name for zone in cluster.zones.exclude(name="") if not zone.healthy]
-    return f"Paused while zone {wording.listed(unhealthy)} is unhealthy." if unhealthy else ""
+    reason = holds.of_cluster(cluster)
+    return reason.message if reason else ""
 
 
 def reason_to_stop(handle: Run) -> str:
-    """Returns why a scheduled run may start no further move, or a blank. A run started by hand has no such reason."""
-    schedule_id = RebalanceArguments.read(handle.job.arguments).schedule
-    if schedule_id is None:
-        return ""
-    schedule = Schedule.objects.filter(pk=schedule_id, enabled=True).first()
-    if schedule is None:
-        return _GONE
-    if schedule.mode != Schedule.Mode.AUTOMATIC and Plan.objects.filter(job=handle.job).exists():
-        return "The schedule is no longer automatic."
-    if not timetable.is_open(schedule.windows, schedule.time_zone, timezone.now()):
-        return "The maintenance window is closed."
-    return automatic_pause(handle.cluster)
+    """Returns the message of `holds.of_run`, or a blank. Released code calls this."""
+    reason = holds.of_run(handle)
+    return reason.message if reason else ""
+
+
+def _held(reason: Reason) -> Outcome:
+    return Outcome(Job.State.CANCELLED, reason.message, HeldResult(reason=reason).stored())
 
 
 def plan_run(handle: Run) -> Plan | Outcome:
@@ -150,25 +150,37 @@ def plan_run(handle: Run) -> Plan | Outcome:
     with suppress(ClusterError):
         sync.fresh(cluster)
     cluster.refresh_from_db()
-    reason = plans.PAUSED if cluster.paused else reason_to_stop(handle)
-    if reason:
-        return Outcome(Job.State.CANCELLED, reason, {})
+    if reason := holds.of_run(handle):
+        return _held(reason)
     schedule_id = RebalanceArguments.read(handle.job.arguments).schedule
     schedule = None if schedule_id is None else Schedule.objects.filter(pk=schedule_id).first()
     if schedule is None:
-        return Outcome(Job.State.CANCELLED, _GONE, {})
+        return _held(holds.SCHEDULE_GONE)
     actor = access.trusted(handle.job.actor)
-    guards = plans.read_guards(schedule.guards)
-    # Its names were checked when it was saved, and one that has gone since must not stop it.
-    plan = plans.make(actor, cluster, _scope(schedule), guards, handle.job, name_check=NameCheck(insist=True))
+    plan = plans.make(actor, cluster, _scope(schedule), plans.read_guards(schedule.guards), handle.job)
+    unapproved = schedule.plans.filter(state=Plan.State.AWAITING_APPROVAL).first()
     if not _attach(handle, plan, schedule):
-        return Outcome(Job.State.CANCELLED, _GONE, {})
+        return _held(holds.SCHEDULE_GONE)
     if plan.job:
         return plan
-    message = f"Plan {plan.pk} has {wording.plural(len(plan.moves), 'move')}."
-    if plan.state == Plan.State.AWAITING_APPROVAL:
-        message += " It awaits approval."
-    return Outcome(Job.State.SUCCEEDED, message, PlanResult(plan=plan.pk).stored())
+    reason = _why_not_carried_out(plan, unapproved)
+    message = f"Plan {plan.pk} has {wording.plural(len(plan.moves), 'move')}. {reason.message}"
+    return Outcome(Job.State.SUCCEEDED, message, PlanResult(plan=plan.pk, reason=reason).stored())
+
+
+def _why_not_carried_out(plan: Plan, superseded: Plan | None) -> Reason:
+    if not plan.moves:
+        reason = holds.why_no_moves(plans.skips_of(plan))
+        return replace(reason, fields={**reason.fields, "plan": plan.pk})
+    if plan.state != Plan.State.AWAITING_APPROVAL:
+        return Reason(HoldCode.REPORT_ONLY, "The schedule only reports.", {"plan": plan.pk})
+    repeated = superseded is not None and _gist(superseded) == _gist(plan)
+    return Reason(HoldCode.AWAITING_APPROVAL, "It awaits approval.", {"plan": plan.pk, "repeated": repeated})
+
+
+def _gist(plan: Plan) -> Counter[tuple[str, ...]]:
+    """Returns what a person is asked to approve. Which of a workload's pods in a zone goes makes no difference."""
+    return Counter((move.namespace, move.kind, move.name, move.from_zone) for move in plans.moves_of(plan))
 
 
 def _attach(handle: Run, plan: Plan, schedule: Schedule) -> bool:

@@ -37,14 +37,16 @@ class _JobKind:
     handler: Callable[[Run], Outcome]
     # Whether the job waits until no other such job of its cluster is running.
     takes_rebalance_turn: bool = False
+    # Adds what the job had done to the outcome of a failure that cut the handler short.
+    account: Callable[[Job, Outcome], Outcome] | None = None
 
 
-_JOB_KINDS = {
+_JOB_KINDS: dict[str, _JobKind] = {
     JobAction.APPLY: _JobKind(applying.run),
     JobAction.UNDO: _JobKind(applying.run),
     JobAction.BULK_APPLY: _JobKind(lambda handle: batches.run(handle, run_job=_claim_and_run)),
-    JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True),
-    JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True),
+    JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True, account=rebalancing.account),
+    JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True, account=draining.account_for_drain),
     JobAction.RESTORE: _JobKind(draining.run_restore, takes_rebalance_turn=True),
 }
 _ACTIONS_THAT_TAKE_TURNS = {action for action, kind in _JOB_KINDS.items() if kind.takes_rebalance_turn}
@@ -128,7 +130,7 @@ def _attempt(job: Job, lease: Lease, report: Report) -> Outcome | None:
     if job.action in _ACTIONS_THAT_TAKE_TURNS and not _take_turn(job, lease):
         return None
     if job.claims >= _MOST_CLAIMS:
-        return Outcome(JobState.FAILED, f"Its worker died {job.claims} times.", {})
+        return _cut_short(job, f"Its worker died {job.claims} times.", {})
     lease.update(state=JobState.RUNNING, claims=job.claims + 1)
     try:
         cluster = Cluster.objects.filter(name=job.cluster).first()
@@ -143,12 +145,26 @@ def _attempt(job: Job, lease: Lease, report: Report) -> Outcome | None:
         lease.update(claims=job.claims, dispatched_at=_overdue(), message=message)
         return None
     except ServiceError as error:
-        return Outcome(JobState.FAILED, str(error), {"code": error.code})
+        return _cut_short(job, str(error), {"code": error.code})
     except (LeaseLost, jobs.TakenOver, *_DATABASE_AWAY):
         raise
     except Exception:
         logger.exception("Job %s failed", job.pk)
-        return Outcome(JobState.FAILED, "An internal error stopped the job. The log has the details.", {})
+        return _cut_short(job, "An internal error stopped the job. The log has the details.", {})
+
+
+def _cut_short(job: Job, message: str, result: dict[str, str]) -> Outcome:
+    """Returns the outcome of a job whose handler gave none."""
+    failure = Outcome(JobState.FAILED, message, result)
+    kind = _JOB_KINDS.get(job.action)
+    try:
+        return kind.account(job, failure) if kind and kind.account else failure
+    except _DATABASE_AWAY:
+        raise
+    except Exception:
+        # Whatever broke the job may break this too, and the job must still end.
+        logger.exception("Could not sum up job %s", job.pk)
+        return Outcome(JobState.FAILED, f"{message} The job's steps show what it had done.", result)
 
 
 def _run_through_outages(handle: Run) -> Outcome:
