@@ -1,7 +1,7 @@
 from typing import Any
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -24,6 +24,7 @@ from placement.engine.findings.assess import Verdicts
 from placement.engine.predict.explain import PendingPod
 from placement.models import Preview, Sample, Workload
 from placement.models.base import KEY_FIELDS
+from placement.services.base import names
 from placement.services.editing import applying, exports, previews
 
 _HEALTH = {str(health.label): health.value for health in Workload.Health}
@@ -75,10 +76,16 @@ class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
     namespace = any_of("namespace")
     kind = any_of("kind", lookup_expr="iexact")
     name = any_of("name")
-    search = any_of("name", lookup_expr="icontains")
+    search = any_of("name", method="named")
     finding = any_of("findings__code", distinct=True)
     health = any_of("health", meanings=_HEALTH)
     pending = any_of("pending", meanings={"true": True, "false": False, "1": True, "0": False}, method="has_pending")
+
+    def named(self, rows: QuerySet[Workload], name: str, searches: list[str]) -> QuerySet[Workload]:
+        found = Q()
+        for typed in searches:
+            found |= names.matching(typed, whole=False)
+        return rows.filter(found)
 
     def has_pending(self, rows: QuerySet[Workload], name: str, wanted: list[bool]) -> QuerySet[Workload]:
         if True not in wanted:

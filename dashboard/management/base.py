@@ -26,12 +26,12 @@ from placement.services.worker import runner
 BAD_USAGE = 2
 
 
-def kind_and_name(text: str) -> tuple[str, str]:
-    """Reads a KIND/NAME argument, in which the kind may be spelled in any way that kubectl takes."""
-    kind, _, name = text.partition("/")
-    if not kind or not name or "/" in name:
+def kind_and_name(text: str) -> Key:
+    """Reads KIND/NAME, or NAMESPACE/KIND/NAME as messages print it. The kind is spelled as kubectl takes it."""
+    parts = text.split("/")
+    if len(parts) not in (2, 3) or not all(parts):
         raise argparse.ArgumentTypeError(f"{text!r} is not KIND/NAME, such as deployment/web")
-    return kinds.from_spelling(kind), name
+    return Key(namespace=parts[0] if len(parts) == 3 else "", kind=kinds.from_spelling(parts[-2]), name=parts[-1])
 
 
 def comma_separated(text: str) -> list[str]:
@@ -76,7 +76,7 @@ def add_insist(parser: argparse.ArgumentParser) -> None:
 def add_workload(parser: argparse.ArgumentParser) -> None:
     """Adds KIND/NAME and --namespace, which `Command.key` reads, and then --cluster and --output."""
     parser.add_argument("workload", metavar="KIND/NAME", type=kind_and_name)
-    parser.add_argument("-n", "--namespace", metavar="NS", default="default")
+    parser.add_argument("-n", "--namespace", metavar="NS", default="")
     add_cluster(parser)
 
 
@@ -137,8 +137,14 @@ class Command(BaseCommand):
     @property
     def key(self) -> Key:
         """The workload that KIND/NAME and --namespace name."""
-        kind, name = self.options["workload"]
-        return Key(self.options["namespace"], kind, name)
+        return self.workload_in(self.options["namespace"])
+
+    def workload_in(self, namespace: str) -> Key:
+        """The workload argument, in the namespace that it names itself, or else in this one, or else in `default`."""
+        typed: Key = self.options["workload"]
+        if typed.namespace and namespace not in ("", typed.namespace):
+            self.fail(f"{typed} is not in namespace {namespace}. Leave -n out.", BAD_USAGE)
+        return typed._replace(namespace=typed.namespace or namespace or "default")
 
     def progress(self, message: str) -> None:
         """Writes to standard error, so that standard output holds only the result."""

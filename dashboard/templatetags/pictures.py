@@ -13,6 +13,7 @@ from django.template.context import Context
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.services.reports.zone_map import Box, Tile
 
@@ -40,6 +41,17 @@ def track(part: int, whole: int) -> SafeString:
 @register.filter
 def minus(whole: int, part: int) -> int:
     return whole - part
+
+
+@register.simple_tag(takes_context=True)
+def zone_prefix(context: Context) -> str:
+    """Returns the start that all the cluster's zones share, which narrow columns leave out."""
+    return wording.shared_prefix([zone.name for zone in context["zones"] if zone.name])
+
+
+@register.filter
+def without_prefix(zone: str, prefix: str) -> str:
+    return zone.removeprefix(prefix)
 
 
 @register.simple_tag(takes_context=True)
@@ -110,6 +122,6 @@ def node_tiles(boxes: Iterable[Box], workload: str) -> SafeString:
         links.append(
             f'<a class="tile {_node_look(box)}{picked}" '
             f'href="?workload={quoted_workload}&amp;node={quote(box.name)}" title="{escape(box.name)}" '
-            'tabindex="-1" data-swap></a>'
+            'tabindex="-1" data-swap data-reveals="opened-node"></a>'
         )
     return SafeString("".join(links))

@@ -157,8 +157,11 @@ def workload_url(context: Context, subject: Any, name: str = "workload") -> str:
 @register.simple_tag(takes_context=True)
 def sort_header(context: Context, column: str, label: str, css_class: str = "") -> SafeString:
     query = context["request"].GET.copy()
-    direction = {column: "ascending", f"-{column}": "descending"}.get(query.get("sort", ""), "none")
-    query["sort"] = f"-{column}" if direction == "ascending" else column
+    # A first click on a count or a time puts the largest first.
+    largest_first = context["sort_columns"][column][0].startswith("-")
+    first, second = ("descending", "ascending") if largest_first else ("ascending", "descending")
+    direction = {column: first, f"-{column}": second}.get(query.get("sort", ""), "none")
+    query["sort"] = f"-{column}" if direction == first else column
     query.pop("page", None)
     return format_html(
         '<th class="{}" aria-sort="{}"><a href="?{}" data-swap>{}</a></th>',

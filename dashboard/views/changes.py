@@ -26,7 +26,9 @@ def _found(request: HttpRequest, rows: QuerySet[Change]) -> QuerySet[Change]:
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     rows = filtered(request, actor.visible(Change).filter(cluster__in=[cluster.name, ""]), "namespace", "kind", "name")
     rows = ordered(request, _found(request, rows), _COLUMNS)
-    return show_page(request, actor, "changes/index.html", cluster, changes=paged(request, rows, 30))
+    return show_page(
+        request, actor, "changes/index.html", cluster, changes=paged(request, rows, 30), sort_columns=_COLUMNS
+    )
 
 
 @page("GET")

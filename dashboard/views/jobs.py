@@ -17,7 +17,15 @@ _COLUMNS = {"started": ("-pk",), "subject": ("name", "-pk"), "state": ("state", 
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     rows = filtered(request, actor.visible(Job).filter(cluster=cluster.name).defer("result"), "state")
     rows = ordered(request, searched(request, rows, "name", "namespace", "actor", "action"), _COLUMNS)
-    return show_page(request, actor, "jobs/index.html", cluster, jobs=paged(request, rows), states=Job.State.values)
+    return show_page(
+        request,
+        actor,
+        "jobs/index.html",
+        cluster,
+        jobs=paged(request, rows),
+        states=Job.State.values,
+        sort_columns=_COLUMNS,
+    )
 
 
 def _plan_id(actor: Actor, job: Job) -> int | None:

@@ -24,4 +24,4 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     if request.GET.get("show") == "unusable":
         rows = rows.filter(Q(ready=False) | Q(cordoned=True))
     rows = ordered(request, searched(request, rows, "name"), _COLUMNS)
-    return show_page(request, actor, "nodes/show.html", cluster, nodes=paged(request, rows))
+    return show_page(request, actor, "nodes/show.html", cluster, nodes=paged(request, rows), sort_columns=_COLUMNS)

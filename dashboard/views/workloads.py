@@ -74,6 +74,7 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         cluster,
         status=400 if form.errors else 200,
         workloads=rows,
+        sort_columns=_COLUMNS,
         namespaces=list(visible.order_by("namespace").values_list("namespace", flat=True).distinct()),
         editable_in={row.namespace for row in rows if actor.can(Role.OPERATOR, cluster.name, row.namespace)},
         picked=picked,

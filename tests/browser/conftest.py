@@ -14,7 +14,7 @@ def page():
     # Not shared between tests: its event loop would keep Django's ORM from running in this thread.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=installed_chromium(), args=QUIET)
-        opened = browser.new_page(viewport={"width": 1360, "height": 900})
+        opened = browser.new_page(viewport={"width": 1280, "height": 900})
         opened.set_default_timeout(90_000)
         opened.on("pageerror", lambda error: faults.append(str(error)))
         opened.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))

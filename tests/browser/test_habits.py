@@ -8,15 +8,9 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
-from tests.browser.steps import follow, inspect, open_dashboard, press, row
+from tests.browser.steps import follow, inspect, open_dashboard, open_import, press, row
 from tests.support.product import http
 from tests.support.snapshots import deployment, down, moved, nodes
-
-
-def open_import(page, product, tmp_path, objects, name="saved"):
-    (tmp_path / "cluster.json").write_text(json.dumps(objects))
-    product.run("cluster", "import", name, tmp_path / "cluster.json")
-    open_dashboard(page, product)
 
 
 def test_the_address_keeps_search_order_and_page(product, page, tmp_path):
@@ -147,15 +141,15 @@ def test_every_page_bears_the_longest_names(product, page, tmp_path):
     placed = " ".join([machines[0]["metadata"]["name"]] * 3 + ["-"])
     app = deployment(placed, name=name, rules=[m.spread(name, minDomains=9)])
     open_import(page, product, tmp_path, [*machines, *moved(app, "s" * 63)], name="c" * 63)
-    inspect(page)
+    inspect(page, extreme_names=True)
     for link in ("Workloads", "Zone map", "Zones and nodes", f"Drill {zones[0]}", "Pending pods", name):
         follow(page, link)
-        inspect(page)
+        inspect(page, extreme_names=True)
     follow(page, "Even")
     press(page, "Preview")
     expect(page.get_by_role("heading", name="Preview:")).to_be_visible()
-    inspect(page)
+    inspect(page, extreme_names=True)
     for link in ("Rebalance", "Policies", "Settings", "Changes", "All clusters", "Manual"):
         follow(page, link)
-        inspect(page)
+        inspect(page, extreme_names=True)
     expect(row(page, "Skew")).to_be_visible()

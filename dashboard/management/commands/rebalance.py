@@ -67,10 +67,7 @@ class Command(base.Command):
         if workload and len(namespaces) > 1:
             self.fail("KIND/NAME is in one namespace. Give -n once.", base.BAD_USAGE)
         namespace = namespaces[0] if len(namespaces) == 1 else ""
-        if workload:
-            kind, name = workload
-            return Key(namespace or "default", kind, name)
-        return Key(namespace, kind="", name="")
+        return self.workload_in(namespace) if workload else Key(namespace, kind="", name="")
 
     def _within_namespaces(self, guards: Guards) -> Guards:
         """Narrows the guards to several -n, which a plan's scope cannot name, so that one plan covers them all."""

@@ -13,7 +13,28 @@ function onceSettled(action) {
 
 function go(address, record) {
   if (new URL(address, location.href).search !== location.search) history[record](null, "", address);
-  refresh(true);
+  return refresh(true);
+}
+
+// Brings an element into view and hands it the focus, so that the keyboard goes on from there.
+function reveal(element, block) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
+  element.scrollIntoView({ block });
+}
+
+// `data-reveals` names what the link opens or returns to. A link to another page shows its list from the top.
+async function swap(link) {
+  const region = link.closest("[data-live]");
+  const list = link.closest("[data-pages]")?.parentElement;
+  const wanted = link.dataset.reveals;
+  const done = go(link.href, "pushState");
+  fillFromAddress();
+  await done;
+  const opened = document.getElementById(wanted);
+  if (opened) reveal(opened, "nearest");
+  else if (list) reveal(list, "start");
+  else if (region && document.activeElement === document.body) reveal(region, "nearest");
 }
 
 function fillFromAddress() {
@@ -70,8 +91,7 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a[data-swap]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.href, "pushState");
-  fillFromAddress();
+  swap(link);
 });
 addEventListener("popstate", () => {
   fillFromAddress();

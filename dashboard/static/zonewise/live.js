@@ -7,6 +7,8 @@ let latest = null;
 
 function belongsToReader(attribute, element) {
   if (attribute === "open" || attribute === "checked") return true;
+  // Without it, a list that was handed the focus would lose it at the next update.
+  if (attribute === "tabindex" && element === document.activeElement) return true;
   return attribute === "value" && element.matches("textarea, input:is([type=text], [type=search])");
 }
 

@@ -1,6 +1,6 @@
 """Small phrases that every explanation shares."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -11,6 +11,16 @@ def plural(count: int, noun: str) -> str:
 
 def zone_name(zone: str) -> str:
     return zone or "no zone"
+
+
+def shared_prefix(names: Sequence[str]) -> str:
+    """The leading words that all the names share, as "us-east-" is of us-east-1a and us-east-1b. Never a whole name."""
+    prefix = ""
+    for words in zip(*(name.split("-")[:-1] for name in names), strict=False):
+        if len(set(words)) > 1:
+            break
+        prefix += f"{words[0]}-"
+    return prefix
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

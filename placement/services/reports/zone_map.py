@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Node, Pod, Workload
+from placement.services.base import names
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
 
@@ -59,14 +60,15 @@ class ZoneMap:
     pages: int
     # The node that was asked for.
     opened: Box | None
+    # How many of the Pending pods are the picked workload's.
+    picked_pending: int = 0
 
 
 def find_workload(actor: Actor, cluster: Cluster, text: str) -> Key:
-    """Returns the one workload that NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME means, or raises Invalid."""
-    *qualifiers, name = text.split("/")
+    """Returns the one workload that the text names, or raises Invalid."""
+    name = text.rpartition("/")[2]
     rows = actor.visible(Workload).filter(cluster=cluster).order_by(*Key._fields)
-    narrowed = rows.filter(name=name, **dict(zip(("namespace", "kind__iexact"), qualifiers, strict=False)))
-    found = [Key(*row) for row in narrowed.values_list(*Key._fields)[:6]] if len(qualifiers) < 3 else []
+    found = [Key(*row) for row in rows.filter(names.matching(text, whole=True)).values_list(*Key._fields)[:6]]
     if len(found) > 1:
         raise Invalid(f"Several workloads are called {name}: {wording.listed('/'.join(key) for key in found)}.")
     if not found:
@@ -107,6 +109,7 @@ def draw(actor: Actor, cluster: Cluster, picked: Key | None, node: str = "", pag
         page=page,
         pages=pages,
         opened=shown.get(node),
+        picked_pending=sum(tile.picked for tile in pending),
     )
 
 

@@ -60,7 +60,8 @@ def names_a_kind(node):
     if isinstance(node, ast.Constant):
         return node.value in [kind.name for kind in kinds.WORKLOAD_KINDS]
     name = getattr(node, "id", None) or getattr(node, "attr", "")
-    return name.isupper() and hasattr(kinds, name)
+    owner = getattr(getattr(node, "value", None), "id", "kinds")
+    return owner == "kinds" and name.isupper() and name != "HASH_LABELS" and hasattr(kinds, name)
 
 
 def test_only_these_modules_compare_a_kind_with_a_name():
