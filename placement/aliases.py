@@ -44,6 +44,8 @@ ALIASES = {
     "engine.wording": "engine.cluster.wording",
     "engine.zone_info": "engine.constraints.zone_info",
     "kube.argo": "kube.kinds.rollouts",
+    "kube.connection:CONNECT_SECONDS": "kube.transport:CONNECT_SECONDS",
+    "kube.connection:context_name": "kube.kubeconfig:context_name",
     "services.access": "services.base.access",
     "services.alerts": "services.monitoring.alerts",
     "services.analysis": "services.mirroring.analysis",

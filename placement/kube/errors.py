@@ -1,7 +1,11 @@
-"""What can go wrong in a call to a cluster. No caller sees the client's or urllib3's exceptions."""
+"""What can go wrong in a call to a cluster. No caller sees urllib3's exceptions."""
 
 
 class KubeError(Exception):
+    # From the details of the server's Status: the resource that it is about, and the fields that its causes name.
+    resource = ""
+    fields: tuple[str, ...] = ()
+
     def __init__(self, message: str, status: int = 0, causes: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.status = status
@@ -10,7 +14,7 @@ class KubeError(Exception):
     @property
     def lacks_permission(self) -> bool:
         """Admission control answers 403 too."""
-        return self.status == 403 and " cannot " in str(self) and "admission" not in str(self).lower()
+        return isinstance(self, MissingPermission)
 
 
 class BadConfig(KubeError):
@@ -35,6 +39,18 @@ class Forbidden(KubeError):
 
 class MissingPermission(Forbidden):
     """The credentials' roles do not allow the call, as opposed to admission control refusing what was sent."""
+
+
+class WebhookDenied(Forbidden):
+    """A webhook refused what was sent. `status` is the code that it chose, and means nothing."""
+
+
+class WebhookFailed(KubeError):
+    """The server could not ask a webhook that it must ask, and so did not make the write."""
+
+
+class BudgetOverlap(KubeError):
+    """More than one disruption budget covers the pod, so the server will not evict it."""
 
 
 class NotFound(KubeError):

@@ -14,9 +14,10 @@ import msgspec
 from placement.engine.cluster.objects import Key, Object, Workload
 from placement.engine.cluster.snapshot import Name
 from placement.kube import errors, wire
-from placement.kube.connection import Connection, error_from_status
+from placement.kube.connection import Connection
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND, PODS, RESOURCES
+from placement.kube.statuses import error_from_status
 
 PAGE_SIZE = 1000
 # A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.

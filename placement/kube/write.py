@@ -12,6 +12,7 @@ from placement.engine.cluster.rules import Document
 from placement.kube import errors
 from placement.kube.connection import Connection
 from placement.kube.mirrored import Resource
+from placement.kube.permissions import Permission, needing
 from placement.kube.read import LiveWorkload, live_workload
 from placement.kube.resources import BY_KIND, PODS
 
@@ -69,7 +70,7 @@ def patch(
 ) -> bytes:
     """A JSON merge patch, or a strategic one. A uid or resourceVersion in its metadata is a precondition."""
     query = {"fieldManager": FIELD_MANAGER, **_prepare(connection, dry_run)}
-    try:
+    with needing(connection, Permission("patch", resource.plural, namespace, resource.group), name):
         return connection.request(
             "PATCH",
             resource.path(namespace, name),
@@ -77,12 +78,6 @@ def patch(
             body,
             "application/strategic-merge-patch+json" if strategic else "application/merge-patch+json",
         )
-    except errors.Forbidden as error:
-        if error.lacks_permission:
-            raise errors.MissingPermission(
-                f"Missing permission to patch {resource.plural}. {error}", error.status
-            ) from error
-        raise
 
 
 def patch_workload(
@@ -128,7 +123,7 @@ def annotate_pod(connection: Connection, pod: Pod, annotations: dict[str, str | 
             {"metadata": {"uid": pod.uid, "annotations": annotations}},
         )
     except errors.KubeError as error:
-        if not (isinstance(error, errors.NotFound | errors.Conflict) or "metadata.uid" in str(error)):
+        if not (isinstance(error, errors.NotFound | errors.Conflict) or "metadata.uid" in error.fields):
             raise
 
 
@@ -143,39 +138,37 @@ def evict(connection: Connection, namespace: str, name: str, uid: str, *, dry_ru
         "deleteOptions": options,
     }
     try:
-        connection.request("POST", f"{PODS.path(namespace, name)}/eviction", query, body)
-    except (errors.Unreachable, errors.Unauthorized, errors.BadConfig):
+        with needing(connection, Permission("create", "pods/eviction", namespace), name):
+            connection.request("POST", f"{PODS.path(namespace, name)}/eviction", query, body)
+    except (errors.Unreachable, errors.Unauthorized, errors.BadConfig, errors.MissingPermission):
         raise
     except errors.KubeError as error:
-        if error.lacks_permission:
-            raise errors.MissingPermission(
-                f"Missing permission to create pods/eviction. {error}", error.status
-            ) from error
+        # A 409 is the UID precondition or a lost race, and a 404 may be a gateway's. Only the pod itself can tell.
+        if isinstance(error, errors.NotFound | errors.Conflict) and _is_gone(connection, namespace, name, uid):
+            return Eviction(EvictionAnswer.GONE, str(error))
         answer = _refusal(error)
-        # After a fault of the server's own, such as a timeout in etcd, the pod may have been evicted all the same.
-        if answer is EvictionAnswer.DENIED and error.status >= 500 and not _is_from_admission(error):
+        if answer is None:
             raise
         return Eviction(answer, str(error))
     return Eviction(EvictionAnswer.EVICTED)
 
 
-def _is_from_admission(error: errors.KubeError) -> bool:
-    return any(sign in str(error) for sign in ("admission webhook", "calling webhook", "AdmissionPolicy"))
+def _is_gone(connection: Connection, namespace: str, name: str, uid: str) -> bool:
+    # The roles allow listing pods, but not getting one.
+    namesakes = json.loads(connection.get(PODS.path(namespace), {"fieldSelector": f"metadata.name={name}"}))
+    return all(pod["metadata"]["uid"] != uid for pod in namesakes.get("items") or ())
 
 
-def _refusal(error: errors.KubeError) -> EvictionAnswer:
-    message = str(error)
-    if _is_from_admission(error):
+def _refusal(error: errors.KubeError) -> EvictionAnswer | None:
+    """Why a pod that is still there was not evicted, or None if it may have been evicted all the same."""
+    if isinstance(error, errors.WebhookDenied | errors.WebhookFailed):
         return EvictionAnswer.DENIED
-    if "DisruptionBudget" in error.causes or "disruption budget" in message:
-        return EvictionAnswer.BUDGET_BLOCKS
-    if "more than one PodDisruptionBudget" in message:
+    if isinstance(error, errors.BudgetOverlap):
         return EvictionAnswer.BUDGET_OVERLAP
-    # A conflict is the UID precondition, or else a race to update the budget, which is worth another try.
-    if isinstance(error, errors.NotFound) or (isinstance(error, errors.Conflict) and "UID" in message):
-        return EvictionAnswer.GONE
-    return (
-        EvictionAnswer.THROTTLED
-        if isinstance(error, errors.TooManyRequests | errors.Conflict)
-        else EvictionAnswer.DENIED
-    )
+    # A budget that is overdrawn, or has too many evictions under way, answers 403 in its own name.
+    if "DisruptionBudget" in error.causes or error.resource == "poddisruptionbudget":
+        return EvictionAnswer.BUDGET_BLOCKS
+    if isinstance(error, errors.TooManyRequests | errors.Conflict):
+        return EvictionAnswer.THROTTLED
+    # A fault of the server's own, such as a timeout in etcd, can come after the eviction.
+    return None if error.status >= 500 else EvictionAnswer.DENIED

@@ -15,7 +15,8 @@ from placement.engine.constraints import scheduler_config, syntax
 from placement.engine.constraints.policy import PolicyError
 from placement.kube import errors as kube
 from placement.kube import resources, saved
-from placement.kube.connection import Connection, Credentials, context_name
+from placement.kube.connection import Connection, Credentials
+from placement.kube.kubeconfig import context_name
 from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
 from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor

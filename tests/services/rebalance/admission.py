@@ -24,10 +24,13 @@ def _evictions_are_refused(world):
 
 @contextmanager
 def denying_webhook(world, status=403):
+    """Yields the Status that the webhook denies with, which a test may change."""
+    denial = {"code": status, "message": "not during the sale"}
+
     class Deny(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            verdict = {"allowed": False, "status": {"code": status, "message": "not during the sale"}}
+            verdict = {"allowed": False, "status": denial}
             body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **verdict}}).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -63,6 +66,6 @@ def denying_webhook(world, status=403):
                 {"kind": "ValidatingWebhookConfiguration", "metadata": {"name": world.ns}, "webhooks": [webhook]}
             )
             wait_for(lambda: _evictions_are_refused(world), "the webhook to take effect")
-            yield
+            yield denial
         finally:
             server.shutdown()
