@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.views import health, metrics
 from dashboard.views.errors import error_response
+from placement.services.mirroring import waiting
 
 logger = logging.getLogger("dashboard.requests")
 
@@ -75,6 +76,16 @@ def guard(get_response: Handler) -> Handler:
         else:
             response = get_response(request)
         return _with_policies(response)
+
+    return respond
+
+
+def limit_waiting(get_response: Handler) -> Handler:
+    """Keeps a cluster that does not answer from holding a request without end, or every thread."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        with waiting.limited():
+            return get_response(request)
 
     return respond
 

@@ -15,9 +15,12 @@ from waitress import create_server
 
 from dashboard.celery import app
 from placement.services.base.errors import ServiceError
+from placement.services.mirroring import waiting
 from placement.services.worker import background
 
 DEFAULT_PORT = 8470
+# No cluster can hold these, so pages and probes are answered whatever the clusters do.
+_SPARE_THREADS = 4
 
 
 def _bound_socket(host: str, port: int) -> socket.socket:
@@ -32,7 +35,7 @@ def listen(host: str, port: int) -> Any:
         return create_server(
             get_wsgi_application(),
             sockets=[_bound_socket(host, port)],
-            threads=8,
+            threads=waiting.THREADS + _SPARE_THREADS,
             ident="zonewise",
             max_request_body_size=300 * 2**20,
             # Behind a proxy that ends TLS, its X-Forwarded-Proto must reach Django.

@@ -14,8 +14,9 @@ from placement.kube import permissions
 from placement.kube.connection import Connection, Credentials
 from placement.models import Cluster
 from placement.services.base.errors import ClusterDown, ClusterError, Refused
+from placement.services.mirroring import waiting
 
-# Loading a kubeconfig can run a cloud's sign-in program, which is too slow to repeat for every poll.
+# Kept from poll to poll, which spares each the reading of the kubeconfig and a TLS handshake for every kind.
 _open: dict[str, tuple[object, Connection]] = {}
 
 
@@ -52,6 +53,8 @@ def translated_errors() -> Iterator[None]:
         raise ClusterDown(str(error)) from error
     except (msgspec.DecodeError, json.JSONDecodeError) as error:
         raise ClusterDown(f"The cluster's answer was cut short or malformed: {error}") from error
+    except kube.WebhookDenied as error:
+        raise ClusterError(str(error)) from error
     except kube.KubeError as error:
         raise (ClusterDown if error.status >= 500 else ClusterError)(str(error)) from error
 
@@ -64,11 +67,12 @@ def require_live(cluster: Cluster) -> None:
 @contextmanager
 def connected(cluster: Cluster) -> Iterator[Connection]:
     require_live(cluster)
+    waiting.admit(cluster.name)
     try:
         with translated_errors():
             yield _connect(cluster)
     except ClusterError:
-        # The next attempt reads the credentials afresh, and so picks up a rotated token.
+        # The next attempt reads the credentials afresh, and so picks up a replaced certificate.
         _open.pop(cluster.name, None)
         raise
 

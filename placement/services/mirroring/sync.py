@@ -21,7 +21,7 @@ from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
-from placement.services.mirroring import analysis, mirror, missing, node_rows, upkeep, version
+from placement.services.mirroring import analysis, mirror, missing, node_rows, upkeep, version, waiting
 from placement.services.mirroring.connections import connected
 
 logger = logging.getLogger(__name__)
@@ -87,14 +87,19 @@ def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Sn
     """Returns a snapshot that was read after this call began, syncing the mirror if no one else has.
 
     With `exact`, small kinds are listed, which is quicker than a watch. Only with `maintain` is the cluster written to.
+    A web request waits only so long for another's sync, and then gets ClusterDown.
     """
     asked = timezone.now()
+    waiting_since = time.monotonic()
     while True:
         mirror.reread(cluster)
         read_since = cluster.synced_at and cluster.synced_at >= asked and not maintain
         analysed = not cluster.analysis_due and cluster.mirror_version == version.current()
         if (cluster.imported or read_since) and analysed:
             return mirror.load(cluster)
+        # Before the lease is taken, so that a request that is turned away does not mark the cluster as failing.
+        waiting.admit(cluster.name)
+        waiting.check_patience(cluster.name, waiting_since)
         if lease := Lease.take(cluster):
             try:
                 with lease:
