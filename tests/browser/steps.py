@@ -7,6 +7,10 @@ from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
 
+from placement.sandbox import manifests
+
+# Zones as a cloud names them, which take more room than letters do.
+A, B, C = (f"ap-southeast-1{letter}" for letter in "abc")
 WIDE, NARROW = 1280, 390
 # Each theme and each width once. A picture is still taken of all four.
 AUDITED = [("dark", NARROW), ("light", WIDE)]
@@ -36,6 +40,11 @@ _BROKEN_WORDS = """() => {
 }"""
 _PUSHED_OUT = """() => [...document.querySelectorAll(".scroll")]
   .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.innerText.slice(0, 60))"""
+
+
+def cloud_nodes(zones=(A, B, C), per_zone=2):
+    """Named a1, a2, b1 and so on, by their zone's last letter."""
+    return [manifests.node(f"{zone[-1]}{number}", zone) for zone in zones for number in range(1, per_zone + 1)]
 
 
 def open_dashboard(page, product, **options):

@@ -3,37 +3,36 @@
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
-from tests.browser.steps import NARROW, follow, inspect, open_import
+from tests.browser.steps import NARROW, A, B, cloud_nodes, follow, inspect, open_import
 from tests.support.snapshots import deployment
-
-ZONES = {letter: f"ap-southeast-1{letter}" for letter in "abc"}
-
-
-def cloud_nodes(per_zone):
-    return [m.node(f"{letter}{n}", zone) for letter, zone in ZONES.items() for n in range(1, per_zone + 1)]
 
 
 def test_tables_fit_with_a_clouds_zone_names(product, page, tmp_path):
     stuck = deployment(
         "a1 a2 a1 -", name="recommendation-engine", rules=[m.spread("recommendation-engine", minDomains=9)]
     )
-    open_import(page, product, tmp_path, [*cloud_nodes(2), *stuck, *deployment("a1 b1 c1", name="checkout")])
+    open_import(
+        page,
+        product,
+        tmp_path,
+        [*cloud_nodes(), *stuck, *deployment("a1 b1 c1", name="checkout", schedulerName="other")],
+    )
     inspect(page)
-    for link in ("Workloads", "recommendation-engine", "Zones and nodes", f"Drill {ZONES['a']}"):
+    for link in ("Workloads", "recommendation-engine", "Zones and nodes", f"Drill {A}"):
         follow(page, link)
         inspect(page)
     follow(page, "Workloads")
-    expect(page.get_by_role("columnheader", name=ZONES["b"])).to_be_visible()
+    expect(page.get_by_role("columnheader", name=B)).to_be_visible()
 
 
 def test_panels_and_pages_come_into_view_and_keep_the_focus(product, page, tmp_path):
     apps = [manifest for number in range(60) for manifest in deployment("a1 b1", name=f"app-{number:02}")]
-    open_import(page, product, tmp_path, [*cloud_nodes(14), *apps])
+    open_import(page, product, tmp_path, [*cloud_nodes(per_zone=14), *apps])
     page.set_viewport_size({"width": NARROW, "height": 700})
     page.goto(f"{product.url}/clusters/saved/map/")
     node = page.get_by_role("link", name="c5", exact=True)
     node.click()
-    expect(page.get_by_role("heading", name="Pods on c5")).to_be_in_viewport(timeout=5000)
+    expect(page.get_by_role("heading", name="Pods on c5")).to_be_in_viewport()
     expect(page.locator("#opened-node")).to_be_focused()
     page.get_by_role("link", name="Close").press("Enter")
     expect(page.locator("#opened-node")).to_have_count(0)

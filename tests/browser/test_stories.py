@@ -6,21 +6,21 @@ import shlex
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
-from tests.browser.steps import follow, inspect, open_dashboard, press, row
-from tests.support.snapshots import deployment, nodes
+from tests.browser.steps import A, B, C, cloud_nodes, follow, inspect, open_dashboard, press, row
+from tests.support.snapshots import deployment
 
 
 def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
-    world.nodes("a")
+    world.sandbox.create(*cloud_nodes([A]))
     key = world.deploy("web", 4)
-    world.nodes("bc")
+    world.sandbox.create(*cloud_nodes([B, C]))
     open_dashboard(page, zonewise)
     expect(page.get_by_text("Not safe if a zone goes")).to_be_visible()
     expect(row(page, "web").locator(".heat")).to_have_text(["4", "0", "0"])
     inspect(page)
 
     follow(page, "web")
-    for zone in "ab":
+    for zone in (A, B):
         page.get_by_role("group", name="Allowed zones").get_by_label(zone).check()
     expect(page.locator("#form-simulation")).to_contain_text("4 pods would restart")
     inspect(page)
@@ -30,24 +30,24 @@ def test_fix_a_skewed_deployment_and_undo_it(world, zonewise, page):
     assert world.get(key)["metadata"]["generation"] == 1
     inspect(page)
     press(page, "Apply and restart 4 pods")
-    expect(page.locator("#outcome")).to_contain_text("Applied. Pods by zone: a: 2, b: 2.")
-    assert world.zones(key) == {"a": 2, "b": 2}
+    expect(page.locator("#outcome")).to_contain_text(f"Applied. Pods by zone: {A}: 2, {B}: 2.")
+    assert world.zones(key) == {A: 2, B: 2}
     inspect(page)
 
     follow(page, "Back to web")
-    expect(page.get_by_role("group", name="Allowed zones").get_by_label("b")).to_be_checked()
+    expect(page.get_by_role("group", name="Allowed zones").get_by_label(B)).to_be_checked()
     expect(page.get_by_label("Spread across zones")).to_have_value("hard")
     press(page, "Undo the last change")
     press(page, "Undo and restart")
     expect(page.locator("#outcome")).to_contain_text("succeeded")
     assert "affinity" not in world.pod_spec(key)
     follow(page, "Changes")
-    expect(row(page, "zones=a,b")).to_contain_text("undone")
+    expect(row(page, f"zones={A},{B}")).to_contain_text("undone")
     inspect(page)
 
 
 def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
-    world.nodes()
+    world.sandbox.create(*cloud_nodes())
     key = world.deploy("web", 3, affinity=m.apart("web"))
     open_dashboard(page, zonewise)
     follow(page, "web")
@@ -62,15 +62,15 @@ def test_a_harmful_edit_is_refused_and_its_way_out_works(world, zonewise, page):
     press(page, "Preview")
     press(page, "Apply and restart 3 pods")
     expect(page.locator("#outcome")).to_contain_text("succeeded")
-    assert ("affinity" in world.pod_spec(key), world.zones(key)) == (False, {"a": 1, "b": 1, "c": 1})
+    assert ("affinity" in world.pod_spec(key), world.zones(key)) == (False, {A: 1, B: 1, C: 1})
 
 
 def test_drill_kill_the_zone_and_compare(world, zonewise, page):
-    world.nodes()
+    world.sandbox.create(*cloud_nodes())
     key = world.deploy("web", 6, rules=[m.spread("web")])
     open_dashboard(page, zonewise)
     expect(page.locator(".figures")).to_have_count(3)
-    follow(page, "Drill c")
+    follow(page, f"Drill {C}")
     expect(page.locator(".lead")).to_contain_text("takes 2 pods: 0 come back elsewhere, 2 stay Pending")
     inspect(page)
     follow(page, "Drill")
@@ -87,9 +87,9 @@ def test_drill_kill_the_zone_and_compare(world, zonewise, page):
 
 
 def test_schedule_a_rebalance_and_see_it_run(world, zonewise, page):
-    world.nodes("ab")
+    world.sandbox.create(*cloud_nodes([A, B]))
     key = world.deploy("web", 6, rules=[m.sound_spread("web")])
-    world.nodes("c")
+    world.sandbox.create(*cloud_nodes([C]))
     open_dashboard(page, zonewise)
     follow(page, "Schedules")
     follow(page, "New schedule")
@@ -105,7 +105,7 @@ def test_schedule_a_rebalance_and_see_it_run(world, zonewise, page):
     page.get_by_label("Time zone").fill("Europe/Berlin")
     press(page, "Save")
     expect(row(page, "Often")).to_contain_text("Moved 2 pods", timeout=180_000)
-    assert world.zones(key) == {"a": 2, "b": 2, "c": 2}
+    assert world.zones(key) == {A: 2, B: 2, C: 2}
     inspect(page)
 
     follow(page, "Rebalance")
@@ -122,7 +122,7 @@ def test_schedule_a_rebalance_and_see_it_run(world, zonewise, page):
 
 def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(product, page, tmp_path):
     file = tmp_path / "cluster.json"
-    file.write_text(json.dumps([*nodes(), *deployment("a1 a2")]))
+    file.write_text(json.dumps([*cloud_nodes(), *deployment("a1 a2")]))
     open_dashboard(page, product)
     inspect(page)
     follow(page, "import saved kubectl output")
@@ -140,7 +140,7 @@ def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(p
 
 
 def test_fetch_a_git_patch_for_a_managed_workload(world, zonewise, page):
-    world.nodes()
+    world.sandbox.create(*cloud_nodes())
     manifest = m.deployment(world.ns, "web", 2)
     manifest["metadata"]["labels"]["argocd.argoproj.io/instance"] = "shop"
     key = world.run(manifest)

@@ -33,7 +33,7 @@ def treatment():
         ({"runs_to_completion": True}, {"findings": False, "may move": False, "goes dark": False, "rescheduled": 2}),
         (
             {"replacement": kinds.Replacement.NEVER},
-            {"findings": False, "may move": False, "goes dark": True, "rescheduled": 0},
+            {"findings": False, "may move": False, "goes dark": False, "rescheduled": 0},
         ),
     ],
 )
@@ -73,6 +73,8 @@ def test_only_these_modules_compare_a_kind_with_a_name():
     assert comparing == {
         # It follows owner references through ReplicaSets and Jobs.
         "placement/engine/cluster/snapshot.py",
+        # It looks up the Job that a pod belongs to.
+        "placement/engine/predict/retries.py",
         # It splits a StatefulSet's manifest into one a zone.
         "placement/services/editing/exports.py",
     }
