@@ -18,6 +18,7 @@ from dashboard.api import (
     schedules,
     tokens,
     topology,
+    unreadable,
     workloads,
 )
 
@@ -31,6 +32,7 @@ for prefix, name, view in (
     ("nodes", "node", topology.Nodes),
     ("pods", "pod", topology.Pods),
     ("workloads", "workload", workloads.Workloads),
+    ("unreadable-objects", "unreadable-object", unreadable.UnreadableObjects),
     ("history", "sample", workloads.History),
     ("findings", "finding", findings.Findings),
     ("mutes", "mute", findings.Mutes),

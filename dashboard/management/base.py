@@ -19,7 +19,7 @@ from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
 from placement.services.base import access, database
 from placement.services.base.errors import ClusterError, Invalid, ServiceError
-from placement.services.mirroring import clusters, missing, sync
+from placement.services.mirroring import clusters, missing, sync, unreadable
 from placement.services.mirroring.names import Misspelt, NameCheck
 from placement.services.worker import runner
 
@@ -195,9 +195,13 @@ class Command(BaseCommand):
         cluster = self.cluster()
         sync.fresh(cluster)
         runner.recover(cluster.name, self.progress)
-        for note in missing.notes(cluster):
-            self.progress(note)
+        self.tell_of_gaps(cluster)
         return cluster
+
+    def tell_of_gaps(self, cluster: Cluster) -> None:
+        """Names the kinds that are missing and the objects that cannot be read, on standard error."""
+        for note in (*missing.notes(cluster), *unreadable.notes(self.actor, cluster)):
+            self.progress(note)
 
     @contextmanager
     def last_known_cluster(self) -> Iterator[Cluster]:

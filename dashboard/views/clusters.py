@@ -11,7 +11,7 @@ from dashboard.views.listing import searched
 from placement.engine.cluster import wording
 from placement.models import Cluster, Role, Schedule, Workload
 from placement.services.base.access import Actor
-from placement.services.mirroring import clusters, missing
+from placement.services.mirroring import clusters, missing, unreadable
 from placement.services.reports import safety
 
 _WORST_FIRST = ("down", "unsafe", "degraded", "unknown", "safe")
@@ -51,7 +51,8 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
         with attempt(form):
             data = form.cleaned_data["file"].read(clusters.largest_import() + 1)
             cluster, notes = clusters.import_saved(actor, form.cleaned_data["name"], data)
-            skipped = [note for note in notes if note not in missing.notes(cluster)]
+            on_overview = [*missing.notes(cluster), *unreadable.notes(actor, cluster)]
+            skipped = [note for note in notes if note not in on_overview]
             messages.success(request, " ".join([f"Imported {cluster.name}.", *skipped]))
             return redirect("overview", cluster.name)
     return show_page(request, actor, "clusters/import.html", None, form=form, limit=clusters.largest_import())

@@ -18,6 +18,7 @@ def context(actor: Actor, cluster: Cluster | str | None) -> dict[str, Any]:
         "clusters": visible,
         "cluster": current,
         "zones": sorted(zones, key=lambda zone: not zone.name),
+        "missing_essentials": missing.essentials(current) if current else "",
         "missing_notes": missing.notes(current) if current else [],
         "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
         "is_operator_somewhere": bool(current and actor.namespaces(Role.OPERATOR, current.name)),

@@ -7,6 +7,7 @@ from dashboard.views.base import page, show_page
 from dashboard.views.workloads import NEEDING_ATTENTION
 from placement.models import Cluster, Role, Workload
 from placement.services.base.access import Actor
+from placement.services.mirroring import unreadable
 from placement.services.reports import safety
 
 _MOST_ROWS = 15
@@ -37,6 +38,7 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         "overview/show.html",
         cluster,
         safety=safety.of(actor, cluster),
+        unreadable_notes=unreadable.notes(actor, cluster),
         totals=visible.aggregate(all=Count("pk"), attention=Count("pk", filter=troubled)),
         troubled=[_troubled_row(actor, cluster, row) for row in rows if row.health in NEEDING_ATTENTION],
         others=[row for row in rows if row.health not in NEEDING_ATTENTION],

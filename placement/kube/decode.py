@@ -7,7 +7,7 @@ import msgspec
 
 from placement.engine.cluster import kinds, objects, rules
 from placement.engine.constraints import fields
-from placement.kube import decode_pods, wire
+from placement.kube import decode_pods, shapes, wire
 
 # Tools that put a whole manifest back on each run, although they do not use server-side apply.
 _REAPPLYING_MANAGERS = ("argocd", "helm", "kustomize-controller", "juju")
@@ -23,17 +23,11 @@ def template_digest(template: wire.Template) -> str:
     return hashlib.blake2b(metadata + bytes(template.spec), digest_size=10).hexdigest()
 
 
-def check_amounts(*amounts: int | str | None) -> None:
-    """Raises ValueError unless each is a number or a whole percentage."""
-    for amount in amounts:
-        if isinstance(amount, str) and not amount.removesuffix("%").isdecimal():
-            raise ValueError(f"{amount!r} is neither a number nor a percentage")
-
-
-def _leaves(tree: wire.Json, path: str) -> Iterator[str]:
+def _leaves(tree: object, path: str) -> Iterator[str]:
     """The paths to the leaves of a managedFields tree."""
-    if not tree:
+    if not tree or not isinstance(tree, dict):
         yield path
+        return
     for name, below in tree.items():
         yield from _leaves(below, f"{path}/{name}")
 
@@ -84,7 +78,9 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
     pod_spec = msgspec.json.decode(spec.template.spec, type=wire.PodSpec)
     strategy = spec.strategy or spec.update_strategy or wire.Strategy()
     rolling = strategy.rolling_update or wire.RollingUpdate()
-    check_amounts(rolling.max_surge, rolling.max_unavailable)
+    shapes.check_amount(rolling.max_surge)
+    shapes.check_amount(rolling.max_unavailable)
+    shapes.require(spec.selector, shapes.LabelSelector)
     return objects.Workload(
         namespace=metadata.namespace,
         name=metadata.name,

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import msgspec
-from kubernetes.utils.quantity import parse_quantity
 from msgspec.structs import replace
 
 from placement.engine.cluster import kinds, labels, rules
 from placement.engine.cluster.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields
-from placement.kube import wire
+from placement.kube import shapes, wire
 
 _KEPT_ANNOTATIONS = frozenset(
     (
@@ -37,7 +36,7 @@ _LARGEST_AMOUNT = 2**52
 
 @lru_cache(maxsize=4096)
 def _amount(resource: str, quantity: str | float) -> int:
-    return min(math.ceil(parse_quantity(str(quantity)) * (1000 if resource == "cpu" else 1)), _LARGEST_AMOUNT)
+    return min(math.ceil(shapes.quantity(quantity) * (1000 if resource == "cpu" else 1)), _LARGEST_AMOUNT)
 
 
 def amounts(quantities: wire.Quantities | None) -> dict[str, int]:
@@ -110,6 +109,8 @@ def _host_ports(spec: wire.PodSpec) -> Iterable[HostPort]:
 @lru_cache(maxsize=32768)
 def _shared_spec(encoded: bytes) -> PodSpec:
     spec = msgspec.json.decode(encoded, type=wire.PodSpec)
+    shapes.require(spec.affinity, shapes.Affinity)
+    shapes.require(spec.topology_spread_constraints, list[shapes.SpreadConstraint])
     scored = _total_requests(spec, _STAND_IN_REQUESTS)
     volumes = spec.volumes or ()
     return PodSpec(

@@ -71,3 +71,7 @@ class TooManyRequests(KubeError):
 
 class Unreadable(KubeError):
     """An object or a file is not what Kubernetes would have written."""
+
+
+class MalformedObject(KubeError):
+    """The answer came whole, but holds an object that cannot be decoded. Asking again will not help."""

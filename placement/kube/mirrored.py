@@ -58,6 +58,10 @@ class Resource:
         return msgspec.json.Decoder(self.wire_type)
 
     @cached_property
+    def value_decoder(self) -> msgspec.json.Decoder[Object]:
+        return msgspec.json.Decoder(self.value_type)
+
+    @cached_property
     def page_decoder(self) -> msgspec.json.Decoder[wire.Page[wire.Object]]:
         page: Any = wire.Page
         return msgspec.json.Decoder(page[self.wire_type])

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,15 +11,16 @@ from typing import NamedTuple, Self, cast
 
 import msgspec
 
-from placement.engine.cluster.objects import Key, Object, Workload
+from placement.engine.cluster.objects import Key, Object, UnreadableObject, Workload
 from placement.engine.cluster.snapshot import Name
-from placement.kube import errors, wire
+from placement.kube import containing, errors, wire
 from placement.kube.connection import Connection
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND, PODS, RESOURCES
 from placement.kube.statuses import error_from_status
 
 PAGE_SIZE = 1000
+MOST_ADDED_KINDS = 32
 # A busy watch is cut short with a clean 200, so one that closes proves nothing unless it had fallen silent.
 _SILENCE_SECONDS = 0.5
 _LULL_SECONDS = 0.1
@@ -27,13 +28,16 @@ _MOST_WATCHES = 10
 _LIST_ATTEMPTS = 3
 
 _events = msgspec.json.Decoder(wire.Event)
-_any_object = msgspec.json.Decoder(wire.Object)
+_versioned = msgspec.json.Decoder(wire.Versioned)
 _any_page = msgspec.json.Decoder(wire.Page[msgspec.Raw])
 
 
 @dataclass
 class Changes:
-    """What became of one kind. After a list, `objects` is all there is; after a watch, None marks a deletion."""
+    """What became of one kind. After a list, `objects` is all there is; after a watch, None marks a deletion.
+
+    An object that could not be decoded is among them as an UnreadableObject.
+    """
 
     version: str
     listed: bool
@@ -68,8 +72,8 @@ class Reading:
             for field, version in versions.items()
             if version and field not in relist
         }
-        self._pool = ThreadPoolExecutor(len(RESOURCES), thread_name_prefix="read")
-        self._kinds = {resource.field: self._pool.submit(self._read, resource) for resource in RESOURCES}
+        self._pool = ThreadPoolExecutor(len(RESOURCES) + MOST_ADDED_KINDS, thread_name_prefix="read")
+        self._kinds = {resource.field: self._pool.submit(self.read, resource) for resource in RESOURCES}
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +81,11 @@ class Reading:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown()
 
-    def _read(self, resource: Resource) -> Changes:
+    def add(self, field: str, read: Callable[[], Changes]) -> None:
+        """Reads one more kind beside the others, for a kind that only their objects tell of."""
+        self._kinds[field] = self._pool.submit(read)
+
+    def read(self, resource: Resource) -> Changes:
         try:
             watched = self._watched.get(resource.field)
             if watched and _watch(self._connection, resource, watched):
@@ -130,12 +138,31 @@ def list_objects(connection: Connection, resource: Resource) -> Changes:
     return _list_pages(connection, resource)
 
 
-def _page(connection: Connection, resource: Resource, token: str = "") -> wire.Page[wire.Object]:
+class _Page(NamedTuple):
+    metadata: wire.ListMetadata
+    body: bytes
+    # None if some item does not fit the kind's wire type.
+    items: list[wire.Object] | None
+
+
+def _page(connection: Connection, resource: Resource, token: str = "") -> _Page:
     query = {"limit": PAGE_SIZE, **({"continue": token} if token else {})}
+    body = connection.get(resource.path(), query)
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        page = resource.page_decoder.decode(body)
+        return _Page(page.metadata, body, page.items or [])
     try:
-        return resource.page_decoder.decode(connection.get(resource.path(), query))
+        return _Page(_any_page.decode(body).metadata, body, None)
     except msgspec.DecodeError as error:
         raise errors.Unreadable(f"The list of {resource.plural} was cut short or malformed: {error}") from error
+
+
+def _values(resource: Resource, page: _Page) -> list[Object]:
+    """Converts the page whole, which is fastest. Only if that fails is each item decoded by itself."""
+    if page.items is not None:
+        with suppress(Exception):
+            return [containing.convert(resource, item) for item in page.items]
+    return [containing.from_json(resource, item) for item in _any_page.decode(page.body).items or ()]
 
 
 def _list_pages(connection: Connection, resource: Resource) -> Changes:
@@ -146,8 +173,7 @@ def _list_pages(connection: Connection, resource: Resource) -> Changes:
             # The server encodes the next page while this one is converted.
             token = page.metadata.next_page
             following = pool.submit(_page, connection, resource, token) if token else None
-            for item in page.items or ():
-                value = resource.convert(item)
+            for value in _values(resource, page):
                 changes.objects[value.namespace, value.name] = value
             changes.version = page.metadata.resource_version
             if following is None:
@@ -201,14 +227,12 @@ def _replay(connection: Connection, resource: Resource, changes: _Watched, targe
         if event.type == "ERROR":
             status = json.loads(bytes(event.object))
             raise error_from_status(status.get("code", 500), status)
-        present = event.type in ("ADDED", "MODIFIED")
-        source = (resource.object_decoder if present else _any_object).decode(event.object)
-        version = int(source.metadata.resource_version)
+        version = int(_versioned.decode(event.object).metadata.resource_version)
         # A cluster that never falls silent is caught up with once we pass the moment at which we began. What
         # came after that is the next poll's, so that it cannot spoil the work done since the lull.
         if event.type != "BOOKMARK" and version <= target:
-            name = source.metadata.namespace, source.metadata.name
-            changes.objects[name] = resource.convert(source) if present else None
+            value = containing.from_json(resource, event.object)
+            changes.objects[value.namespace, value.name] = None if event.type == "DELETED" else value
         changes.version = str(min(version, target))
         if version >= target:
             return True
@@ -217,8 +241,11 @@ def _replay(connection: Connection, resource: Resource, changes: _Watched, targe
 
 
 def live_workload(kind: str, body: bytes) -> LiveWorkload:
-    source = BY_KIND[kind].object_decoder.decode(body)
-    return LiveWorkload(cast(Workload, BY_KIND[kind].convert(source)), source.metadata.resource_version)
+    """Decodes the API server's reply with one workload. Raises MalformedObject, with the cause, if it cannot."""
+    value = containing.from_json(BY_KIND[kind], body)
+    if isinstance(value, UnreadableObject):
+        raise errors.MalformedObject(f"{value}.")
+    return LiveWorkload(cast(Workload, value), _versioned.decode(body).metadata.resource_version)
 
 
 def get_workload(connection: Connection, key: Key) -> LiveWorkload:

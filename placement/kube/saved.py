@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import yaml
 
-from placement.engine.cluster.objects import Object
+from placement.engine.cluster.objects import Object, UnreadableObject
 from placement.engine.cluster.snapshot import Name
+from placement.kube import containing
 from placement.kube.errors import Unreadable
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND
@@ -26,6 +26,8 @@ _BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|---|(?:#|//)[^\n]*)*+")
 
 @dataclass
 class Saved:
+    """A file's objects by kind. One that could not be decoded is among them as an UnreadableObject."""
+
     objects: dict[str, dict[Name, Object]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
 
@@ -148,7 +150,9 @@ def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
     elif (resource := BY_KIND.get(kind)) and (group == resource.group or not document.get("apiVersion")):
         value = _convert(resource, document)
         known = saved.objects.setdefault(resource.field, {})
-        if known.setdefault((value.namespace, value.name), value) != value:
+        earlier = known.setdefault((value.namespace, value.name), value)
+        # Objects without a name cannot be told apart, so one of them stands for all.
+        if earlier != value and not (isinstance(earlier, UnreadableObject) and isinstance(value, UnreadableObject)):
             raise Unreadable(f"{kind} {value.name} is in the file twice, with different contents. Keep one.")
     else:
         saved.skipped[kind] += 1
@@ -156,19 +160,7 @@ def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
 
 def _convert(resource: Resource, document: dict[str, Any]) -> Object:
     metadata = document.get("metadata")
-    if not isinstance(metadata, dict) or not metadata.get("name"):
-        raise Unreadable(f"A {resource.kind} in the file has no name.")
-    namespace = metadata.get("namespace") or "default" if resource.namespaced else ""
-    try:
-        encoded = msgspec.json.encode({**document, "metadata": {**metadata, "namespace": namespace}}, order="sorted")
-        if b"\\u0000" in encoded or len(str(metadata["name"])) > 253 or len(str(namespace)) > 63:
-            raise ValueError("a name is too long, or a value holds a NUL character")
-        source = resource.object_decoder.decode(encoded)
-        if any(len(label) > 63 for label in (source.metadata.labels or {}).values()):
-            raise ValueError("a label's value is longer than 63 characters")
-        value = resource.convert(source)
-        # Rules are built from loosely typed JSON. The API server vouches for its own; a file does not.
-        return msgspec.json.decode(msgspec.json.encode(value), type=type(value))
-    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, msgspec.MsgspecError) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise Unreadable(f"{resource.kind} {str(metadata['name'])[:253]} cannot be read: {detail}.") from error
+    if isinstance(metadata, dict):
+        namespace = (metadata.get("namespace") or "default") if resource.namespaced else ""
+        document = {**document, "metadata": {**metadata, "namespace": namespace}}
+    return containing.from_document(resource, document)

@@ -1,15 +1,19 @@
 """The few fields of Kubernetes' JSON that are read. The decoder skips everything else without building it."""
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from placement.engine.cluster.objects import Toleration
+from placement.engine.cluster.rules import Natural
+from placement.kube import shapes
+from placement.kube.shapes import Shaped
 
 T = TypeVar("T")
 Json = dict[str, Any]
-Quantities = dict[str, str | int | float]
+Quantities = dict[str, shapes.Quantity]
+LabelSelector = Annotated[Json, Shaped(shapes.LabelSelector)]
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
@@ -17,21 +21,21 @@ class Wire(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
 
 
 class OwnerReference(Wire, frozen=True):
-    kind: str
-    name: str
-    api_version: str = ""
+    kind: shapes.OwnerKind
+    name: shapes.OwnerName
+    api_version: shapes.Name = ""
     controller: bool | None = None
 
 
 class Metadata(Wire, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
+    name: shapes.Name = ""
+    namespace: shapes.NamespaceName = ""
+    uid: Annotated[str, Meta(max_length=64)] = ""
     resource_version: str = ""
-    generation: int = 0
+    generation: shapes.Generation = 0
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    labels: dict[str, str] | None = None
+    labels: shapes.Labels | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[OwnerReference] | None = None
 
@@ -53,8 +57,8 @@ class Resources(Wire, frozen=True):
 
 
 class Port(Wire, frozen=True):
-    container_port: int = 0
-    host_port: int = 0
+    container_port: Natural = 0
+    host_port: Natural = 0
     protocol: str = "TCP"
     host_ip: str = field(default="", name="hostIP")
 
@@ -98,10 +102,10 @@ class SecurityContext(Wire, frozen=True):
 
 
 class PodSpec(Wire, frozen=True):
-    node_name: str = ""
+    node_name: shapes.Name = ""
     node_selector: dict[str, str] | None = None
-    affinity: Json | None = None
-    topology_spread_constraints: list[Json] | None = None
+    affinity: Annotated[Json, Shaped(shapes.Affinity)] | None = None
+    topology_spread_constraints: list[Annotated[Json, Shaped(shapes.SpreadConstraint)]] | None = None
     tolerations: list[Toleration] | None = None
     containers: list[Container] | None = None
     init_containers: list[Container] | None = None
@@ -109,7 +113,7 @@ class PodSpec(Wire, frozen=True):
     overhead: Quantities | None = None
     volumes: list[PodVolume] | None = None
     host_network: bool = False
-    priority: int = 0
+    priority: shapes.Int32 = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Wire] | None = None
@@ -129,13 +133,13 @@ class Pod(Object, frozen=True):
 
 class Template(Wire, frozen=True):
     metadata: Metadata = Metadata()
-    spec: Raw = Raw(b"{}")
+    spec: Annotated[Raw, Shaped(PodSpec)] = Raw(b"{}")
 
 
 class RollingUpdate(Wire, frozen=True):
-    max_surge: int | str = "25%"
-    max_unavailable: int | str | None = None
-    partition: int = 0
+    max_surge: shapes.Amount = "25%"
+    max_unavailable: shapes.Amount | None = None
+    partition: Natural = 0
 
 
 class Strategy(Wire, frozen=True):
@@ -144,17 +148,17 @@ class Strategy(Wire, frozen=True):
 
 
 class Ordinals(Wire, frozen=True):
-    start: int = 0
+    start: Natural = 0
 
 
 class WorkloadSpec(Wire, frozen=True):
-    replicas: int = 1
-    selector: Json | None = None
+    replicas: Natural = 1
+    selector: LabelSelector | None = None
     template: Template = Template()
     strategy: Strategy | None = None
     update_strategy: Strategy | None = None
     paused: bool = False
-    min_ready_seconds: int = 0
+    min_ready_seconds: Natural = 0
     pod_management_policy: str = ""
     ordinals: Ordinals = Ordinals()
     volume_claim_templates: list[Claim] | None = None
@@ -162,8 +166,8 @@ class WorkloadSpec(Wire, frozen=True):
 
 class WorkloadStatus(Wire, frozen=True):
     observed_generation: int = 0
-    replicas: int = 0
-    available_replicas: int = 0
+    replicas: shapes.Int32 = 0
+    available_replicas: shapes.Int32 = 0
     update_revision: str = ""
 
 
@@ -195,7 +199,7 @@ class ManagedFields(Wire, frozen=True):
     manager: str = ""
     operation: str = ""
     subresource: str = ""
-    time: str = ""
+    time: Annotated[str, Meta(max_length=40)] = ""
     fields_v1: ManagedTree = ManagedTree()
 
 
@@ -218,6 +222,16 @@ class ListMetadata(Wire, frozen=True):
 class Page(Wire, Generic[T], frozen=True):
     metadata: ListMetadata
     items: list[T] | None = None
+
+
+class Version(Wire, frozen=True):
+    resource_version: str = ""
+
+
+class Versioned(Wire, frozen=True):
+    """The one thing that the API server sets on every object, however malformed the rest."""
+
+    metadata: Version
 
 
 class Event(Wire, frozen=True):

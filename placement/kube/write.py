@@ -95,7 +95,11 @@ def patch_workload(
         dry_run=dry_run,
         strategic=strategic,
     )
-    return live_workload(workload.kind, reply)
+    try:
+        return live_workload(workload.kind, reply)
+    except errors.MalformedObject as error:
+        # The patch was made, so the caller must treat this like a lost answer, and not like a refusal.
+        raise errors.Unreadable(str(error)) from error
 
 
 def last_set_replicas(connection: Connection, key: Key) -> bool:

@@ -48,10 +48,6 @@ def test_other_kinds_are_skipped_even_under_a_familiar_name():
         (AS_JSON[:-40], "not valid JSON"),
         ("items:\n\t- a", "line 2"),
         (AS_YAML + AS_YAML, "repeats the key apiVersion"),
-        (AS_JSON.replace('"100m"', '"lots"'), "Deployment web cannot be read"),
-        (AS_JSON.replace('"maxSkew": 1', '"maxSkew": "one"'), "Deployment web cannot be read"),
-        (AS_JSON.replace('"25%"', '"some"'), "neither a number nor a percentage"),
-        (AS_JSON.replace('"replicas": 2', '"replicas": -2'), "Deployment web cannot be read"),
         (json.dumps([m.node("n", "a"), m.node("n", "b")]), "in the file twice"),
         ("[" * 100_000, "nested more deeply"),
         ("a: " + "[" * 100_000, "nest"),
@@ -62,6 +58,25 @@ def test_other_kinds_are_skipped_even_under_a_familiar_name():
 def test_a_bad_file_is_refused_with_the_cause(text, cause):
     with pytest.raises(Unreadable, match=cause):
         saved.read(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (AS_JSON.replace('"100m"', '"lots"'), "requests.cpu: 'lots' is not a quantity"),
+        (AS_JSON.replace('"maxSkew": 1', '"maxSkew": "one"'), "Constraints[0].maxSkew: expected int, got str"),
+        (AS_JSON.replace('"maxSkew": 1,', ""), "Constraints[0].maxSkew: is missing"),
+        (AS_JSON.replace('"25%"', '"some"'), "maxUnavailable: 'some' is neither a number nor a percentage"),
+        (AS_JSON.replace('"replicas": 2', '"replicas": -2'), "spec.replicas: expected int >= 0"),
+        (AS_JSON.replace('"app": "web"', '"app": "\\ud800"'), "surrogates not allowed"),
+        (AS_YAML.replace("app: web", "7: web"), "metadata.labels: expected str, got int"),
+    ],
+    ids=lambda value: value[-25:],
+)
+def test_a_malformed_object_is_kept_with_its_cause_and_the_rest_is_read(text, cause):
+    found = saved.read(text.encode()).objects
+    assert cause in found["deployments"]["shop", "web"].cause
+    assert found["nodes"] == saved.read(AS_JSON.encode()).objects["nodes"]
 
 
 def test_a_file_past_the_limit_is_refused_unread(monkeypatch):

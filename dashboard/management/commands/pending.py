@@ -28,7 +28,7 @@ class Command(base.Command):
             self.print_json(groups)
             return
         if not groups:
-            self.say("No pod is Pending.")
+            self.say("Unknown: the file has no pods." if "pods" in cluster.missing_kinds else "No pod is Pending.")
         for group in groups:
             self._show_group(group)
 

@@ -5,7 +5,7 @@ from dashboard.management import base, lines
 from placement.engine.cluster import wording
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
-from placement.services.mirroring import workloads
+from placement.services.mirroring import missing, workloads
 from placement.services.reports import report_csv
 
 _VERDICT_COLUMNS = {"RULE MET": "rule_met", "SURVIVES": "survives_zone_loss", "RESCHEDULES": "reschedulable"}
@@ -49,15 +49,16 @@ class Command(base.Command):
             self._fail_on_findings(cluster, report, threshold)
 
     def _fail_on_findings(self, cluster: Cluster, report: list[dict[str, Any]], threshold: str) -> None:
-        absent = [kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds]
-        if absent:
-            self.fail(f"Nothing could be judged, because the imported file has no {' or '.join(absent)}.")
+        if absent := missing.essentials(cluster):
+            self.fail(f"Nothing could be judged, because the imported file has no {absent}.")
         failing = SEVERITIES[: SEVERITIES.index(threshold) + 1]
         count = 0
         for workload in report:
             count += sum(finding["severity"] in failing for finding in workload["findings"])
         if count:
             self.fail(f"{wording.plural(count, 'finding')} of severity {threshold} or worse.")
+        if unjudged := sum(bool(workload["unknown_cause"]) for workload in report):
+            self.fail(f"{wording.plural(unjudged, 'workload')} could not be judged.")
 
     def _show_table(self, report: list[dict[str, Any]]) -> None:
         occupied: set[str] = set()
@@ -70,8 +71,10 @@ class Command(base.Command):
 
     def _show_findings(self, report: list[dict[str, Any]]) -> None:
         for workload in report:
-            if workload["findings"]:
+            if workload["findings"] or workload["unknown_cause"]:
                 self.say(f"\n{workload['namespace']}/{workload['kind'].lower()}/{workload['name']}")
+            if workload["unknown_cause"]:
+                self.say(f"  unknown: {workload['unknown_cause']}")
             for finding in workload["findings"]:
                 self.say(f"  {finding['severity']} {lines.problem(finding)}")
                 for fix in finding["fixes"][:2]:

@@ -15,6 +15,7 @@ class Command(base.Command):
         cluster = self.cluster()
         snapshot = sync.sync(self.actor, cluster)
         runner.recover(cluster.name, self.progress)
+        self.tell_of_gaps(cluster)
         counts = {
             "nodes": len(snapshot.nodes),
             "workloads": len(snapshot.workloads),

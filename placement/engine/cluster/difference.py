@@ -31,6 +31,9 @@ class Difference:
             kind: _differing(before.objects(kind), after.objects(kind))
             for kind in dict.fromkeys((*before.kind_names, *after.kind_names))
         }
+        self.unreadable_changed = before.unreadable != after.unreadable
+        for kind in (*before.unreadable, *after.unreadable):
+            self.names.setdefault(kind, set()).update(_differing(before.unreadable_of(kind), after.unreadable_of(kind)))
 
     def __bool__(self) -> bool:
         return any(self.names.values())
@@ -48,7 +51,8 @@ class Difference:
         return self.names["pods"] | adopted
 
     def _namespaces_with_changed_owners(self) -> set[str]:
-        namespaces = {namespace for namespace, _ in self.before.deployments.keys() ^ self.after.deployments.keys()}
+        kept = self.before.deployments.keys() & self.after.deployments.keys()
+        namespaces = {namespace for namespace, _ in self.names["deployments"] - kept}
         for kind in ("replica_sets", "jobs"):
             old, new = self.before.objects(kind), self.after.objects(kind)
             for name in self.names[kind]:

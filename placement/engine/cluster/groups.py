@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.objects import Key, UnreadableObject, Workload
 from placement.engine.cluster.rules import Value
 
 # Grafana's rollout-operator marks its per-zone StatefulSets with the second.
@@ -52,6 +52,21 @@ def _group_name(workload: Workload) -> str | None:
         if name := workload.labels.get(label):
             return name
     return _stem(workload.name, zone)
+
+
+def may_join(workload: Workload, other: UnreadableObject, declared: Iterable[Group]) -> bool:
+    """Whether a StatefulSet may be in one group with another, whose pin to a zone cannot be read."""
+    if workload.namespace != other.namespace:
+        return False
+    for group in declared:
+        if group.namespace == workload.namespace and {workload.name, other.name} <= set(group.members):
+            return True
+    name = _group_name(workload)
+    if name is None:
+        return False
+    if other.labels is None or any(other.labels.get(label) == name for label in _GROUP_LABELS):
+        return True
+    return set(name.split("-")) <= set(other.name.split("-"))
 
 
 def _grouped(namespace: str, name: str, members: list[Workload]) -> dict[Key, Group]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from placement.engine.cluster import kinds
 from placement.engine.cluster import labels as known
-from placement.engine.cluster.rules import Document, Natural, Rules, Value
+from placement.engine.cluster.rules import Document, Natural, PodTerm, Rules, Value
 from placement.engine.cluster.selectors import Selector
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -255,6 +255,7 @@ class StorageClass(Object, frozen=True):
     waits_for_consumer: bool = False
     allowed_topologies: tuple[Selector, ...] | None = None
     default: bool = False
+    created: float = 0
 
 
 class Budget(Object, frozen=True):
@@ -267,6 +268,27 @@ class HorizontalPodAutoscaler(Object, frozen=True):
     target: Owner = Owner("", "")
     min_replicas: int = 1
     max_replicas: int = 1
+
+
+class UnreadableObject(Object, frozen=True):
+    """An object that exists, but could not be decoded. It is kept apart from the others of its kind."""
+
+    kind: str
+    # Its kind's name in a snapshot.
+    mirrored_as: str
+    # The path of the field at fault, and what is wrong with it.
+    cause: str
+    # The parts that tell which workloads it can concern. Each is None if it could not be read either.
+    labels: dict[str, str] | None = None
+    # Its controller, if it has one.
+    owners: tuple[Owner, ...] | None = None
+    # The node on which a pod takes up room; blank for none.
+    node: str | None = None
+    pod_terms: tuple[PodTerm, ...] | None = None
+    selector: Selector | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} cannot be read ({self.cause})"
 
 
 def scaled(amount: int | str, total: int, *, round_up: bool) -> int:

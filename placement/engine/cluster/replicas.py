@@ -97,7 +97,9 @@ def new_pod(snapshot: Snapshot, workload: Workload, *, number: int = 0, edited: 
     """A pod of the workload's template, or of `edited`'s if given. `number` is a StatefulSet pod's ordinal."""
     target = edited or workload
     if workload.template is None or target.template is None:
-        return unbound(snapshot.pods_of(workload.key)[0])
+        # Only a workload that is unreadable, or whose pods are, can have neither a template nor a pod.
+        pods = snapshot.pods_of(workload.key)
+        return unbound(pods[0]) if pods else Pod(workload.namespace, f"{workload.name}-new")
     if workload.traits.has_ordinals:
         pod = _numbered_pod(snapshot, target, unbound(target.template), number)
     else:
@@ -187,7 +189,8 @@ def _numbered_pod(snapshot: Snapshot, workload: Workload, pod: Pod, number: int)
     claims = list(pod.claims)
     new_claims = list(pod.new_claims)
     for prefix, storage_class in workload.claim_templates:
-        if (workload.namespace, f"{prefix}-{name}") in snapshot.claims or "claims" in snapshot.missing:
+        claim = workload.namespace, f"{prefix}-{name}"
+        if claim in snapshot.claims or claim in snapshot.unreadable_of("claims") or "claims" in snapshot.missing:
             claims.append(f"{prefix}-{name}")
         else:
             new_claims.append(storage_class)

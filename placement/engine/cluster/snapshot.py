@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from placement.engine.cluster import groups, kinds, labels
+from placement.engine.cluster import doubts, groups, kinds, labels
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
     BatchJob,
@@ -23,6 +23,7 @@ from placement.engine.cluster.objects import (
     Pod,
     ReplicaSet,
     StorageClass,
+    UnreadableObject,
     Volume,
     Workload,
 )
@@ -73,6 +74,8 @@ class Snapshot:
     # The scheduler's own default constraints; None for its built-in ones.
     default_spread: tuple[Spread, ...] | None = None
     other_kinds: Mapping[str, Mapping[Name, Object]] = field(default_factory=dict)
+    # By mirrored kind, the objects that could not be decoded. A kind that has none has no entry.
+    unreadable: Mapping[str, Mapping[Name, UnreadableObject]] = field(default_factory=dict)
 
     @property
     def kind_names(self) -> tuple[str, ...]:
@@ -83,11 +86,29 @@ class Snapshot:
         found: Mapping[Name, Any] = getattr(self, kind) if kind in KINDS else self.other_kinds.get(kind, {})
         return found
 
+    def unreadable_of(self, kind: str) -> Mapping[Name, UnreadableObject]:
+        return self.unreadable.get(kind, {})
+
     def with_objects(self, by_kind: Mapping[str, Mapping[Name, Any]]) -> "Snapshot":
-        """A copy in which each of the given kinds holds the given objects, and no others."""
-        own_fields: dict[str, Any] = {kind: found for kind, found in by_kind.items() if kind in KINDS}
-        others = {kind: found for kind, found in by_kind.items() if kind not in KINDS}
-        return replace(self, **own_fields, other_kinds={**self.other_kinds, **others})
+        """A copy in which each of the given kinds holds the given objects, and no others.
+
+        Any UnreadableObject among them goes to `unreadable`.
+        """
+        own_fields: dict[str, Any] = {}
+        others = dict(self.other_kinds)
+        unreadable = {kind: found for kind, found in self.unreadable.items() if kind not in by_kind}
+        for kind, found in by_kind.items():
+            readable = found
+            if UnreadableObject in map(type, found.values()):
+                unreadable[kind] = by_name(value for value in found.values() if isinstance(value, UnreadableObject))
+                readable = {name: value for name, value in found.items() if name not in unreadable[kind]}
+            (own_fields if kind in KINDS else others)[kind] = readable
+        return replace(self, **own_fields, other_kinds=others, unreadable=unreadable)
+
+    @cached_property
+    def doubts(self) -> dict[Key, str]:
+        """The workloads that an unreadable object keeps from being judged, edited or moved, each with the cause."""
+        return doubts.find(self)
 
     @cached_property
     def zone_label(self) -> str:
@@ -132,22 +153,36 @@ class Snapshot:
         owner = pod.controller
         if owner is None:
             return Key(pod.namespace, kinds.BARE_POD, pod.name)
-        parent: ReplicaSet | BatchJob | None = None
+        name = pod.namespace, owner.name
         if owner.kind == kinds.REPLICA_SET:
-            parent = self.replica_sets.get((pod.namespace, owner.name))
-            if parent is None:
-                owner = self._deployment_named_by(pod, owner) or owner
+            if replica_set := self.replica_sets.get(name):
+                owner = replica_set.owner or owner
+            else:
+                owner = self._owner_of_unreadable("replica_sets", name) or self._owner_named_by(pod, owner) or owner
         elif owner.kind == kinds.JOB:
-            parent = self.jobs.get((pod.namespace, owner.name))
-        if parent is not None and parent.owner is not None:
-            owner = parent.owner
+            job = self.jobs.get(name)
+            owner = (job.owner if job else self._owner_of_unreadable("jobs", name)) or owner
         return Key(pod.namespace, owner.kind, owner.name)
 
-    def _deployment_named_by(self, pod: Pod, replica_set: Owner) -> Owner | None:
+    def _owner_of_unreadable(self, kind: str, name: Name) -> Owner | None:
+        unreadable = self.unreadable_of(kind).get(name)
+        return unreadable.owners[0] if unreadable and unreadable.owners else None
+
+    def _owner_named_by(self, pod: Pod, replica_set: Owner) -> Owner | None:
         # A ReplicaSet that we have not seen still tells its Deployment: it is named <deployment>-<hash>.
         name = replica_set.name.removesuffix(f"-{pod.labels.get(labels.TEMPLATE_HASH)}")
-        found = name != replica_set.name and (pod.namespace, name) in self.deployments
-        return Owner(kinds.DEPLOYMENT, name) if found else None
+        exists = (pod.namespace, name) in self.deployments or (pod.namespace, name) in self.unreadable_of("deployments")
+        return Owner(kinds.DEPLOYMENT, name) if exists and name != replica_set.name else None
+
+    @cached_property
+    def owners_of_unreadable_pods(self) -> dict[Key, UnreadableObject]:
+        """Each workload that is known to own an unreadable pod, with the first such pod."""
+        found: dict[Key, UnreadableObject] = {}
+        for _, pod in sorted(self.unreadable_of("pods").items()):
+            for owner in pod.owners or ():
+                stand_in = Pod(pod.namespace, pod.name, labels=pod.labels or {}, controller=owner)
+                found.setdefault(self.top_owner(stand_in), pod)
+        return found
 
     @cached_property
     def pods_by_name(self) -> list[Pod]:
@@ -184,10 +219,16 @@ class Snapshot:
             for workload in self.objects(kind.mirrored_as).values():
                 if workload.editable:
                     found[workload.key] = workload
-        for key, pods in self._pods_by_owner.items():
+            for namespace, name in self.unreadable_of(kind.mirrored_as):
+                key = Key(namespace, kind.name, name)
+                found[key] = self._known_through_pods(key)
+        for key in (*self._pods_by_owner, *self.owners_of_unreadable_pods):
             if key not in found:
-                found[key] = Workload(key.namespace, key.name, key.kind, replicas=len(pods))
+                found[key] = self._known_through_pods(key)
         return dict(sorted(found.items()))
+
+    def _known_through_pods(self, key: Key) -> Workload:
+        return Workload(key.namespace, key.name, key.kind, replicas=len(self.pods_of(key)))
 
     @cached_property
     def groups(self) -> Mapping[Key, Group]:
@@ -223,10 +264,11 @@ class Snapshot:
 
     @cached_property
     def default_storage_class(self) -> StorageClass | None:
-        for _, storage_class in sorted(self.storage_classes.items()):
-            if storage_class.default:
-                return storage_class
-        return None
+        """The newest class that is marked as the default. None too if one that cannot be read may be that class."""
+        if self.unreadable_of("storage_classes"):
+            return None
+        marked = [storage_class for storage_class in self.storage_classes.values() if storage_class.default]
+        return min(marked, key=lambda storage_class: (-storage_class.created, storage_class.name), default=None)
 
     def storage_class(self, name: str | None) -> StorageClass | None:
         """The class of this name. None stands for the default class, as it does in a claim."""

@@ -35,6 +35,16 @@ def one_place(fault_domains: Iterable[str]) -> str:
     return f"AKS fault domains ({names}) are racks, not availability zones, and count as one place."
 
 
+def storable(text: str, longest: int) -> str:
+    """The text as any database takes it: cut to length, and with neither NUL nor half a surrogate pair."""
+    return text[:longest].encode(errors="replace").decode().replace("\0", "?")
+
+
+def failure(error: Exception) -> str:
+    """An error that nobody foresaw, as it is shown to people."""
+    return storable(f"{type(error).__name__}: {error}", 300)
+
+
 def counts(per_domain: Mapping[str, int]) -> str:
     """Pods by zone or other domain, as in "a: 2, b: 1"."""
     return listed((f"{zone_name(domain)}: {pods}" for domain, pods in per_domain.items()), most=8) or "no pods"

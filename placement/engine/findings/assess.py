@@ -13,7 +13,7 @@ from placement.engine.findings import of_restarts, of_rules, of_zones
 from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Subject
 from placement.engine.predict import explain
 from placement.engine.predict.explain import PendingPod
-from placement.engine.scheduler import score
+from placement.engine.scheduler import score, unseen
 from placement.engine.scheduler.fit import fit, unknowns
 from placement.engine.scheduler.state import ClusterState
 
@@ -63,6 +63,8 @@ class Assessment(Value, frozen=True, omit_defaults=False):
     pending_pods: list[PendingPod]
     # Under a soft zone rule, the zones in which one more pod would land; several mean a toss-up.
     next_zones: list[str]
+    # Why it could not be judged at all, if an unreadable object or a fault of our own is the reason.
+    unknown_cause: str = ""
 
 
 def assess(state: ClusterState, workload: Workload) -> Assessment:
@@ -83,6 +85,8 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
     )
     if not workload.traits.keeps_replicas_running:
         return unjudged
+    if cause := snapshot.doubts.get(workload.key):
+        return _unknown(unjudged, cause)
     if unread := sorted(snapshot.missing & {"nodes", "pods"}):
         reason = f"The cluster's {' and '.join(unread)} were not read."
         return replace(unjudged, verdicts=_same_verdicts("unknown", reason))
@@ -91,17 +95,41 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
     return _judged(Subject(state, workload), unjudged)
 
 
+def failed(state: ClusterState, workload: Workload, error: Exception) -> Assessment:
+    """Stands in for an assessment that raised the error."""
+    pods = state.snapshot.pods_of(workload.key)
+    counted = Assessment(
+        zones=state.snapshot.distribution(pods),
+        pending=sum(not pod.node for pod in pods),
+        skew=None,
+        constraints="",
+        rolling=False,
+        verdicts=_same_verdicts("unknown", ""),
+        findings=[],
+        pending_pods=[],
+        next_zones=[],
+    )
+    return _unknown(counted, f"Zonewise failed to assess it ({wording.failure(error)})")
+
+
+def _unknown(assessment: Assessment, cause: str) -> Assessment:
+    return replace(assessment, verdicts=_same_verdicts("unknown", f"{cause}."), unknown_cause=f"{cause}.")
+
+
 def _judged(subject: Subject, unjudged: Assessment) -> Assessment:
     state, workload = subject.state, subject.workload
     unknown = _unknowns(subject)
     findings = _run_checks(subject)
+    room = unseen.possible_room(state, subject.pod)
+    if room and any(finding.code in _NEED_THE_FULL_MODEL for finding in findings):
+        unknown.append(room)
     if unknown:
         findings = [finding for finding in findings if finding.code not in _NEED_THE_FULL_MODEL]
     if not workload.editable:
         findings = [_without_edits(finding) for finding in findings]
     zone_count = subject.zone_count
     softly_spread = zone_count is not None and not zone_count.rule.hard
-    next_pod_is_predictable = not unknown and not workload.claim_templates
+    next_pod_is_predictable = not (unknown or room or workload.claim_templates)
     return replace(
         unjudged,
         skew=subject.skew(zone_count) if zone_count else None,
@@ -182,6 +210,8 @@ def _rule_met(subject: Subject) -> Verdict:
         return Verdict("not-applicable", "It has no spread rule.")
     counts = {count.rule: count for count in subject.counts}
     for rule in rules:
+        if doubt := unseen.doubt_about_count(subject.state, subject.pod, rule):
+            return Verdict("unknown", f"Unknown, because {doubt}.")
         if rule not in counts:
             return Verdict("no", f"The rule on {rule.key} has no effect.")
         skew = subject.skew(counts[rule])

@@ -156,6 +156,9 @@ class Review:
         self._state = state
         names = difference.names
         self._nothing_holds = any(changed for kind, changed in names.items() if kind not in _TRACED_KINDS)
+        # Whom an unreadable object concerns is not recorded, nor who looked at the pods of an unreadable node.
+        self._nothing_holds |= difference.unreadable_changed or "nodes" in difference.after.unreadable
+        self._doubted = difference.before.doubts.keys() | difference.after.doubts.keys()
         self._touched: set[Key] = set()
         self._pods_in: dict[str, LabelledItems[Pod]] = defaultdict(LabelledItems)
         # By the namespace that a term looks at; None for terms that pick namespaces by label.
@@ -195,7 +198,7 @@ class Review:
 
     def holds(self, workload: Workload, basis: Basis) -> bool:
         """Whether an assessment that rested on `basis` is still right."""
-        if self._nothing_holds or basis.everything:
+        if self._nothing_holds or basis.everything or workload.key in self._doubted:
             return False
         namespace = workload.namespace
         if workload.key in self._touched or not self._touched.isdisjoint(basis.neighbours):

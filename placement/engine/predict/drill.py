@@ -4,6 +4,7 @@ Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `re
 """
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot, by_name
 from placement.engine.predict import retries
-from placement.engine.predict.recovery import Recovery, recover
+from placement.engine.predict.recovery import Recovery, contained, recover
 from placement.engine.scheduler import budgets
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members, union
@@ -28,6 +29,9 @@ _EVICTS_PODS = Taint(labels.UNREACHABLE_TAINT, "NoExecute")
 DETECTION_SECONDS = 50
 # No cluster has room for more, and an autoscaler's maximum may be set to anything.
 _MOST_REPLICAS = 150_000
+
+# Why the outcome of a workload is unknown: an unreadable object, or an exception while it was drilled.
+_Doubts = defaultdict[Key, list[str]]
 
 
 class Loss(Value, frozen=True, omit_defaults=False):
@@ -103,36 +107,73 @@ def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = 
     snapshot = state.snapshot
     dying = frozenset(node_names)
     lost = _lost_pods(snapshot, dying)
-    replacements = _replacements(snapshot, lost)
+    doubts = _doubts(snapshot)
+    replacements = _replacements(snapshot, lost, doubts)
 
     # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
     after = ClusterState(_after_outage(snapshot, dying, keep_nodes=True))
     recovered = recover(after, replacements)
     _doubt_room_in_fault_domains(after, dying, recovered)
     room = _room_by_zone(after, dying)
-    scaled_up = recover(after, _autoscalers_extra_pods(snapshot)) if what_ifs else {}
+    scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
     room_at_max = _room_by_zone(after, dying)
     if_nodes_deleted = _recover_without_nodes(snapshot, dying, replacements, recovered) if what_ifs else {}
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
-    losses = [
-        _loss(
-            state,
-            snapshot.workloads[key],
-            dying,
-            lost=lost.get(key, []),
-            recovery=recovered.get(key, Recovery()),
-            scaled_up=scaled_up.get(key),
-            if_nodes_deleted=if_nodes_deleted.get(key),
-        )
-        for key in sorted(lost.keys() | cannot_scale_up)
-    ]
+    losses = []
+    for key in sorted(lost.keys() | cannot_scale_up | {key for key, causes in doubts.items() if causes}):
+        workload = snapshot.workloads[key]
+        loss = None
+        with contained(doubts[key]):
+            loss = _loss(
+                state,
+                workload,
+                dying,
+                lost=lost.get(key, []),
+                recovery=recovered.get(key, Recovery()),
+                scaled_up=scaled_up.get(key),
+                if_nodes_deleted=if_nodes_deleted.get(key),
+            )
+        losses.append(_with_doubts(loss or _uncounted_loss(workload, lost.get(key, [])), doubts[key]))
     return Drill(
         nodes=len(dying),
         workloads=sorted(losses, key=_worst_first),
         headroom=[_headroom(zone, room[zone], room_at_max[zone]) for zone in room],
         notes=_contention_notes(recovered),
     )
+
+
+def _doubts(snapshot: Snapshot) -> _Doubts:
+    doubts: _Doubts = defaultdict(list)
+    for key, cause in snapshot.doubts.items():
+        if kinds.of(key.kind).is_replaced:
+            doubts[key].append(cause)
+    return doubts
+
+
+def _uncounted_loss(workload: Workload, lost: list[Pod]) -> Loss:
+    """All that can be said of a workload whose loss could not be worked out."""
+    return Loss(
+        **workload.key._asdict(),
+        replicas=workload.replicas,
+        lost=len(lost),
+        rescheduled=0,
+        pending=0,
+        reason="",
+        goes_dark=False,
+        under_budget="",
+        replaced_after_seconds=None,
+        pending_if_nodes_deleted=0,
+        pending_at_max=None,
+        unknown=[],
+    )
+
+
+def _with_doubts(loss: Loss, doubts: list[str]) -> Loss:
+    """Pods that cannot be seen may keep the workload up, so it is not said to go dark."""
+    if not doubts:
+        return loss
+    return replace(loss, goes_dark=False, under_budget="", unknown=list(dict.fromkeys((*doubts, *loss.unknown))))
 
 
 def _lost_pods(snapshot: Snapshot, dying: frozenset[str]) -> dict[Key, list[Pod]]:
@@ -144,14 +185,15 @@ def _lost_pods(snapshot: Snapshot, dying: frozenset[str]) -> dict[Key, list[Pod]
     return lost
 
 
-def _replacements(snapshot: Snapshot, lost: dict[Key, list[Pod]]) -> dict[Key, list[Pod]]:
+def _replacements(snapshot: Snapshot, lost: dict[Key, list[Pod]], doubts: _Doubts) -> dict[Key, list[Pod]]:
     """Returns the pods that the controllers would create for the lost ones, in the order of their creation."""
     replacements = {}
     for key, pods in lost.items():
         workload = snapshot.workloads[key]
         if workload.traits.is_replaced:
-            in_order = sorted(retries.of(snapshot, pods).pods, key=replicas.ordinal)
-            replacements[key] = [replicas.replacement(snapshot, workload, pod) for pod in in_order]
+            with contained(doubts[key]):
+                in_order = sorted(retries.of(snapshot, pods).pods, key=replicas.ordinal)
+                replacements[key] = [replicas.replacement(snapshot, workload, pod) for pod in in_order]
     return replacements
 
 
@@ -195,7 +237,7 @@ def _doubt_room_in_fault_domains(after: ClusterState, dying: frozenset[str], rec
                 after.add(replace(pod, node=index.nodes[next(members(in_zones))].name))
 
 
-def _autoscalers_extra_pods(snapshot: Snapshot) -> dict[Key, list[Pod]]:
+def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, list[Pod]]:
     """Returns the pods that each HorizontalPodAutoscaler would add on the way to its maximum."""
     extra = {}
     for key, autoscaler in sorted(snapshot.autoscaler_of.items()):
@@ -204,10 +246,11 @@ def _autoscalers_extra_pods(snapshot: Snapshot) -> dict[Key, list[Pod]]:
             continue
         first = workload.strategy.first_ordinal
         ordinals = range(first + workload.replicas, first + min(autoscaler.max_replicas, _MOST_REPLICAS))
-        if workload.traits.has_ordinals:
-            extra[key] = [replicas.new_pod(snapshot, workload, number=ordinal) for ordinal in ordinals]
-        else:
-            extra[key] = [replicas.specimen(snapshot, workload)] * len(ordinals)
+        with contained(doubts[key]):
+            if workload.traits.has_ordinals:
+                extra[key] = [replicas.new_pod(snapshot, workload, number=ordinal) for ordinal in ordinals]
+            else:
+                extra[key] = [replicas.specimen(snapshot, workload)] * len(ordinals)
     return extra
 
 

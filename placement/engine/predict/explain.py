@@ -99,6 +99,8 @@ def _is_of_another_pool(rejection: Rejection) -> bool:
 
 def summary(state: ClusterState, result: Fit) -> str:
     """Says in one sentence what each zone has against the pod. Zones with the same obstacles stand together."""
+    if "nodes" in state.snapshot.missing:
+        return "the cluster's nodes were not read"
     zones_by_reason: dict[str, list[str]] = {}
     for zone, nodes in state.index.zones.items():
         zones_by_reason.setdefault(_zone_reason(state, result, nodes), []).append(wording.zone_name(zone))
@@ -124,7 +126,9 @@ def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> Pen
     unknown = unknowns(state, specimen)
     accounts = [_zone_account(state, specimen, result, zone) for zone in state.index.zones]
     fixes = []
-    if not result.feasible:
+    if "nodes" in state.snapshot.missing:
+        sentence = "Unknown: the cluster's nodes were not read."
+    elif not result.feasible:
         sentence = f"No node can take it. {summary(state, result)}."
         unknown += escapes(state, specimen, result)
         fixes = smallest_changes(state, workload, specimen, result)

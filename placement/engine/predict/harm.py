@@ -69,6 +69,10 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
     `policy` is None for an undo, which has no policy to check or to adjust.
     """
     prediction = rollout.simulate(state, workload, edited)
+    if "nodes" in state.snapshot.missing:
+        cause = "the cluster's nodes were not read"
+        refusal = Problem(ProblemCode.UNKNOWN, f"The rollout cannot be predicted: {cause}.", {"unknown": cause})
+        return Judgement(rollout=prediction, refusals=[refusal], warnings=[], ways_out=[])
     refusals = unknown_names(state, workload, policy) if policy else []
     refusals += _out_of_turn(state, workload, edited)
     warnings = [*_other_managers(workload, edited), *_side_effects(state, workload, edited)]
@@ -137,7 +141,9 @@ def _restarts_pods(workload: Workload, edited: Workload) -> bool:
 
 
 def _out_of_turn(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
-    """Refuses an edit that is an operator's to make, or that must wait for another member of the group."""
+    """Refuses an edit that cannot be predicted, is an operator's to make, or must wait for the rest of its group."""
+    if cause := state.snapshot.doubts.get(workload.key):
+        yield Problem(ProblemCode.UNKNOWN, f"The rollout cannot be predicted: {cause}.", {"unknown": cause})
     owner = workload.owner
     if owner and edited.placement != workload.placement:
         yield Problem(

@@ -1,8 +1,11 @@
 """Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
@@ -33,6 +36,17 @@ class _Queued(NamedTuple):
     pod: Pod
 
 
+@contextmanager
+def contained(unknown: list[str]) -> Iterator[None]:
+    """Turns an exception in the work on one workload into an entry of its `unknown`, so that the others go on."""
+    try:
+        yield
+    except Exception as error:
+        reason = f"Zonewise failed to drill it ({wording.failure(error)})"
+        if reason not in unknown:
+            unknown.append(reason)
+
+
 def recover(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Recovery]:
     """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared."""
     recoveries = {key: Recovery() for key in new_pods}
@@ -44,9 +58,11 @@ def recover(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Re
             break
         queue = refused
     for queued in queue:
-        _leave_pending(state, queued.pod, recoveries[queued.workload])
+        with contained(recoveries[queued.workload].unknown):
+            _leave_pending(state, queued.pod, recoveries[queued.workload])
     for key, pods in new_pods.items():
-        recoveries[key].unknown += _unknowns(state, pods)
+        with contained(recoveries[key].unknown):
+            recoveries[key].unknown += _unknowns(state, pods)
     return recoveries
 
 
@@ -67,17 +83,24 @@ def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[K
         if key in first_refused and _waits_behind(state, queued, first_refused[key]):
             refused.append(queued)
             continue
-        bound = score.place(state, pod)
-        recovery = recoveries[key]
-        if bound is None:
-            first_refused.setdefault(key, pod)
-            refused.append(queued)
-        elif state.snapshot.nodes["", bound.node].ready:
-            recovery.placed.append(bound)
-        else:
-            recovery.pending += 1
-            recovery.reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
+        with contained(recoveries[key].unknown):
+            if not _bind(state, pod, recoveries[key]):
+                first_refused.setdefault(key, pod)
+                refused.append(queued)
     return refused
+
+
+def _bind(state: ClusterState, pod: Pod, recovery: Recovery) -> bool:
+    """Places the pod and counts it in the recovery. Returns False if it finds no node."""
+    bound = score.place(state, pod)
+    if bound is None:
+        return False
+    if state.snapshot.nodes["", bound.node].ready:
+        recovery.placed.append(bound)
+    else:
+        recovery.pending += 1
+        recovery.reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
+    return True
 
 
 def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> bool:

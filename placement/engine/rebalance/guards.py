@@ -14,7 +14,7 @@ from placement.engine.cluster.objects import SYSTEM_PRIORITY, Pod, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import syntax
-from placement.engine.scheduler import budgets, volumes
+from placement.engine.scheduler import budgets, unseen, volumes
 from placement.engine.scheduler.fit import UnknownCode, unknown_reasons
 from placement.engine.scheduler.state import ClusterState
 
@@ -161,6 +161,16 @@ def never_moves(workload: Workload) -> Obstacle | None:
     return Obstacle(ObstacleCode.NEVER_MOVES, f"{pod_noun} is never moved.", {"kind": workload.kind})
 
 
+def doubted(state: ClusterState, workload: Workload) -> Obstacle | None:
+    """Returns an obstacle if an unreadable object hides where the workload's pods are, or should be."""
+    cause = state.snapshot.doubts.get(workload.key)
+    return _unreadable(f"{cause}.") if cause else None
+
+
+def _unreadable(message: str) -> Obstacle:
+    return Obstacle(ObstacleCode.UNKNOWN, message, {"cause": str(UnknownCode.UNREADABLE)})
+
+
 def _opt_out(annotations: dict[str, str]) -> str | None:
     """Returns the name of an annotation that asks for no eviction."""
     for name, opting_out in labels.DO_NOT_EVICT.items():
@@ -185,6 +195,8 @@ def _operator_kind(workload: Workload) -> str | None:
 
 def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -> Obstacle | None:
     """Returns the first reason to leave every pod of the workload alone."""
+    if obstacle := doubted(state, workload):
+        return obstacle
     if obstacle := _protected_workload(workload, guards) or _unsettled_workload(state, workload):
         return obstacle
     if doubts := replicas.unlike_pods(state.snapshot, workload):
@@ -246,6 +258,9 @@ def _surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
     if autoscaler := state.snapshot.autoscaler_of.get(workload.key):
         message = f"Surge mode cannot add a replica: the autoscaler {autoscaler.name} owns the replica count."
         return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"autoscaler": autoscaler.name})
+    for unreadable in state.snapshot.unreadable_of("autoscalers").values():
+        if unreadable.namespace == workload.namespace:
+            return _unreadable(f"An autoscaler may own the replica count: {unreadable}.")
     return None
 
 
@@ -269,6 +284,8 @@ def pod_obstacle(state: ClusterState, pod: Pod, guards: Guards, now: float) -> O
         cause = unknown[0]
         message = f"Where a replacement would land is unknown: {cause.message}."
         return Obstacle(ObstacleCode.UNKNOWN, message, {"pod": pod.name, "cause": str(cause.code), **cause.fields})
+    if room := unseen.possible_room(state, pod):
+        return _unreadable(f"Where a replacement would land is unknown: {room}.")
     return _budget_obstacle(state, pod, extra_replicas=1 if guards.surge else 0)
 
 
@@ -326,6 +343,10 @@ def _mounted_on_another_node(state: ClusterState, pod: Pod, claim: str) -> bool:
 
 
 def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obstacle | None:
+    for unreadable in state.snapshot.unreadable_of("budgets").values():
+        may_select = unreadable.selector is None or selectors.matches(unreadable.selector, pod.labels)
+        if may_select and unreadable.namespace == pod.namespace:
+            return _unreadable(f"Whether an eviction is allowed is unknown: {unreadable}.")
     covering = state.budgets_of(pod)
     if not covering:
         return None

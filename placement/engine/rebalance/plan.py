@@ -121,7 +121,7 @@ def mover_for(
 
     `held` is a reason from outside the snapshot, such as a back-off, to leave the workload alone.
     """
-    if obstacle := guarding.never_moves(workload):
+    if obstacle := guarding.never_moves(workload) or guarding.doubted(state, workload):
         return obstacle
     mover = Mover(state, workload, guards, spent, now, drained_zone)
     if mover.disorder().fewest_moves:

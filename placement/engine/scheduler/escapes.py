@@ -6,7 +6,7 @@ import numpy as np
 
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.reasons import Reason
-from placement.engine.scheduler import spread
+from placement.engine.scheduler import spread, unseen
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, members, union
 from placement.engine.scheduler.state import ClusterState, PodGroup
@@ -15,6 +15,7 @@ from placement.engine.scheduler.state import ClusterState, PodGroup
 class EscapeCode(StrEnum):
     PREEMPTION = "preemption"
     NODE_AUTOSCALER = "node-autoscaler"
+    UNKNOWN_ROOM = "unknown-room"
 
 
 def escape_reasons(state: ClusterState, pod: Pod, result: Fit) -> list[Reason]:
@@ -23,6 +24,8 @@ def escape_reasons(state: ClusterState, pod: Pod, result: Fit) -> list[Reason]:
     if _could_preempt(state, pod, result):
         message = "it may preempt pods of lower priority, which is not modelled"
         reasons.append(Reason(EscapeCode.PREEMPTION, message, {"priority": pod.spec.priority}))
+    if room := unseen.possible_room(state, pod):
+        reasons.append(Reason(EscapeCode.UNKNOWN_ROOM, room))
     if state.snapshot.can_grow:
         message = "a node autoscaler may add a node for it, which is not modelled"
         reasons.append(Reason(EscapeCode.NODE_AUTOSCALER, message))

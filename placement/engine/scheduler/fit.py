@@ -9,7 +9,7 @@ from typing import NamedTuple
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import DEFAULT_SCHEDULER, Pod
 from placement.engine.cluster.reasons import Reason
-from placement.engine.scheduler import spread, volumes
+from placement.engine.scheduler import spread, unseen, volumes
 from placement.engine.scheduler.nodeset import NodeSet, union
 from placement.engine.scheduler.state import NEGATIVE_SELECTOR_COVERS_ALL_IN, ClusterState, PodGroup, selects_by_absence
 
@@ -28,6 +28,7 @@ class Cause(StrEnum):
     ANTI_AFFINITY = "anti-affinity"
     REPELLED = "repelled"
     SPREAD = "spread"
+    UNREADABLE_POD = "unreadable-pod"
 
 
 class UnknownCode(StrEnum):
@@ -35,6 +36,7 @@ class UnknownCode(StrEnum):
 
     VOLUME = "volume-unknown"
     KIND_NOT_READ = "kind-not-read"
+    UNREADABLE = "unreadable"
     OTHER_SCHEDULER = "other-scheduler"
     RESOURCE_CLAIMS = "resource-claims"
     SCHEDULING_GATES = "scheduling-gates"
@@ -148,6 +150,11 @@ def _spread(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
             yield Rejection(Cause.SPREAD, full, f"would exceed maxSkew {rule.max_skew} on {rule.key}", rule.key)
 
 
+def _unknown_room(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    if nodes := state.with_unreadable_pods:
+        yield Rejection(Cause.UNREADABLE_POD, nodes, "room is unknown, because a pod there cannot be read")
+
+
 # From the most lasting obstacle to the most passing, which is the order that explanations follow.
 FILTERS: dict[Cause, Callable[[ClusterState, Pod], Iterator[Rejection]]] = {
     Cause.NODE_AFFINITY: _node_affinity,
@@ -160,6 +167,7 @@ FILTERS: dict[Cause, Callable[[ClusterState, Pod], Iterator[Rejection]]] = {
     Cause.ANTI_AFFINITY: _anti_affinity,
     Cause.REPELLED: _repelled,
     Cause.SPREAD: _spread,
+    Cause.UNREADABLE_POD: _unknown_room,
 }
 
 
@@ -202,6 +210,8 @@ def _not_modelled(state: ClusterState, pod: Pod) -> Iterator[Reason]:
     if spec.scheduler != DEFAULT_SCHEDULER:
         message = f"it is placed by the scheduler {spec.scheduler}, which is not modelled"
         yield Reason(UnknownCode.OTHER_SCHEDULER, message, {"scheduler": spec.scheduler})
+    if doubt := unseen.doubt_about_rules(state, pod):
+        yield Reason(UnknownCode.UNREADABLE, doubt)
     if spec.resource_claims:
         yield Reason(UnknownCode.RESOURCE_CLAIMS, "it has resource claims, which are not modelled")
     if spec.gated:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,6 +49,16 @@ class TermHolders:
     term: PodTerm
     namespace: str
     present: PodsByNode = field(default_factory=dict)
+
+
+class UncountedPod(NamedTuple):
+    """A bound pod that the state leaves out, because it or its node is unreadable. None is a part that is unknown."""
+
+    description: str
+    namespace: str
+    labels: dict[str, str] | None
+    terms: tuple[PodTerm, ...] | None
+    node_known: bool = True
 
 
 def _adjust(pods_by_node: PodsByNode, positions: list[int], change: int) -> None:
@@ -267,6 +278,38 @@ class ClusterState:
         known = self.snapshot.namespaces.get(("", namespace))
         namespace_labels = known.labels if known else {"kubernetes.io/metadata.name": namespace}
         return namespace in term.namespaces or matches(term.namespace_selector, namespace_labels)
+
+    @cached_property
+    def with_unreadable_pods(self) -> NodeSet:
+        """The nodes whose room is unknown."""
+        return self.index.named({pod.node for pod in self.snapshot.unreadable_of("pods").values() if pod.node})
+
+    @cached_property
+    def uncounted_pods(self) -> list[UncountedPod]:
+        """One of each sort that a rule can tell apart."""
+        found = []
+        for _, unreadable in sorted(self.snapshot.unreadable_of("pods").items()):
+            if unreadable.node != "":
+                found.append(
+                    UncountedPod(
+                        description="a pod that cannot be read",
+                        namespace=unreadable.namespace,
+                        labels=unreadable.labels,
+                        terms=unreadable.pod_terms,
+                        node_known=unreadable.node is not None,
+                    )
+                )
+        if nodes := self.snapshot.unreadable_of("nodes"):
+            for pod in self.snapshot.pods_by_name:
+                if ("", pod.node) in nodes and not pod.finished:
+                    description = f"a pod on node {pod.node}, which cannot be read"
+                    found.append(UncountedPod(description, pod.namespace, pod.labels, pod.spec.rules.pod_terms))
+        return list({repr(pod): pod for pod in found}.values())
+
+    @cached_property
+    def repels_by_namespace_labels(self) -> bool:
+        """Whether some bound pod's required anti-affinity picks namespaces by their labels."""
+        return any(term.namespace_selector and term.anti and not term.weight for _, term in self._holders)
 
     @cached_property
     def _budgets_in(self) -> dict[str, SelectingItems[Budget]]:

@@ -28,6 +28,8 @@ def reaches(state: ClusterState, pod: Pod) -> Iterator[Reach]:
         claim = snapshot.claims.get((pod.namespace, name))
         if claim is not None:
             yield _claim_reach(state, claim)
+        elif unreadable := snapshot.unreadable_of("claims").get((pod.namespace, name)):
+            yield Reach(None, str(unreadable))
         elif "claims" in snapshot.missing:
             yield Reach(None, f"claim {name} was not read, so its zone is unknown")
         else:
@@ -49,6 +51,8 @@ def _claim_reach(state: ClusterState, claim: Claim) -> Reach:
         return Reach(0, f"{subject} is ReadWriteOncePod and in use")
     if claim.volume:
         volume = snapshot.volumes.get(("", claim.volume))
+        if unreadable := snapshot.unreadable_of("volumes").get(("", claim.volume)):
+            return Reach(None, str(unreadable))
         if volume is None:
             return Reach(None, f"the volume of {subject} was not read, so its zone is unknown")
         nodes = _volume_nodes(index, volume, _migrated_nodes(state, volume))
@@ -56,6 +60,8 @@ def _claim_reach(state: ClusterState, claim: Claim) -> Reach:
         if _hangs_on_unread_csi_nodes(state, volume):
             doubt = f"the CSINodes were not read, and they decide which nodes reach the in-tree volume of {subject}"
         return Reach(nodes, f"{subject} is bound to a volume {_where(index, nodes)}", doubt)
+    if unreadable := snapshot.unreadable_of("storage_classes").get(("", claim.storage_class)):
+        return Reach(None, str(unreadable))
     if "storage_classes" in snapshot.missing:
         return Reach(None, f"the storage class of {subject} was not read")
     storage_class = snapshot.storage_class(claim.storage_class)
@@ -79,7 +85,8 @@ def _migrated_nodes(state: ClusterState, volume: Volume) -> NodeSet | None:
     """Returns the nodes on which the volume's in-tree plugin is migrated to CSI, or None if that is unknown."""
     if not volume.plugin:
         return 0
-    return None if "csi_nodes" in state.snapshot.missing else state.migrated_nodes.get(volume.plugin, 0)
+    not_read = "csi_nodes" in state.snapshot.missing or "csi_nodes" in state.snapshot.unreadable
+    return None if not_read else state.migrated_nodes.get(volume.plugin, 0)
 
 
 def _volume_nodes(index: NodeIndex, volume: Volume, migrated: NodeSet | None = 0) -> NodeSet:

@@ -1,14 +1,15 @@
 """HorizontalPodAutoscalers: the range within which each scales its workload."""
 
 from placement.engine.cluster import objects
+from placement.engine.cluster.rules import Natural
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
 
 
 class AutoscalerSpec(wire.Wire, frozen=True):
     scale_target_ref: wire.OwnerReference
-    max_replicas: int
-    min_replicas: int = 1
+    max_replicas: Natural
+    min_replicas: Natural = 1
 
 
 class Autoscaler(wire.Object, frozen=True):

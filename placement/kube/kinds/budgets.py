@@ -1,14 +1,14 @@
 """PodDisruptionBudgets."""
 
 from placement.engine.cluster import objects, selectors
-from placement.kube import decode, wire
+from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
 
 
 class BudgetSpec(wire.Wire, frozen=True):
-    selector: wire.Json | None = None
-    min_available: int | str | None = None
-    max_unavailable: int | str | None = None
+    selector: wire.LabelSelector | None = None
+    min_available: shapes.Amount | None = None
+    max_unavailable: shapes.Amount | None = None
 
 
 class Budget(wire.Object, frozen=True):
@@ -17,7 +17,9 @@ class Budget(wire.Object, frozen=True):
 
 def budget(source: Budget) -> objects.Budget:
     spec = source.spec
-    decode.check_amounts(spec.min_available, spec.max_unavailable)
+    shapes.check_amount(spec.min_available)
+    shapes.check_amount(spec.max_unavailable)
+    shapes.require(spec.selector, shapes.LabelSelector)
     return objects.Budget(
         namespace=source.metadata.namespace,
         name=source.metadata.name,

@@ -1,5 +1,9 @@
 """Jobs: who owns each, and how many lost pods it puts up with."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from placement.engine.cluster import kinds, objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
@@ -32,7 +36,7 @@ class JobSpec(wire.Wire, frozen=True):
 class JobStatus(wire.Wire, frozen=True):
     failed: int = 0
     # Numbers and ranges, such as "1,3-5".
-    failed_indexes: str = ""
+    failed_indexes: Annotated[str, Meta(pattern=r"^(\d{1,10}([-,]\d{1,10})*)?$")] = ""
 
 
 class Job(wire.Object, frozen=True):

@@ -1,12 +1,18 @@
 """ReplicaSets, which tie a pod to its workload and its revision."""
 
 from placement.engine.cluster import kinds, objects
+from placement.engine.cluster.rules import Natural
 from placement.kube import decode, decode_pods, wire
 from placement.kube.mirrored import Resource
 
 
+class ReplicaSetSpec(wire.Wire, frozen=True):
+    replicas: Natural = 1
+    template: wire.Template = wire.Template()
+
+
 class ReplicaSet(wire.Object, frozen=True):
-    spec: wire.WorkloadSpec = wire.WorkloadSpec()
+    spec: ReplicaSetSpec = ReplicaSetSpec()
 
 
 def replica_set(source: ReplicaSet) -> objects.ReplicaSet:

@@ -3,14 +3,15 @@
 from msgspec.structs import replace
 
 from placement.engine.cluster import kinds, objects
+from placement.engine.cluster.rules import Natural
 from placement.engine.constraints import fields
-from placement.kube import decode, wire
+from placement.kube import decode, shapes, wire
 from placement.kube.mirrored import Resource
 
 
 class Canary(wire.Wire, frozen=True):
-    max_surge: int | str = "25%"
-    max_unavailable: int | str = "25%"
+    max_surge: shapes.Amount = "25%"
+    max_unavailable: shapes.Amount = "25%"
 
 
 class Strategy(wire.Wire, frozen=True):
@@ -18,19 +19,19 @@ class Strategy(wire.Wire, frozen=True):
 
 
 class Spec(wire.Wire, frozen=True):
-    replicas: int = 1
-    selector: wire.Json | None = None
+    replicas: Natural = 1
+    selector: wire.LabelSelector | None = None
     template: wire.Template | None = None
     workload_ref: wire.Wire | None = None
     strategy: Strategy = Strategy()
     paused: bool = False
-    min_ready_seconds: int = 0
+    min_ready_seconds: Natural = 0
 
 
 class Status(wire.Wire, frozen=True):
-    observed_generation: str = ""
-    replicas: int = 0
-    available_replicas: int = 0
+    observed_generation: shapes.Name = ""
+    replicas: shapes.Int32 = 0
+    available_replicas: shapes.Int32 = 0
 
 
 class Rollout(wire.Object, frozen=True):

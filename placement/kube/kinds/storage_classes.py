@@ -5,19 +5,31 @@ from placement.engine.cluster.selectors import Requirement, Selector
 from placement.kube import wire
 from placement.kube.mirrored import Resource
 
+_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+
+
+class TopologyRequirement(wire.Wire, frozen=True):
+    key: str
+    values: list[str]
+
+
+class TopologyTerm(wire.Wire, frozen=True):
+    match_label_expressions: list[TopologyRequirement] | None = None
+
 
 class StorageClass(wire.Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = ""
-    allowed_topologies: list[wire.Json] | None = None
+    allowed_topologies: list[TopologyTerm] | None = None
 
 
-def _topology(term: wire.Json) -> Selector:
-    expressions = term.get("matchLabelExpressions") or ()
-    return tuple(Requirement(expression["key"], "In", tuple(expression["values"])) for expression in expressions)
+def _topology(term: TopologyTerm) -> Selector:
+    expressions = term.match_label_expressions or ()
+    return tuple(Requirement(expression.key, "In", tuple(expression.values)) for expression in expressions)
 
 
 def storage_class(source: StorageClass) -> objects.StorageClass:
+    created = source.metadata.creation_timestamp
     topologies = tuple(map(_topology, source.allowed_topologies or ()))
     return objects.StorageClass(
         namespace="",
@@ -25,7 +37,8 @@ def storage_class(source: StorageClass) -> objects.StorageClass:
         provisioner=source.provisioner,
         waits_for_consumer=source.volume_binding_mode == "WaitForFirstConsumer",
         allowed_topologies=topologies or None,
-        default=(source.metadata.annotations or {}).get("storageclass.kubernetes.io/is-default-class") == "true",
+        default=any((source.metadata.annotations or {}).get(mark) == "true" for mark in _DEFAULT_MARKS),
+        created=created.timestamp() if created else 0,
     )
 
 

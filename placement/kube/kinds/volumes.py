@@ -1,10 +1,12 @@
 """PersistentVolumes: which nodes can reach each."""
 
+from typing import Annotated
+
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, objects, rules
 from placement.engine.cluster.selectors import Requirement, Selector
-from placement.kube import wire
+from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
 
 _ANY_NODE = Requirement(labels.NODE_NAME, "Exists")
@@ -17,8 +19,12 @@ _MIGRATIONS = {
 }
 
 
+class VolumeAffinity(wire.Wire, frozen=True):
+    required: Annotated[wire.Json, shapes.Shaped(shapes.NodeSelector)] | None = None
+
+
 class VolumeSpec(wire.Wire, frozen=True):
-    node_affinity: wire.Json | None = None
+    node_affinity: VolumeAffinity | None = None
     aws_elastic_block_store: wire.Wire | None = None
     gce_persistent_disk: wire.Wire | None = None
     cinder: wire.Wire | None = None
@@ -30,7 +36,9 @@ class Volume(wire.Object, frozen=True):
 
 def _node_terms(source: Volume) -> tuple[Selector, ...] | None:
     """The scheduler holds a volume's terms against a node's labels alone, so any node meets their matchFields."""
-    terms = rules.node_terms((source.spec.node_affinity or {}).get("required"))
+    required = (source.spec.node_affinity or VolumeAffinity()).required
+    shapes.require(required, shapes.NodeSelector)
+    terms = rules.node_terms(required)
     return None if terms is None else tuple(map(_without_node_names, terms))
 
 

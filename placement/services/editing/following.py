@@ -86,6 +86,8 @@ def _look(run: Run, step: Step, uid: str, placement: Document) -> tuple[Snapshot
     # Pods that are told their zone do not start until we do so, and there may be no server to poll.
     snapshot = sync.fresh(run.cluster, maintain=labels.EXPOSE_ZONE in placement)
     workload = snapshot.workloads.get(step.key)
+    if workload and not workload.editable and step.key in snapshot.doubts:
+        raise Conflict(f"The rollout can no longer be followed: {snapshot.doubts[step.key]}.")
     if workload is None or workload.uid != uid:
         raise Conflict(f"{step.key} was deleted during its rollout.")
     forgotten_pods.settle_interrupted_eviction(run, step, snapshot)

@@ -77,9 +77,7 @@ def expect(
 ) -> bool:
     """Records a policy without patching the workload. Returns False if that very policy was stored already."""
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
-    workload = workloads.in_snapshot(state.snapshot, key)
-    if not workload.editable:
-        raise Refused(f"A {workload.kind} has no placement that Zonewise can follow.")
+    workload = workloads.editable_in(state.snapshot, key)
     try:
         placement = edit(state, workload, line.parse(constraints)).placement
         edited = fields.with_placement(workload, placement)

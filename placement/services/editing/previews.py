@@ -52,7 +52,7 @@ def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> 
 def previewed(actor: Actor, cluster: Cluster, state: ClusterState, key: Key, constraints: str) -> Preview:
     """Previews a constraint line against the given state of the cluster. The caller saves the preview, or drops it."""
     policy = parse(constraints)
-    workload = _editable_workload(state.snapshot, key)
+    workload = workloads.editable_in(state.snapshot, key)
     try:
         sent, edit_notices = edit(state, workload, policy)
     except PolicyError as error:
@@ -68,7 +68,7 @@ def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     require_live(cluster)
     state = ClusterState(_current_snapshot(cluster, key))
-    workload = _editable_workload(state.snapshot, key)
+    workload = workloads.editable_in(state.snapshot, key)
     change = last_change(cluster.name, key)
     if change is None or change.workload_uid != workload.uid:
         raise Refused(f"Zonewise has made no change to {key} that is left to undo.")
@@ -108,13 +108,6 @@ def _current_snapshot(cluster: Cluster, key: Key) -> Snapshot:
     if mirrored is None or cluster.stale or read_live(cluster, key).workload != mirrored:
         return sync.fresh(cluster)
     return snapshot
-
-
-def _editable_workload(snapshot: Snapshot, key: Key) -> Workload:
-    workload = workloads.in_snapshot(snapshot, key)
-    if not workload.editable:
-        raise Refused(f"This {workload.kind} cannot be edited here. Change the placement where its pod template is.")
-    return workload
 
 
 def _build_preview(

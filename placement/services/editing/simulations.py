@@ -10,7 +10,7 @@ from placement.engine.predict import harm
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
-from placement.services.base.errors import Invalid, Refused
+from placement.services.base.errors import Invalid
 from placement.services.editing import previews
 from placement.services.mirroring import mirror, workloads
 
@@ -27,9 +27,7 @@ def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simul
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     policy = previews.parse(constraints)
     state = ClusterState(mirror.load(cluster))
-    workload = workloads.in_snapshot(state.snapshot, key)
-    if not workload.editable:
-        raise Refused(f"This {workload.kind} cannot be edited here.")
+    workload = workloads.editable_in(state.snapshot, key)
     try:
         placement = edit(state, workload, policy).placement
     except PolicyError as error:

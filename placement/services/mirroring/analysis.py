@@ -1,6 +1,7 @@
 """Assesses the workloads that a change can reach, and stores the results that changed along with their history."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ from placement.engine.cluster import kinds
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.constraints import ownership
-from placement.engine.findings.assess import Assessment, ordered
+from placement.engine.findings.assess import Assessment, failed, ordered
 from placement.engine.findings.basis import Basis, RecordingState, Review
 from placement.models import Cluster
 from placement.services.base import database
 from placement.services.mirroring import governing, mirror, version
 from placement.services.mirroring.mirror import encode
+
+logger = logging.getLogger(__name__)
 
 Health = models.Workload.Health
 _SAMPLED = ("replicas", "zones", "pending", "rolling", "template_digest")
@@ -123,9 +126,13 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
         decided = decisions.about(key)
         circumstances = _digest(shared_circumstances, muted, decided) if muted or decided else shared_circumstances
         grounds = _grounds(stored.get(key))
-        if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
-            continue
-        assessed = _assess(state, decisions, workload, muted, circumstances)
+        try:
+            if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
+                continue
+            assessed = _assess(state, decisions, workload, muted, circumstances)
+        except Exception as error:
+            logger.exception("Could not assess %s in %s", key, cluster.name)
+            assessed = _not_assessed(state, workload, error, circumstances)
         _add_if_changed(results, assessed, stored.get(key), grounds)
     results.samples = _samples(results)
     return results
@@ -145,12 +152,21 @@ def _assess(
     state: RecordingState, decisions: governing.Decisions, workload: Workload, muted: dict[str, str], circumstances: str
 ) -> _Assessed:
     assessment, basis = state.assess(workload)
-    drift, standing = decisions.judge(state, workload, assessment.constraints)
+    # A policy cannot be held against a manifest that could not be read, and no default is due on a guess.
+    drift, standing = (
+        ([], None) if assessment.unknown_cause else decisions.judge(state, workload, assessment.constraints)
+    )
     if drift:
         assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *drift]))
     governance: dict[str, object] = {"standing": standing, "group": state.snapshot.groups.get(workload.key)}
     grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
     return _Assessed(workload, assessment, muted, governance, grounds)
+
+
+def _not_assessed(state: RecordingState, workload: Workload, error: Exception, circumstances: str) -> _Assessed:
+    """A result that says why there is none, and that the next analysis does not take over."""
+    grounds = _Grounds(circumstances, "", Basis(everything=True))
+    return _Assessed(workload, failed(state, workload, error), {}, {"standing": None, "group": None}, grounds)
 
 
 def _add_if_changed(results: Results, assessed: _Assessed, known: _Stored | None, old_grounds: _Grounds | None) -> None:

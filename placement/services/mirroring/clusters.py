@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Model
 from django.utils import timezone
 
+from placement import models
 from placement.engine.cluster import wording
 from placement.engine.cluster.rules import Document
 from placement.engine.cluster.snapshot import Snapshot
@@ -22,10 +24,14 @@ from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
 from placement.services.base.leases import Lease
-from placement.services.mirroring import mirror, missing, sync, version
+from placement.services.mirroring import mirror, missing, sync, unreadable, version
 from placement.services.mirroring.connections import translated_errors
 
 SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
+_FROM_THE_FILE: tuple[type[Model], ...] = (
+    *(models.Workload, models.Forecast, models.Sample, models.Outage),
+    *(models.Plan, models.Preview, models.Batch, models.Alert, models.AlertCursor),
+)
 _NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}")
 
 
@@ -104,7 +110,7 @@ def _free_name(context: str) -> str:
 def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[str]]:
     """Makes a read-only cluster from saved kubectl output, in place of any earlier import of the same name.
 
-    Returns it with notes on what was skipped or is missing.
+    Returns it with notes on what was skipped, cannot be read or is missing.
     """
     actor.require(Role.ADMIN)
     _check_name(name)
@@ -120,20 +126,33 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
         if lease is None:
             raise Conflict(f"{name} is a live cluster, or is being imported. Choose another name.")
         with lease:
+            before = mirror.load(cluster)
+            if cluster.synced_at:
+                _forget_file(cluster)
             sync.request_analysis(name)
             sync.store(
                 cluster,
                 lease,
-                mirror.load(cluster),
+                before,
                 Snapshot().with_objects(found.objects),
                 missing_kinds=absent,
                 mirror_version=version.current(),
                 synced_at=timezone.now(),
+                error="",
             )
         audit.record(actor.name, "import-cluster", name, audit.WHOLE_CLUSTER, f"Imported cluster {name} from a file.")
     skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(found.skipped.items())), most=12)
     notes = [f"Skipped kinds that placement does not need: {skipped}."] if skipped else []
-    return cluster, notes + missing.notes(cluster)
+    return cluster, notes + unreadable.notes(actor, cluster) + missing.notes(cluster)
+
+
+def _forget_file(cluster: Cluster) -> None:
+    """Deletes all that was worked out from an imported file. What people decided, and the audit log, stay."""
+    for model in _FROM_THE_FILE:
+        model._default_manager.filter(cluster=cluster.name).delete()
+    Cluster.objects.filter(name=cluster.name).update(
+        forecast_revision="", forecast_at=None, next_forecast_at=timezone.now()
+    )
 
 
 def largest_import() -> int:
@@ -199,7 +218,7 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
 
 @transaction.atomic
 def remove(actor: Actor, cluster: Cluster) -> None:
-    """Drops the mirror and the schedules. Audit rows, policies and history stay."""
+    """Drops the mirror and the schedules. Audit rows and policies stay, and so does a live cluster's history."""
     actor.require(Role.ADMIN)
     # Whoever adds rows to a cluster locks it first. The cascade would miss those of a sync that has yet to commit.
     Cluster.objects.select_for_update().filter(name=cluster.name).first()
@@ -209,4 +228,6 @@ def remove(actor: Actor, cluster: Cluster) -> None:
     Schedule.objects.filter(cluster=cluster.name).delete()
     # Whatever takes this name next must not be patched on the strength of a decision about another cluster.
     DefaultPolicy.objects.filter(cluster=cluster.name).update(mode=DefaultPolicy.Mode.REPORT)
+    if cluster.imported:
+        _forget_file(cluster)
     cluster.delete()

@@ -1,19 +1,21 @@
 """Moves snapshots into and out of the database."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import msgspec
+from django.db.models import QuerySet
 
 from placement import models
 from placement.engine.cluster import kinds, objects, rules
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.snapshot import Name, Snapshot, by_name
-from placement.kube import resources
+from placement.kube import containing, resources
 from placement.kube.mirrored import Resource
 from placement.models import Cluster
 from placement.models.mirror import Mirrored
@@ -107,20 +109,38 @@ def _read(cluster: Cluster) -> Snapshot:
     for resource in resources.RESOURCES:
         values = _read_pods(cluster) if resource is resources.PODS else _read_values(cluster, resource)
         by_kind[resource.field] = by_name(values)
+    decode_unreadable = msgspec.json.Decoder(objects.UnreadableObject).decode
+    for row in models.UnreadableObject.objects.filter(cluster=cluster).order_by().values_list("value", flat=True):
+        unreadable = decode_unreadable(row)
+        by_kind.setdefault(unreadable.mirrored_as, {})[unreadable.namespace, unreadable.name] = unreadable
     return Snapshot().with_objects(by_kind)
 
 
 def _read_values(cluster: Cluster, resource: Resource) -> Iterator[objects.Object]:
     model, columns = _table_of(resource)
-    rows = model._default_manager.filter(cluster=cluster, **columns).order_by().values_list("value", flat=True)
-    return map(msgspec.json.Decoder(resource.value_type).decode, rows)
+    rows = model._default_manager.filter(cluster=cluster, **columns)
+    return _decoded(resource, rows, ("value",), resource.value_decoder.decode)
 
 
 def _read_pods(cluster: Cluster) -> Iterator[objects.Object]:
     decode_pod = msgspec.json.Decoder(objects.Pod).decode
     decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
-    for value, spec in models.Pod.objects.filter(cluster=cluster).order_by().values_list("value", "spec").iterator():
-        yield msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec))
+
+    def decode(value: str, spec: str) -> objects.Pod:
+        return msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec))
+
+    return _decoded(resources.PODS, models.Pod.objects.filter(cluster=cluster), ("value", "spec"), decode)
+
+
+def _decoded(
+    resource: Resource, rows: QuerySet[Any], columns: tuple[str, ...], decode: Callable[..., objects.Object]
+) -> Iterator[objects.Object]:
+    for pk, *stored in rows.order_by().values_list("pk", *columns).iterator():
+        try:
+            yield decode(*stored)
+        except msgspec.DecodeError as error:
+            namespace, name = rows.values_list("namespace", "name").get(pk=pk)
+            yield containing.from_mirror(resource, namespace, name, error)
 
 
 @dataclass
@@ -155,6 +175,24 @@ def object_writes(cluster: Cluster, difference: Difference) -> Iterator[Writes]:
         if _is_plain(resource):
             yield _plain_writes(cluster, difference, resource)
     yield _pod_writes(cluster, difference)
+    yield _unreadable_writes(cluster, difference.after)
+
+
+def reconciling(model: type[Any], identity: tuple[str, ...], cluster: Cluster, rows: list[dict[str, Any]]) -> Writes:
+    """The writes that make the cluster's rows in this table equal to `rows`."""
+    key_of = itemgetter(*identity)
+    columns = rows[0] if rows else identity
+    stored = {key_of(row): row for row in model.objects.filter(cluster=cluster).values(*columns)}
+    wanted = {key_of(row): row for row in rows}
+    changed = [row for key, row in wanted.items() if stored.get(key) != row]
+    return Writes(model, identity, changed, list(stored.keys() - wanted.keys()))
+
+
+def _unreadable_writes(cluster: Cluster, snapshot: Snapshot) -> Writes:
+    rows = []
+    for of_kind in snapshot.unreadable.values():
+        rows += [_row(cluster, value) | {"kind": value.kind, "cause": value.cause} for value in of_kind.values()]
+    return reconciling(models.UnreadableObject, (*IDENTITY, "kind"), cluster, rows)
 
 
 def _row(cluster: Cluster, value: objects.Object) -> dict[str, Any]:

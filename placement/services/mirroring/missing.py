@@ -4,6 +4,18 @@ from placement.engine.cluster import kinds
 from placement.kube import resources
 from placement.kube.mirrored import Resource
 from placement.models import Cluster, Workload
+from placement.services.base.errors import Refused
+
+
+def essentials(cluster: Cluster) -> str:
+    """Which of nodes and pods an imported file lacks, as in "nodes or pods". Without them nothing can be judged."""
+    return " or ".join(kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds)
+
+
+def require_essentials(cluster: Cluster, work: str) -> None:
+    """Raises Refused if the cluster lacks nodes or pods. `work` begins the sentence, as "A drill" does."""
+    if absent := essentials(cluster):
+        raise Refused(f"{work} needs the cluster's nodes and pods, and the imported file has no {absent}.")
 
 
 def consequences(cluster: Cluster) -> dict[str, str]:

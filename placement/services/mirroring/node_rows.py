@@ -1,13 +1,12 @@
 """The rows of regions, zones and nodes, with what is requested of each."""
 
 from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any
 
 from placement import models
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster
-from placement.services.mirroring.mirror import IDENTITY, Writes, encode
+from placement.services.mirroring.mirror import IDENTITY, Writes, encode, reconciling
 
 _ROOM = ("pods", "cpu_allocatable", "cpu_requested", "memory_allocatable", "memory_requested")
 
@@ -19,9 +18,9 @@ def writes(cluster: Cluster, state: ClusterState) -> Iterator[Writes]:
     for zone_row in zones:
         zone_row["fault_domain"] = zone_row["name"] in state.snapshot.fault_domains
     regions = [{"cluster_id": cluster.name, "name": name} for name in {node["region"] for node in nodes} if name]
-    yield _changes(models.Node, IDENTITY, cluster, nodes)
-    yield _changes(models.Zone, ("cluster_id", "name"), cluster, zones)
-    yield _changes(models.Region, ("cluster_id", "name"), cluster, regions)
+    yield reconciling(models.Node, IDENTITY, cluster, nodes)
+    yield reconciling(models.Zone, ("cluster_id", "name"), cluster, zones)
+    yield reconciling(models.Region, ("cluster_id", "name"), cluster, regions)
 
 
 def _node_rows(cluster: Cluster, state: ClusterState) -> list[dict[str, Any]]:
@@ -62,13 +61,3 @@ def _zone_row(cluster: Cluster, zone: str, nodes: list[dict[str, Any]]) -> dict[
     for column in _ROOM:
         row[column] = sum(node[column] for node in inside)
     return row
-
-
-def _changes(model: type[Any], identity: tuple[str, ...], cluster: Cluster, rows: list[dict[str, Any]]) -> Writes:
-    """The writes that make the cluster's rows in this table equal to `rows`."""
-    key_of = itemgetter(*identity)
-    columns = rows[0] if rows else identity
-    stored = {key_of(row): row for row in model.objects.filter(cluster=cluster).values(*columns)}
-    wanted = {key_of(row): row for row in rows}
-    changed = [row for key, row in wanted.items() if stored.get(key) != row]
-    return Writes(model, identity, changed, list(stored.keys() - wanted.keys()))

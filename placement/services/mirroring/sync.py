@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from placement.engine.cluster import wording
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.snapshot import Name, Snapshot
 from placement.engine.findings.basis import RecordingState
@@ -69,12 +70,26 @@ def poll(name: str, most_pods: int | None = None) -> bool:
 def _pods_in(cluster: Cluster, lease: Lease) -> int:
     if cluster.sizes or cluster.imported:
         return int(cluster.sizes.get("pods", 0))
+    with _recording_failure(cluster, lease), connected(cluster) as connection:
+        return read.count_pods(connection)
+
+
+@contextmanager
+def _recording_failure(cluster: Cluster, lease: Lease) -> Iterator[None]:
+    """Makes any failure inside the cluster's error, so that a sync never stops without saying why."""
     try:
-        with connected(cluster) as connection:
-            return read.count_pods(connection)
-    except ClusterError as error:
-        lease.update(error=str(error))
+        yield
+    except (LeaseLost, NotFound, OperationalError, InterfaceError):
+        # The row is no longer ours to write, or the database is away. The data's age tells of that.
         raise
+    except ClusterError as error:
+        lease.update(error=str(error).replace("\0", "?"))
+        raise
+    except Exception as error:
+        logger.exception("The sync of %s failed", cluster.name)
+        message = f"The sync failed through a fault in Zonewise ({wording.failure(error)}). The log has the details."
+        lease.update(error=message)
+        raise ClusterError(message) from error
 
 
 def sync(actor: Actor, cluster: Cluster) -> Snapshot:
@@ -120,7 +135,7 @@ def reanalyse(cluster: Cluster) -> None:
     for _ in range(30):
         mirror.reread(cluster)
         if lease := Lease.take(cluster):
-            with suppress(LeaseLost), lease:
+            with suppress(LeaseLost), lease, _recording_failure(cluster, lease):
                 snapshot = mirror.load(cluster)
                 store(cluster, lease, snapshot, snapshot)
             return
@@ -129,18 +144,15 @@ def reanalyse(cluster: Cluster) -> None:
 
 def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Snapshot:
     mirror.reread(cluster)
-    if cluster.imported:
-        snapshot = mirror.load(cluster)
-        facts = {"mirror_version": version.current(), "missing_kinds": missing.never_read(cluster)}
-        return store(cluster, lease, snapshot, snapshot, **facts)
-    try:
+    with _recording_failure(cluster, lease):
+        if cluster.imported:
+            snapshot = mirror.load(cluster)
+            facts = {"mirror_version": version.current(), "missing_kinds": missing.never_read(cluster), "error": ""}
+            return store(cluster, lease, snapshot, snapshot, **facts)
         with connected(cluster) as connection:
             snapshot = _read_and_store(cluster, lease, connection, exact=exact)
-    except ClusterError as error:
-        lease.update(error=str(error))
-        raise
-    if maintain:
-        upkeep.maintain(cluster, snapshot)
+        if maintain:
+            upkeep.maintain(cluster, snapshot)
     return snapshot
 
 
@@ -191,7 +203,7 @@ def _merged(snapshot: Snapshot, changes: dict[str, read.Changes]) -> Snapshot:
         if change.listed:
             by_kind[field] = change.objects
         elif change.objects:
-            merged = by_kind[field] = {**snapshot.objects(field), **change.objects}
+            merged = by_kind[field] = {**snapshot.objects(field), **snapshot.unreadable_of(field), **change.objects}
             for name, value in change.objects.items():
                 if value is None:
                     del merged[name]

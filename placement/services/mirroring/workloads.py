@@ -13,11 +13,11 @@ from placement.engine.cluster.snapshot import Snapshot
 from placement.models import Cluster, Finding, Namespace, Role, Workload, Zone
 from placement.services.base import database
 from placement.services.base.access import Actor
-from placement.services.base.errors import NotFound
+from placement.services.base.errors import NotFound, Refused
 
 _REPORTED = (
     *("id", "cluster_id", "kind", "namespace", "name", "replicas", "zones", "pending", "health", "constraints"),
-    *("managers", "group", "standing", "verdicts", "pending_pods"),
+    *("managers", "group", "standing", "verdicts", "pending_pods", "unknown_cause"),
 )
 
 
@@ -32,6 +32,19 @@ def in_snapshot(snapshot: Snapshot, key: Key) -> WorkloadValue:
     typed = f"{key.kind.lower()}/{key.name}"
     hint = wording.did_you_mean(typed, (f"{other.kind.lower()}/{other.name}" for other in nearby))
     raise NotFound(f"There is no {typed} in namespace {key.namespace}.{hint}")
+
+
+def editable_in(snapshot: Snapshot, key: Key) -> WorkloadValue:
+    """Like `in_snapshot`, but raises Refused, with the reason, for a workload that has no template to edit."""
+    workload = in_snapshot(snapshot, key)
+    if workload.editable:
+        return workload
+    manifests = workload.traits.mirrored_as
+    if unreadable := snapshot.unreadable_of(manifests).get((workload.namespace, workload.name)):
+        raise Refused(f"{unreadable}. Mend that first.")
+    if manifests in snapshot.missing:
+        raise Refused(f"This {workload.kind} cannot be edited here, because {workload.kind}s were not read.")
+    raise Refused(f"This {workload.kind} cannot be edited here. Change the placement where its pod template is.")
 
 
 def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:
@@ -84,6 +97,7 @@ def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
                 "group": row["group"],
                 "default": row["standing"],
                 "verdicts": row["verdicts"],
+                "unknown_cause": row["unknown_cause"],
                 "findings": findings[row["id"]],
                 "muted": muted[row["id"]],
                 "pending_pods": row["pending_pods"],

@@ -15,7 +15,7 @@ from placement.services.base import access, audit, jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
-from placement.services.mirroring import mirror, sync
+from placement.services.mirroring import mirror, missing, sync
 from placement.services.mirroring.connections import require_live, require_permissions
 from placement.services.mirroring.names import NameCheck
 from placement.services.rebalance import cordoning, plans, rebalancing
@@ -24,6 +24,7 @@ _TO_CORDON = (Permission("get", "nodes"), Permission("patch", "nodes"))
 
 
 def _check_zone(cluster: Cluster, zone: str) -> None:
+    missing.require_essentials(cluster, "A drain")
     known = sorted({node.zone for node in mirror.load(cluster).nodes.values()} - {""})
     if zone not in known:
         raise Invalid(

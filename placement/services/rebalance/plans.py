@@ -21,7 +21,7 @@ from placement.models.job_data import JobAction, RebalanceArguments, StepAction
 from placement.services.base import audit, jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Refused
-from placement.services.mirroring import identity, mirror, workloads
+from placement.services.mirroring import identity, mirror, missing, workloads
 from placement.services.mirroring.connections import require_live
 from placement.services.mirroring.names import NameCheck
 from placement.services.rebalance import guard_checks
@@ -132,6 +132,7 @@ def draft(
     snapshot = mirror.load(cluster)
     if cluster.synced_at is None:
         raise Refused(f"There is nothing to plan from. {cluster.stale_reason}")
+    missing.require_essentials(cluster, "A plan")
     (name_check or NameCheck()).review(guard_checks.doubts(actor, cluster, guards))
     chosen = _in_scope(snapshot, scope)
     if drained_zone:

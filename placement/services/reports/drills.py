@@ -9,7 +9,7 @@ from placement.engine.predict import drill as engine
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
-from placement.services.base.errors import Invalid, Refused
+from placement.services.base.errors import Invalid
 from placement.services.mirroring import mirror, missing, workloads
 
 
@@ -37,8 +37,7 @@ def drill(
     if not zones and not nodes:
         raise Invalid("Name a zone or some nodes to lose.", "zone")
     state = ClusterState(mirror.load(cluster))
-    if absent := sorted(state.snapshot.missing & {"nodes", "pods"}):
-        raise Refused(f"A drill needs the cluster's {' and '.join(absent)}, and the imported file has none.")
+    missing.require_essentials(cluster, "A drill")
     _check_names(cluster, "zone", zones, known=[zone for zone in state.index.zones if zone])
     _check_names(cluster, "node", nodes, known=state.index.position)
     lost_nodes = set(nodes)
@@ -64,4 +63,5 @@ def totals(result: engine.Drill) -> dict[str, int]:
         "rescheduled": sum(loss.rescheduled for loss in result.workloads),
         "pending": sum(loss.pending for loss in result.workloads),
         "goes_dark": sum(loss.goes_dark for loss in result.workloads),
+        "unknown": sum(bool(loss.unknown) for loss in result.workloads),
     }

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
 from placement.engine.predict import drill
@@ -74,7 +74,9 @@ def refresh(name: str) -> None:
             rows.extend(_forecast_rows(name, state, zone))
     rest = timedelta(seconds=_REST * (time.monotonic() - began))
     with transaction.atomic():
-        still_exists = Cluster.objects.filter(name=name).update(
+        # An import that has been replaced meanwhile is another cluster, whose forecast is still due.
+        same_cluster = Cluster.objects.filter(Q(imported=False) | Q(synced_at=cluster.synced_at), name=name)
+        still_exists = same_cluster.update(
             forecast_revision=cluster.revision, forecast_at=cluster.synced_at, next_forecast_at=timezone.now() + rest
         )
         if still_exists:

@@ -44,7 +44,7 @@ def write(report: list[dict[str, Any]]) -> str:
             *(row["verdicts"][question]["answer"] for question in _VERDICTS),
             row["constraints"],
             " ".join(finding["code"] for finding in row["findings"]),
-            " ".join(finding["message"] for finding in row["findings"]),
+            " ".join(finding["message"] for finding in row["findings"]) or row.get("unknown_cause", ""),
         ]
         table.writerow(map(_as_text, cells))
     return text.getvalue()

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from django.db.models import Sum
+from django.db.models import Count, Sum
 
 from placement.engine.cluster import labels, wording
 from placement.models import Cluster, Forecast, Outage, Workload
 from placement.services.base.access import Actor
+from placement.services.mirroring import missing, unreadable
 from placement.services.reports import single_zone
 
 Answer = Literal["safe", "degraded", "unsafe", "down", "unknown"]
@@ -43,10 +44,15 @@ def _workloads(count: int, singular: str, plural: str) -> str:
 def of(actor: Actor, cluster: Cluster) -> Safety:
     """Returns whether the workloads that the actor may see would ride out the loss of a zone."""
     fault_domains = {zone.name for zone in cluster.zones.all() if zone.fault_domain}
-    confined = single_zone.of(actor.visible(Workload).filter(cluster=cluster), fault_domains)
+    workloads = actor.visible(Workload).filter(cluster=cluster)
+    confined = single_zone.of(workloads.filter(unknown_cause=""), fault_domains)
+    unjudged = workloads.exclude(unknown_cause="").aggregate(workloads=Count("pk"), pending=Sum("pending", default=0))
+    confined.pending += unjudged["pending"]
     costs = _costs_by_zone(actor, cluster)
     outages = list(actor.visible(Outage).filter(cluster=cluster.name, ended_at=None).order_by("zone"))
-    verdict = _verdict(cluster, confined, costs, outages)
+    verdict = _verdict(cluster, confined, costs, outages, unjudged["workloads"])
+    if verdict.answer == "safe" and (objects := unreadable.visible(actor).filter(cluster=cluster).count()):
+        verdict = _unknown(f"every known workload is safe, but {wording.plural(objects, 'object')} cannot be read.")
     if cluster.stale and verdict.answer == "safe":
         verdict = _unknown("the data is stale. When last seen, the cluster was safe.")
     return Safety(
@@ -66,17 +72,22 @@ def _costs_by_zone(actor: Actor, cluster: Cluster) -> dict[str, dict[str, int]]:
 
 
 def _verdict(
-    cluster: Cluster, confined: single_zone.Counts, costs: dict[str, dict[str, int]], outages: list[Outage]
+    cluster: Cluster,
+    confined: single_zone.Counts,
+    costs: dict[str, dict[str, int]],
+    outages: list[Outage],
+    unjudged: int,
 ) -> _Verdict:
     if cluster.synced_at is None:
         return _unknown("the cluster has not been read yet.")
-    absent = [kind for kind in ("nodes", "pods") if kind in cluster.missing_kinds]
-    if absent:
-        return _unknown(f"the file has no {' or '.join(absent)}.")
+    if absent := missing.essentials(cluster):
+        return _unknown(f"the file has no {absent}.")
     if outages:
         return _down(confined, outages)
     if unsafe := _unsafe(confined, costs):
         return unsafe
+    if unjudged:
+        return _unknown(f"{wording.plural(unjudged, 'workload')} could not be judged.")
     if confined.unknown:
         return _unknown(f"{_workloads(confined.unknown, 'depends', 'depend')} on nodes in no known zone.")
     if degraded := _degraded(confined, costs):

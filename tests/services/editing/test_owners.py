@@ -10,7 +10,6 @@ import yaml
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Key
-from placement.kube.errors import KubeError
 from placement.models import AppliedPolicy, Change, DefaultPolicy
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
@@ -19,6 +18,7 @@ from placement.services.editing import exports, policies, previews
 from placement.services.fleet import batches, defaults
 from placement.services.mirroring import sync
 from tests.support.actions import apply, findings, finish, mirrored, undo
+from tests.support.definitions import defined
 
 RULES = "topologySpreadConstraints"
 
@@ -192,27 +192,8 @@ def test_a_policy_delivered_through_git_is_never_patched_and_shows_when_it_has_a
 
 @pytest.fixture
 def rollouts(world):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
-    spec = {
-        "group": "argoproj.io",
-        "scope": "Namespaced",
-        "names": {"kind": "Rollout", "plural": "rollouts"},
-        "versions": [version],
-    }
-    world.api.create({"kind": "CustomResourceDefinition", "metadata": {"name": "rollouts.argoproj.io"}, "spec": spec})
-
-    def served():
-        try:
-            return world.api.items("Rollout") == []
-        except KubeError:
-            return False
-
-    wait_for(served, "the definition to be served")
-    yield
-    world.api.delete("Rollout", world.ns)
-    world.api.delete("CustomResourceDefinition", "", "rollouts.argoproj.io")
-    wait_for(lambda: not world.api.items("CustomResourceDefinition"), "the definition to go")
+    with defined(world, "argoproj.io/v1alpha1", "Rollout"):
+        yield
 
 
 def test_an_argo_rollout_with_its_own_template_is_editable_with_a_warning(world, cluster, admin, rollouts):
