@@ -54,7 +54,7 @@ def _exit_status(arguments: list[str]) -> int:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. The next command or server resumes any job that was running.", file=sys.stderr)
+        print("Interrupted. A job that was running waits for a server or `zonewise job resume`.", file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

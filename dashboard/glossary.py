@@ -21,6 +21,7 @@ FINDING_TITLES = {
     "budget-overlap": "Overlapping budgets forbid every move",
     "unsupported-field": "This Kubernetes version ignores part of its rule",
     "policy-drift": "It is not placed as its policy says",
+    "foreign-mark": "It waits for another installation of Zonewise",
 }
 
 # Each term with the pattern that finds it in a message.

@@ -8,7 +8,7 @@ from kombu.exceptions import OperationalError
 
 from placement.models import Job
 from placement.services.fleet import batches
-from placement.services.mirroring import sync
+from placement.services.mirroring import sync, upkeep
 from placement.services.monitoring import alerts, notifications, tallies
 from placement.services.rebalance import schedules
 from placement.services.reports import forecasts
@@ -39,8 +39,10 @@ def forecast(cluster: str) -> None:
 
 @shared_task
 def poll(cluster: str) -> None:
-    """Polls a cluster, then starts enforcing a default if the poll found workloads that are due for one."""
+    """Polls a cluster, then starts the jobs that the poll found to be due: upkeep, and enforcing a default."""
     background.poll(cluster)
+    if job := upkeep.waiting_job(cluster):
+        run_job.delay(job.pk)
     if job := batches.enforce_due(cluster):
         run_job.delay(job.pk)
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -190,13 +190,30 @@ class Command(BaseCommand):
         """Returns the cluster that --cluster names, or the only one, without contacting it."""
         return clusters.find(self.actor, self.options["cluster"])
 
-    def fresh_cluster(self) -> Cluster:
-        """Returns the cluster after refreshing its mirror and running its interrupted jobs to their end."""
+    def fresh_cluster(self, in_the_way: Collection[Key] = ()) -> Cluster:
+        """Returns the cluster after refreshing its mirror, and says which of its jobs are waiting.
+
+        A command that is about to start a job names the locks that it needs, and the interrupted jobs that hold them
+        are resumed first. No other job is run.
+        """
         cluster = self.cluster()
         sync.fresh(cluster)
-        runner.recover(cluster.name, self.progress)
+        if in_the_way and runner.make_way(cluster.name, in_the_way, self.progress):
+            sync.fresh(cluster)
+        self.note_waiting_jobs(cluster)
         self.tell_of_gaps(cluster)
         return cluster
+
+    def unless_dry_run(self, *locks: Key) -> Collection[Key]:
+        """Returns the locks that this command needs, which for a dry run is none."""
+        return () if self.options["dry_run"] else locks
+
+    def note_waiting_jobs(self, cluster: Cluster) -> None:
+        for job in runner.waiting(cluster.name):
+            self.progress(
+                f"Job {job.pk} is waiting: {job.action} of {job.subject}, by {job.actor}. "
+                f"A server or `zonewise job resume` runs it, and `zonewise job cancel {job.pk}` stops it."
+            )
 
     def tell_of_gaps(self, cluster: Cluster) -> None:
         """Names the kinds that are missing and the objects that cannot be read, on standard error."""

@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement.models import Change, Cluster
+from placement.services.base import audit
 from placement.services.base.access import Actor
 
 _COLUMNS = {"when": ("-pk",), "who": ("actor", "-pk"), "action": ("action", "-pk"), "subject": ("name", "-pk")}
@@ -25,6 +26,8 @@ def _found(request: HttpRequest, rows: QuerySet[Change]) -> QuerySet[Change]:
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     rows = filtered(request, actor.visible(Change).filter(cluster__in=[cluster.name, ""]), "namespace", "kind", "name")
+    if not (request.GET.get("upkeep") or request.GET.get("q")):
+        rows = rows.exclude(audit.ROUTINE)
     rows = ordered(request, _found(request, rows), _COLUMNS)
     return show_page(
         request, actor, "changes/index.html", cluster, changes=paged(request, rows, 30), sort_columns=_COLUMNS

@@ -16,6 +16,8 @@ _COLUMNS = {"started": ("-pk",), "subject": ("name", "-pk"), "state": ("state", 
 @page("GET")
 def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     rows = filtered(request, actor.visible(Job).filter(cluster=cluster.name).defer("result"), "state")
+    if not (request.GET.get("upkeep") or request.GET.get("q")):
+        rows = rows.exclude(jobs.ROUTINE)
     rows = ordered(request, searched(request, rows, "name", "namespace", "actor", "action"), _COLUMNS)
     return show_page(
         request,

@@ -18,6 +18,7 @@ from dashboard.views.listing import paged
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PRESETS
 from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Workload
+from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import NotFound
 from placement.services.editing import exports, policies, previews, simulations
@@ -112,7 +113,7 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         timeline=timeline,
         chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
         spans=_SPANS,
-        changes=actor.visible(Change).filter(**workload.identity)[:8],
+        changes=actor.visible(Change).filter(**workload.identity).exclude(audit.ROUTINE)[:8],
         job=actor.visible(Job).filter(**workload.identity, state__in=Job.OPEN).first(),
         policy=policies.stored(cluster.name, workload.key),
         default=_governing_default(actor, cluster, workload),

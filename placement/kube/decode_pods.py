@@ -21,6 +21,8 @@ _KEPT_ANNOTATIONS = frozenset(
         labels.OWN_DELETION_COST,
         labels.MIRROR_POD,
         labels.SURGE,
+        labels.SURGED_BY,
+        labels.KEPT_BY,
         labels.EXPOSE_ZONE,
         labels.POD_ZONE,
         labels.ARGO_TRACKING,

@@ -14,6 +14,10 @@ _ATTEMPTS = 10
 Announce = Callable[[], None]
 
 
+class CordonedByAnother(Exception):
+    """The node is cordoned, and the mark is another installation's."""
+
+
 def _change(
     connection: Connection, name: str, change: Callable[[Document], Document | None], announce: Announce
 ) -> bool:
@@ -39,23 +43,30 @@ def _other_taints(node: Document) -> list[Document]:
     return [taint for taint in node["spec"].get("taints", []) if taint["key"] != labels.UNSCHEDULABLE_TAINT]
 
 
-def cordon(connection: Connection, name: str, announce: Announce) -> bool:
+def cordon(connection: Connection, name: str, announce: Announce, owner: str = labels.CORDONED_BY_ANYONE) -> bool:
     def change(node: Document) -> Document | None:
         if node["spec"].get("unschedulable"):
             return None
         # The node controller would add this taint a moment later. Spread rules go by it, so no move may come first.
         taints = [*_other_taints(node), {"key": labels.UNSCHEDULABLE_TAINT, "effect": "NoSchedule"}]
         return {
-            "metadata": {"annotations": {labels.CORDONED: "true"}},
+            "metadata": {"annotations": {labels.CORDONED: owner}},
             "spec": {"unschedulable": True, "taints": taints},
         }
 
     return _change(connection, name, change, announce)
 
 
-def uncordon_ours(connection: Connection, name: str, announce: Announce) -> bool:
+def uncordon_ours(
+    connection: Connection, name: str, announce: Announce, owner: str = labels.CORDONED_BY_ANYONE
+) -> bool:
+    """Uncordons a node whose mark is `owner`'s or nobody's. Raises CordonedByAnother if it is someone else's."""
+
     def change(node: Document) -> Document | None:
-        if labels.CORDONED not in node["metadata"].get("annotations", {}):
+        mark = node["metadata"].get("annotations", {}).get(labels.CORDONED)
+        if mark not in (owner, labels.CORDONED_BY_ANYONE):
+            if mark is not None and node["spec"].get("unschedulable"):
+                raise CordonedByAnother(name)
             return None
         body: Document = {"metadata": {"annotations": {labels.CORDONED: None}}}
         # Someone may have uncordoned the node and cordoned it again for reasons of their own.

@@ -18,7 +18,12 @@ from placement.kube.resources import BY_KIND, PODS
 
 FIELD_MANAGER = "zonewise"
 
-_fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=lambda: None)
+
+def _refuse() -> None:
+    raise RuntimeError("A write to a cluster was attempted outside a job, where nothing would audit it.")
+
+
+_fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=_refuse)
 
 
 class EvictionAnswer(StrEnum):
@@ -37,7 +42,10 @@ class Eviction(NamedTuple):
 
 @contextmanager
 def fenced(check: Callable[[], None]) -> Iterator[None]:
-    """Within the block, calls `check` just before each write from this thread. It raises to stop the write."""
+    """Allows writes from this thread within the block. Outside one, only dry runs are sent.
+
+    `check` is called just before each write, and raises to stop it.
+    """
     token = _fence.set(check)
     try:
         yield

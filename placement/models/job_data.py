@@ -22,6 +22,7 @@ class JobAction(StrEnum):
     REBALANCE = "rebalance"
     DRAIN = "drain"
     RESTORE = "restore"
+    UPKEEP = "upkeep"
 
 
 class StepAction(StrEnum):
@@ -33,6 +34,7 @@ class StepAction(StrEnum):
     MOVE = "move"
     CORDON = "cordon"
     UNCORDON = "uncordon"
+    UPKEEP = "upkeep"
 
 
 class JobData(msgspec.Struct, kw_only=True):
@@ -151,6 +153,13 @@ class HeldResult(JobData):
     reason: Reason
 
 
+class UpkeepResult(JobData):
+    kept_up: int
+    left: int
+    # Whether every workload that failed had failed the time before too, so that this is no news.
+    is_repeat: bool = False
+
+
 class UnansweredCall(JobData):
     """A call to the cluster that is about to be made, or whose answer was never recorded."""
 
@@ -190,6 +199,19 @@ class CordonData(JobData):
     change: int
     # The nodes that the step has changed, or is about to.
     nodes: list[str] = []
+
+
+class UpkeepData(JobData):
+    """What a job has done for one workload's upkeep."""
+
+    # The audit row of the annotations, and how many pods got each kind.
+    change: int | None = None
+    told_zone: int = 0
+    costs_updated: int = 0
+    ended_surge: bool = False
+    # How many times in a row the workload's upkeep has been refused, and whether for want of a permission.
+    failures: int = 0
+    lacks_permission: bool = False
 
 
 class MovePhase(StrEnum):

@@ -12,7 +12,7 @@ from placement.sandbox.processes import ProcessGroup, free_port, wait_for
 
 _CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,namespace,"
-    "persistentvolume-binder,podgc,job"
+    "persistentvolume-binder,podgc,job,resourcequota"
 )
 
 

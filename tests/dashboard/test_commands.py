@@ -37,7 +37,7 @@ def test_report_apply_and_undo(world, zonewise):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
-def test_the_next_command_finishes_an_interrupted_apply(world, zonewise, number):
+def test_resuming_finishes_an_interrupted_apply(world, zonewise, number):
     world.nodes()
     key = world.deploy("web", 3, affinity=m.apart("web"))
     spec = world.get(key)["spec"]
@@ -47,7 +47,7 @@ def test_the_next_command_finishes_an_interrupted_apply(world, zonewise, number)
     zonewise.output("apply", "1 Pending")
     command.send_signal(number)
     assert command.wait() == (130 if number == signal.SIGINT else -9)
-    assert "rolled back, and the workload is whole again" in zonewise.run("sync").stderr
+    assert "rolled back, and the workload is whole again" in zonewise.run("job", "resume", status=1).stderr
     assert (world.get(key)["spec"], world.get(key)["metadata"]["generation"]) == (spec, 3)
 
 

@@ -1,6 +1,10 @@
 """What an operator does, through the services in this process."""
 
-from placement.models import Workload
+import io
+
+from django.core.management import call_command
+
+from placement.models import Job, Workload
 from placement.services.editing import applying, previews
 from placement.services.mirroring import sync
 from placement.services.worker import runner
@@ -8,6 +12,24 @@ from placement.services.worker import runner
 
 def finish(job):
     return runner.run_and_wait(job, lambda message: None)
+
+
+def poll_and_keep_up(cluster):
+    """What a worker does at each poll. Returns the upkeep job, if there was one."""
+    sync.poll(cluster.name)
+    job = Job.objects.filter(cluster=cluster.name, action="upkeep", state__in=Job.OPEN).first()
+    return job and finish(job)
+
+
+def command(*arguments, status=0):
+    """Runs a command in this process, and returns its standard output and its standard error."""
+    out, errors, ended_with = io.StringIO(), io.StringIO(), 0
+    try:
+        call_command(*map(str, arguments), stdout=out, stderr=errors)
+    except SystemExit as stop:
+        ended_with = stop.code
+    assert ended_with == status, errors.getvalue()
+    return out.getvalue(), errors.getvalue()
 
 
 def apply(actor, cluster, key, constraints, **options):

@@ -57,7 +57,7 @@ class Proxy:
                 proxy.answered.append((self.command, self.path, reply.status))
                 return reply.status, proxy.after(self.command, self.path, reply.data)
 
-            do_GET = do_PATCH = do_POST = relay
+            do_GET = do_PATCH = do_POST = do_PUT = do_DELETE = relay
 
             def log_message(self, *_):
                 pass
@@ -73,6 +73,12 @@ class Proxy:
 
     def patches(self):
         return [path for method, path in self.requests if method == "PATCH" and "dryRun" not in path]
+
+    def writes(self):
+        """Every request that could have changed something. To ask what one may do changes nothing."""
+        harmless = ("dryRun=All", "/selfsubjectaccessreviews")
+        sent = [(method, path) for method, path in self.requests if method != "GET"]
+        return [(method, path) for method, path in sent if not any(sign in path for sign in harmless)]
 
     def close(self):
         self.server.shutdown()

@@ -16,4 +16,5 @@ class Command(EditCommand):
         constraints = self.options["constraints"]
         # A mistyped line is reported before the cluster is contacted.
         previews.parse(constraints)
-        return previews.preview_edit(self.actor, self.fresh_cluster(), self.key, constraints)
+        cluster = self.fresh_cluster(self.unless_dry_run(self.key))
+        return previews.preview_edit(self.actor, cluster, self.key, constraints)

@@ -4,6 +4,7 @@ from dashboard.management import base
 from dashboard.management.commands import rebalance
 from placement.services.rebalance import draining
 from placement.services.reports import drills
+from placement.services.worker import runner
 
 
 class Command(rebalance.Command):
@@ -18,7 +19,7 @@ class Command(rebalance.Command):
     def run(self) -> None:
         zone = self.options["zone"]
         guards = self.guards()
-        cluster = self.fresh_cluster()
+        cluster = self.fresh_cluster(self.unless_dry_run(runner.REBALANCE_TURN))
         with self.checking_names() as name_check:
             plan = draining.plan(self.actor, cluster, zone, guards, name_check=name_check)
         totals = drills.totals(drills.drill(self.actor, cluster, [zone]))

@@ -119,7 +119,9 @@ class Command(base.Command):
         self.table(["NAME", "NAMESPACE", "LABELS", "CONSTRAINTS", "MODE"], [_table_row(default) for default in visible])
 
     def _apply(self, cluster: Cluster) -> None:
-        batch = batches.preview(self.actor, cluster, self._default(cluster))
+        default = self._default(cluster)
+        runner.make_way(cluster.name, self.unless_dry_run(*batches.unsettled_under(default)), self.progress)
+        batch = batches.preview(self.actor, cluster, default)
         if not self.wants_json:
             self._show_batch(batch)
         job = None

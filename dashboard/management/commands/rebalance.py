@@ -88,7 +88,7 @@ class Command(base.Command):
     def run(self) -> None:
         scope = self._scope()
         guards = self._within_namespaces(self.guards())
-        cluster = self.fresh_cluster()
+        cluster = self.fresh_cluster(self.unless_dry_run(runner.REBALANCE_TURN))
         workloads.check_namespaces(self.actor, cluster, self.options["namespace"])
         if self.options["retry"] and not self.options["dry_run"]:
             for namespace in self.options["namespace"] or [scope.namespace]:

@@ -14,7 +14,8 @@ class Command(base.Command):
         base.add_cluster(parser)
 
     def run(self) -> None:
-        job = draining.start_restore(self.actor, self.fresh_cluster(), self.options["zone"])
+        cluster = self.fresh_cluster([runner.REBALANCE_TURN])
+        job = draining.start_restore(self.actor, cluster, self.options["zone"])
         job = runner.run_and_wait(job, self.progress)
         if self.wants_json:
             self.print_json(job_as_json(job))

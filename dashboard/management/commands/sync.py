@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base
-from placement.services.mirroring import sync
-from placement.services.worker import runner
+from placement.engine.cluster import wording
+from placement.services.mirroring import chores, sync
 
 
 class Command(base.Command):
@@ -14,7 +14,10 @@ class Command(base.Command):
     def run(self) -> None:
         cluster = self.cluster()
         snapshot = sync.sync(self.actor, cluster)
-        runner.recover(cluster.name, self.progress)
+        self.note_waiting_jobs(cluster)
+        if not cluster.imported and (due := chores.due(cluster.name, snapshot)):
+            workloads = wording.plural(len(due), "workload")
+            self.progress(f"Upkeep is due for {workloads}. A server or `zonewise job resume` does it.")
         self.tell_of_gaps(cluster)
         counts = {
             "nodes": len(snapshot.nodes),

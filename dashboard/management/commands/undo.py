@@ -13,4 +13,4 @@ class Command(EditCommand):
         for job in runner.interrupted(self.cluster().name):
             if job.key == self.key and not self.options["dry_run"]:
                 jobs.cancel(self.actor, job)
-        return previews.preview_undo(self.actor, self.fresh_cluster(), self.key)
+        return previews.preview_undo(self.actor, self.fresh_cluster(self.unless_dry_run(self.key)), self.key)

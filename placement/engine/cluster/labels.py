@@ -36,8 +36,13 @@ SCALE_DOWN = "zonewise.io/scale-down"
 TOPOLOGY_KEY = "zonewise.io/topology-key"
 OWN_DELETION_COST = "zonewise.io/deletion-cost"
 SURGE = "zonewise.io/surge"
+# Each names an installation: the one that raised a surge, and the one that keeps up a workload's pods.
+SURGED_BY = "zonewise.io/surged-by"
+KEPT_BY = "zonewise.io/kept-by"
 GROUP = "zonewise.io/group"
+# Names the installation that cordoned the node. Earlier releases wrote "true", which is nobody's.
 CORDONED = "zonewise.io/cordoned"
+CORDONED_BY_ANYONE = "true"
 # On a pod template: its pods are to be told their zone. The value is the image that waits for it.
 EXPOSE_ZONE = "zonewise.io/expose-zone"
 # Beside it, when the container that waits names no user of its own.

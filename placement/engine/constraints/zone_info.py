@@ -100,10 +100,15 @@ def _waiter(image: str) -> Document:
     }
 
 
+def waits_for_zone(pod: Pod) -> bool:
+    """Whether the pod has a node, and cannot start there until it is told its zone."""
+    is_untold = labels.EXPOSE_ZONE in pod.annotations and labels.POD_ZONE not in pod.annotations
+    return is_untold and pod.active and bool(pod.node)
+
+
 def missing_annotations(snapshot: Snapshot) -> Iterator[tuple[Pod, dict[str, str | None]]]:
     """Yields each bound pod that still waits to be told its zone, with the annotations that tell it."""
     for pod in snapshot.pods.values():
-        waiting = labels.EXPOSE_ZONE in pod.annotations and labels.POD_ZONE not in pod.annotations
-        if waiting and pod.active and (node := snapshot.nodes.get(("", pod.node))):
+        if waits_for_zone(pod) and (node := snapshot.nodes.get(("", pod.node))):
             # Never empty, or a pod on a node with no zone would wait for ever.
             yield pod, {labels.POD_ZONE: node.zone or UNKNOWN, labels.POD_REGION: node.region or UNKNOWN}

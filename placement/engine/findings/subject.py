@@ -40,6 +40,7 @@ class FindingCode(StrEnum):
     BUDGET_OVERLAP = "budget-overlap"
     UNSUPPORTED_FIELD = "unsupported-field"
     POLICY_DRIFT = "policy-drift"
+    FOREIGN_MARK = "foreign-mark"
 
 
 CODES = tuple(code.value for code in FindingCode)

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from django.db import transaction
+from django.db.models import Q
 
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.rules import Document
@@ -17,6 +18,10 @@ from placement.models import Change
 logger = logging.getLogger("placement.services.audit")
 
 WHOLE_CLUSTER = Key("", "", "")
+# Routine upkeep, whose rows are the only ones that are not kept for ever.
+ANNOTATE_PODS = "annotate-pods"
+# The rows that pages leave out unless they are asked for.
+ROUTINE = Q(action=ANNOTATE_PODS, state=Change.State.DONE)
 PLACEMENT_ACTIONS = ("apply", "undo", "rollback")
 # The lines that begin with ---, +++ and @@.
 _DIFF_HEADER_LINES = 3

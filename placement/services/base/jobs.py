@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.models import Change, Cluster, Job, Lock, Role, Step
-from placement.models.job_data import JobData, UnansweredCall
+from placement.models.job_data import JobAction, JobData, UnansweredCall
 from placement.models.jobs import JobState
 from placement.services.base import audit
 from placement.services.base.access import Actor
@@ -26,6 +27,9 @@ _LONGEST_PAUSE = 2
 _UNANSWERED = "unanswered"
 # The step data that clears it. Write this in the same transaction as the call's own audit row.
 ANSWERED: dict[str, Any] = {_UNANSWERED: None}
+
+# The jobs that lists leave out unless they are asked for.
+ROUTINE = Q(action=JobAction.UPKEEP, state=JobState.SUCCEEDED)
 
 # Set when this process is about to end. Its jobs are then left for other workers to resume.
 stopping = threading.Event()

@@ -17,7 +17,7 @@ from placement.services.base import jobs
 from placement.services.base.errors import Conflict
 from placement.services.base.jobs import Run
 from placement.services.editing import forgotten_pods
-from placement.services.mirroring import sync
+from placement.services.mirroring import sync, upkeep
 
 
 class End(Enum):
@@ -83,8 +83,7 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
 
 def _look(run: Run, step: Step, uid: str, placement: Document) -> tuple[Snapshot, Workload]:
     """Reads the cluster again, and checks that the workload is still the same one with the same placement."""
-    # Pods that are told their zone do not start until we do so, and there may be no server to poll.
-    snapshot = sync.fresh(run.cluster, maintain=labels.EXPOSE_ZONE in placement)
+    snapshot = sync.fresh(run.cluster)
     workload = snapshot.workloads.get(step.key)
     if workload and not workload.editable and step.key in snapshot.doubts:
         raise Conflict(f"The rollout can no longer be followed: {snapshot.doubts[step.key]}.")
@@ -95,6 +94,9 @@ def _look(run: Run, step: Step, uid: str, placement: Document) -> tuple[Snapshot
         raise Conflict(
             f"Someone changed the placement of {step.key} during its rollout, and it was left as they set it."
         )
+    if labels.EXPOSE_ZONE in placement:
+        # Such pods do not start until they are told their zone, and there may be no server to poll.
+        upkeep.do_within(run, snapshot)
     return snapshot, workload
 
 

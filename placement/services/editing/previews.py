@@ -24,13 +24,14 @@ from placement.kube import read, write
 from placement.kube.permissions import Permission
 from placement.models import Change, Cluster, Preview, Role
 from placement.models.job_data import JobAction
-from placement.services.base import audit
+from placement.services.base import audit, installation
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Conflict, Invalid, NotFound, Refused
 from placement.services.mirroring import mirror, sync, workloads
 from placement.services.mirroring.connections import connected, require_live, require_permissions
 
 _PATCH_ATTEMPTS = 10
+_MARKS_THAT_NEED_UPKEEP = (labels.SCALE_DOWN, labels.EXPOSE_ZONE)
 
 
 # Making a preview
@@ -209,13 +210,24 @@ def send(cluster: Cluster, workload: Workload, before: Document, sent: Document,
         if live.workload.placement != before:
             raise conflict(workload.key, "the preview")
         with connected(cluster) as connection:
-            body, strategic = fields.patch(workload.kind, before, sent, live.workload.containers)
+            body, strategic = _patch_for(live.workload, sent)
             try:
                 return write.patch_workload(connection, live, body, dry_run=dry_run, strategic=strategic).workload
             except kube.Conflict:
                 # Status updates move the resourceVersion too. The placement decides whether to go on.
                 continue
     raise Conflict(f"{workload.key} is being written to too often to patch it safely. Try again.")
+
+
+def _patch_for(workload: Workload, sent: Document) -> tuple[Document, bool]:
+    """Returns the patch and whether it is a strategic merge. If it sets a mark that needs upkeep, it signs that."""
+    body, strategic = fields.patch(workload.kind, workload.placement, sent, workload.containers)
+    marks = [mark for mark in _MARKS_THAT_NEED_UPKEEP if mark in sent]
+    sets_a_mark = any(sent[mark] != workload.placement.get(mark) for mark in marks)
+    if sets_a_mark or (not marks and labels.KEPT_BY in workload.annotations):
+        annotations = body.setdefault("metadata", {}).setdefault("annotations", {})
+        annotations[labels.KEPT_BY] = installation.own_id() if marks else None
+    return body, strategic
 
 
 def require_upkeep(cluster: Cluster, workload: Workload, sent: Document) -> None:

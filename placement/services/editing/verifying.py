@@ -6,12 +6,13 @@ from placement.models.job_data import ApplyResult
 from placement.models.jobs import JobState
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import previews
-from placement.services.mirroring import sync
+from placement.services.mirroring import sync, upkeep
 
 
 def outcome(handle: Run, preview: Preview, state: JobState, message: str, *, rolled_back: bool = False) -> Outcome:
     """Builds the job's outcome: `message`, then the pods by zone, then the prediction if a certain one was wrong."""
-    snapshot = sync.fresh(handle.cluster, maintain=True)
+    snapshot = sync.fresh(handle.cluster)
+    upkeep.do_within(handle, snapshot)
     pods = snapshot.pods_of(preview.key)
     zones = snapshot.distribution(pods)
     pending = sum(not pod.node for pod in pods)

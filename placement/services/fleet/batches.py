@@ -60,6 +60,11 @@ def _standings_under(default: DefaultPolicy) -> dict[Key, Standing]:
     return {row.key: msgspec.convert(row.standing, Standing) for row in _governed(default)}
 
 
+def unsettled_under(default: DefaultPolicy) -> set[Key]:
+    """Returns the workloads for which the default is due, or will be once their pods are available."""
+    return {key for key, standing in _standings_under(default).items() if standing.code in ("due", "waiting")}
+
+
 def start(actor: Actor, batch: Batch, at_once: int = AT_ONCE) -> Job:
     """Queues the job that applies a previewed batch. A batch can be applied only once."""
     actor.require(Role.OPERATOR, batch.cluster, batch.namespace)

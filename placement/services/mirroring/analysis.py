@@ -19,7 +19,7 @@ from placement.engine.findings.assess import Assessment, failed, ordered
 from placement.engine.findings.basis import Basis, RecordingState, Review
 from placement.models import Cluster
 from placement.services.base import database
-from placement.services.mirroring import governing, mirror, version
+from placement.services.mirroring import chores, governing, mirror, version
 from placement.services.mirroring.mirror import encode
 
 logger = logging.getLogger(__name__)
@@ -129,7 +129,7 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
         try:
             if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
                 continue
-            assessed = _assess(state, decisions, workload, muted, circumstances)
+            assessed = _assess(cluster, state, decisions, workload, muted, circumstances)
         except Exception as error:
             logger.exception("Could not assess %s in %s", key, cluster.name)
             assessed = _not_assessed(state, workload, error, circumstances)
@@ -149,15 +149,22 @@ class _Assessed(NamedTuple):
 
 
 def _assess(
-    state: RecordingState, decisions: governing.Decisions, workload: Workload, muted: dict[str, str], circumstances: str
+    cluster: Cluster,
+    state: RecordingState,
+    decisions: governing.Decisions,
+    workload: Workload,
+    muted: dict[str, str],
+    circumstances: str,
 ) -> _Assessed:
     assessment, basis = state.assess(workload)
     # A policy cannot be held against a manifest that could not be read, and no default is due on a guess.
-    drift, standing = (
+    from_records, standing = (
         ([], None) if assessment.unknown_cause else decisions.judge(state, workload, assessment.constraints)
     )
-    if drift:
-        assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *drift]))
+    if not cluster.imported:
+        from_records += chores.foreign_marks(cluster.name, state.snapshot, workload)
+    if from_records:
+        assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *from_records]))
     governance: dict[str, object] = {"standing": standing, "group": state.snapshot.groups.get(workload.key)}
     grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
     return _Assessed(workload, assessment, muted, governance, grounds)

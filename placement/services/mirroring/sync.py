@@ -53,7 +53,8 @@ def claim_due() -> list[Cluster]:
 def poll(name: str, most_pods: int | None = None) -> bool:
     """Syncs the cluster unless a sync is running. Returns False if it was left alone for having over `most_pods`.
 
-    It never waits for another sync, so a cluster that hangs holds one worker thread at most.
+    It never waits for another sync, so a cluster that hangs holds one worker thread at most. It writes nothing to the
+    cluster: upkeep that is due is queued as a job.
     """
     cluster = Cluster.objects.filter(name=name).first()
     if cluster and (lease := Lease.take(cluster)):
@@ -93,15 +94,15 @@ def _recording_failure(cluster: Cluster, lease: Lease) -> Iterator[None]:
 
 
 def sync(actor: Actor, cluster: Cluster) -> Snapshot:
-    """Polls the cluster now, at someone's request."""
+    """Syncs the cluster now, at someone's request. Unlike a worker's poll, it queues no upkeep."""
     actor.require(Role.OPERATOR, cluster.name)
-    return fresh(cluster, exact=False, maintain=True)
+    return fresh(cluster, exact=False)
 
 
 def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Snapshot:
     """Returns a snapshot that was read after this call began, syncing the mirror if no one else has.
 
-    With `exact`, small kinds are listed, which is quicker than a watch. Only with `maintain` is the cluster written to.
+    With `exact`, small kinds are listed, which is quicker than a watch. With `maintain`, due upkeep is queued as a job.
     A web request waits only so long for another's sync, and then gets ClusterDown.
     """
     asked = timezone.now()

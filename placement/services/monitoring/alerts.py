@@ -14,7 +14,7 @@ from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.findings.subject import SEVERITIES, FindingCode
 from placement.models import Alert, AlertCursor, Cluster, Finding, Job, Mute, Plan, Workload
-from placement.models.job_data import PlanResult
+from placement.models.job_data import JobAction, PlanResult, UpkeepResult
 from placement.services.base import database
 from placement.services.monitoring import notifications
 from placement.services.monitoring.notifications import as_text, link
@@ -194,6 +194,11 @@ def _paragraph(*lines: str) -> str:
     return "\n".join(line for line in lines if line)
 
 
+def _is_repeat(job: Job) -> bool:
+    """Whether it is upkeep that has failed just as the last one did. A job that an error ended has no such result."""
+    return job.action == JobAction.UPKEEP and "left" in job.result and UpkeepResult.read(job.result).is_repeat
+
+
 def announce_failures(ended: Sequence[Job]) -> None:
     """Queues a message for each job that failed recently.
 
@@ -201,7 +206,7 @@ def announce_failures(ended: Sequence[Job]) -> None:
     """
     recent = timezone.now() - notifications.GIVE_UP_AFTER
     for job in ended:
-        if job.state == Job.State.FAILED and job.finished_at and job.finished_at > recent:
+        if job.state == Job.State.FAILED and job.finished_at and job.finished_at > recent and not _is_repeat(job):
             title = f"{job.cluster}: job {job.pk} failed, {job.action} of {job.subject}"
             body = _paragraph(as_text(job.message, 1000), as_text(f"Started by {job.actor}."), link("jobs", job.pk))
             notifications.queue("failure", title, body)

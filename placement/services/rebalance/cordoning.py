@@ -8,7 +8,7 @@ from placement.engine.cluster import wording
 from placement.kube import nodes
 from placement.models import Change, Job, Step
 from placement.models.job_data import CordonData, StepAction
-from placement.services.base import audit
+from placement.services.base import audit, installation
 from placement.services.base.errors import ClusterDown, ClusterError
 from placement.services.base.jobs import Run
 from placement.services.mirroring import sync
@@ -26,8 +26,7 @@ def change_zone(handle: Run, action: str, zone: str) -> str:
     if step.state == Job.State.RUNNING:
         in_zone = sorted(node.name for node in sync.fresh(handle.cluster).nodes.values() if node.zone == zone)
         try:
-            for name in in_zone:
-                _change_node(handle, step, name)
+            _change_nodes(handle, step, in_zone)
         except ClusterDown:
             raise
         except ClusterError as error:
@@ -62,6 +61,21 @@ def _set_nodes(handle: Run, step: Step, names: list[str]) -> None:
     Change.objects.filter(pk=data.change).update(before={"cordoned": before}, after={"cordoned": after})
 
 
+def _change_nodes(handle: Run, step: Step, names: list[str]) -> None:
+    """Changes every node that is ours to change, and then raises ClusterError if another installation holds any."""
+    foreign = []
+    for name in names:
+        try:
+            _change_node(handle, step, name)
+        except nodes.CordonedByAnother:
+            foreign.append(name)
+    if foreign:
+        raise ClusterError(
+            f"Another installation cordoned {wording.listed(foreign, 6)}. "
+            "Restore the zone from that one or, if it is gone, use `kubectl uncordon`."
+        )
+
+
 def _change_node(handle: Run, step: Step, name: str) -> None:
     """Cordons or uncordons one node, recording its name first.
 
@@ -74,7 +88,7 @@ def _change_node(handle: Run, step: Step, name: str) -> None:
 
     try:
         with connected(handle.cluster) as connection:
-            changed = _CHANGES[step.action](connection, name, record_intent)
+            changed = _CHANGES[step.action](connection, name, record_intent, installation.own_id())
     except ClusterDown:
         raise
     except ClusterError:

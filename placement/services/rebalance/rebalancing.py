@@ -18,7 +18,7 @@ from placement.models import Job, Plan, Step
 from placement.models.job_data import MoveData, MovedWorkload, RebalanceArguments, RebalanceResult, StepAction
 from placement.services.base import jobs
 from placement.services.base.jobs import Outcome, Run
-from placement.services.mirroring import sync
+from placement.services.mirroring import sync, upkeep
 from placement.services.rebalance import accounting, holds, moving, plans, schedules
 from placement.services.rebalance.holds import HoldCode
 from placement.services.rebalance.moving import Flight
@@ -133,7 +133,7 @@ class _Rebalance:
         snapshot = sync.fresh(self.handle.cluster)
         # Pods that are told their zone do not start until we do so, and there may be no server to poll.
         if any(zone_info.missing_annotations(snapshot)):
-            return sync.fresh(self.handle.cluster, maintain=True)
+            upkeep.do_within(self.handle, snapshot)
         return snapshot
 
     def _advance_flights(self, snapshot: Snapshot) -> list[Flight]:
@@ -249,7 +249,8 @@ class _Rebalance:
         return options[0]
 
     def _outcome(self) -> Outcome:
-        snapshot = sync.fresh(self.handle.cluster, maintain=True)
+        snapshot = sync.fresh(self.handle.cluster)
+        upkeep.do_within(self.handle, snapshot)
         steps = self._move_steps()
         halted = self.halt_reason.message if self.halt_reason else ""
         for key in self.queue:

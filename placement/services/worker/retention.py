@@ -1,18 +1,35 @@
-"""Drops what has aged out. Audit rows, and the jobs that they point to, are kept for ever."""
+"""Drops what has aged out. Audit rows and their jobs are kept for ever, but for those of routine upkeep."""
 
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
+from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from placement.models import Batch, Job, Notification, Outage, Plan, Preview, Sample, SignInAttempt, Token, Workload
+from placement.models import (
+    Batch,
+    Change,
+    Job,
+    Notification,
+    Outage,
+    Plan,
+    Preview,
+    Sample,
+    SignInAttempt,
+    Token,
+    Workload,
+)
 from placement.models.base import KEY_FIELDS
+from placement.models.job_data import JobAction
+from placement.models.jobs import JobState
 from placement.services.accounts import passwords
-from placement.services.base import submissions
+from placement.services.base import audit, submissions
 from placement.services.monitoring import tallies
 
 _SHORTEST_PREVIEW_RETENTION = timedelta(days=7)
+# For each cluster and each way of ending, so that successes do not push out the failures.
+UPKEEP_JOBS_KEPT = 100
 
 
 def prune(now: datetime) -> None:
@@ -30,6 +47,17 @@ def prune(now: datetime) -> None:
     SignInAttempt.objects.filter(at__lt=now - passwords.WINDOW).delete()
     Session.objects.filter(expire_date__lt=now).delete()
     submissions.prune(now)
+
+
+def prune_upkeep(cluster: str) -> None:
+    """Deletes all but the newest upkeep jobs, with their rows about annotations. A busy cluster has one each poll."""
+    for state in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED):
+        ended = Job.objects.filter(cluster=cluster, action=JobAction.UPKEEP, state=state)
+        if surplus := list(ended.values_list("pk", flat=True)[UPKEEP_JOBS_KEPT:]):
+            tallies.count_ended_jobs()
+            with transaction.atomic():
+                Change.objects.filter(job__in=surplus, action=audit.ANNOTATE_PODS).delete()
+                Job.objects.filter(pk__in=surplus).delete()
 
 
 def _prune_samples(cutoff: datetime) -> None:

@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,17 +14,19 @@ from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.kube import write
-from placement.models import Cluster, Job
+from placement.models import Cluster, Job, Lock, Role
 from placement.models.job_data import JobAction
 from placement.models.jobs import JobState
 from placement.services.base import jobs, leases
+from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, NotFound, ServiceError
 from placement.services.base.jobs import Outcome, Run
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.editing import applying
 from placement.services.fleet import batches
-from placement.services.mirroring import sync
+from placement.services.mirroring import sync, upkeep
 from placement.services.rebalance import draining, rebalancing
+from placement.services.worker import retention
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,11 @@ class _JobKind:
     account: Callable[[Job, Outcome], Outcome] | None = None
 
 
+def _run_upkeep(handle: Run) -> Outcome:
+    retention.prune_upkeep(handle.cluster.name)
+    return upkeep.run(handle, sync.fresh(handle.cluster))
+
+
 _JOB_KINDS: dict[str, _JobKind] = {
     JobAction.APPLY: _JobKind(applying.run),
     JobAction.UNDO: _JobKind(applying.run),
@@ -48,10 +55,11 @@ _JOB_KINDS: dict[str, _JobKind] = {
     JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True, account=rebalancing.account),
     JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True, account=draining.account_for_drain),
     JobAction.RESTORE: _JobKind(draining.run_restore, takes_rebalance_turn=True),
+    JobAction.UPKEEP: _JobKind(_run_upkeep),
 }
 _ACTIONS_THAT_TAKE_TURNS = {action for action, kind in _JOB_KINDS.items() if kind.takes_rebalance_turn}
 # Two rebalances of one cluster would each count on the same free room, so they take turns at this lock.
-_REBALANCE_TURN = Key("", "rebalance", "")
+REBALANCE_TURN = Key("", "rebalance", "")
 _MOST_CLAIMS = 20
 # InternalError is a session that PostgreSQL ended, or a write to what a failover has left a standby.
 _DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
@@ -89,6 +97,9 @@ def run(job_id: int, report: Report = _quietly) -> None:
             _claim_and_run(job_id, report)
         finally:
             room.release()
+    elif Job.objects.filter(pk=job_id, action=JobAction.UPKEEP).exists():
+        # Pods wait for it and it is brief, so it does not queue behind jobs that take minutes.
+        _claim_and_run(job_id, report)
 
 
 def _claim_and_run(job_id: int, report: Report = _quietly) -> None:
@@ -117,7 +128,7 @@ def _claim_and_run(job_id: int, report: Report = _quietly) -> None:
 def _take_turn(job: Job, lease: Lease) -> bool:
     """Returns whether the job has the cluster's rebalance turn. If not, its message says whom it waits for."""
     lease.update()
-    holder = jobs.lock(job, _REBALANCE_TURN)
+    holder = jobs.lock(job, REBALANCE_TURN)
     if holder != job:
         lease.update(message=f"Waiting for job {holder.pk}, another rebalance of this cluster.")
     return holder == job
@@ -227,24 +238,54 @@ def claim_overdue() -> list[int]:
     return claimed
 
 
+def waiting(cluster: str) -> list[Job]:
+    """Returns the cluster's open jobs that nobody is running, oldest first."""
+    return [
+        job for job in Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk") if leases.is_free(job)
+    ]
+
+
 def interrupted(cluster: str) -> list[Job]:
-    """Returns the cluster's jobs that were begun, or were due to be, and that nobody is running."""
+    """Returns the waiting jobs that were begun, or that a worker would have begun by now if there were one."""
     overdue = _overdue()
-    found = []
-    for job in Job.objects.filter(cluster=cluster, state__in=Job.OPEN).order_by("pk"):
-        should_be_running = job.state == JobState.RUNNING or job.created_at < overdue
-        if should_be_running and leases.is_free(job):
-            found.append(job)
-    return found
+    return [job for job in waiting(cluster) if job.state == JobState.RUNNING or job.created_at < overdue]
+
+
+def _resume(job: Job, report: Report) -> None:
+    """Runs someone else's job in this thread, and says so. An earlier one may have run it already, as its child."""
+    job.refresh_from_db()
+    if job.is_open:
+        report(f"Resuming job {job.pk}: {job.action} of {job.subject}.")
+        run_and_wait(job, report)
+        report(f"Job {job.pk} {job.state}: {job.message}")
 
 
 def recover(cluster: str, report: Report) -> None:
     """Resumes the cluster's interrupted jobs in this thread, one after another."""
     for job in interrupted(cluster):
-        report(f"Resuming job {job.pk}: {job.action} of {job.subject}.")
-        run(job.pk, report)
-        job.refresh_from_db()
-        report(f"Job {job.pk} {job.state}: {job.message}")
+        _resume(job, report)
+
+
+def make_way(cluster: str, keys: Collection[Key], report: Report) -> bool:
+    """Resumes the interrupted jobs that hold one of these locks, and no other. Returns whether there was any."""
+    holders = {lock.job_id for lock in Lock.objects.filter(cluster=cluster) if lock.key in keys}
+    in_the_way = [job for job in interrupted(cluster) if job.pk in holders]
+    for job in in_the_way:
+        _resume(job, report)
+    return bool(in_the_way)
+
+
+def resume_all(actor: Actor, cluster: Cluster, report: Report) -> list[Job]:
+    """Does a server's work once, in this thread: every waiting job, then the upkeep that is due. Returns those jobs."""
+    actor.require(Role.OPERATOR, cluster.name)
+    resumed = waiting(cluster.name)
+    for job in resumed:
+        _resume(job, report)
+    upkeep.lift_back_offs(cluster.name)
+    sync.fresh(cluster, maintain=True)
+    if due := upkeep.waiting_job(cluster.name):
+        resumed.append(run_and_wait(due, report))
+    return resumed
 
 
 def run_and_wait(job: Job, report: Report) -> Job:
@@ -259,6 +300,6 @@ def run_and_wait(job: Job, report: Report) -> Job:
             last_reported = job.message
             report(job.message)
         # The job may be waiting its turn behind one whose worker has died.
-        for other in interrupted(job.cluster):
-            run(other.pk, report)
+        if job.action in _ACTIONS_THAT_TAKE_TURNS and not job.locks.exists():
+            make_way(job.cluster, [REBALANCE_TURN], report)
         time.sleep(0.3)

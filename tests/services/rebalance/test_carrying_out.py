@@ -197,7 +197,7 @@ def test_the_servers_own_refusals_are_told_apart(world, cluster, web):
     metadata = world.sandbox.pods(world.ns)[0]["metadata"]
 
     def outcome(uid=metadata["uid"], name=metadata["name"]):
-        with connected(cluster) as connection:
+        with connected(cluster) as connection, write.fenced(lambda: None):
             return write.evict(connection, world.ns, name, uid).outcome
 
     with Witness(world) as seen:

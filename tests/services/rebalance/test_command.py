@@ -85,7 +85,7 @@ def test_as_a_process_it_prints_json_to_stdout_and_progress_to_stderr(world, zon
 
 
 @pytest.mark.parametrize(("flags", "fewest_ready"), [([], 5), (["--surge"], 6)], ids=["eviction", "surge"])
-def test_after_kill_9_in_mid_move_the_next_command_repeats_nothing(world, zonewise, web, flags, fewest_ready):
+def test_after_kill_9_in_mid_move_resuming_repeats_nothing(world, zonewise, web, flags, fewest_ready):
     gate = Gate(world)
     with Witness(world) as seen:
         zonewise.start("rebalance", "rebalance", "--all", *flags)
@@ -93,13 +93,13 @@ def test_after_kill_9_in_mid_move_the_next_command_repeats_nothing(world, zonewi
         zonewise.processes.stop("rebalance")
         assert world.get(web)["spec"]["replicas"] == fewest_ready + 1
         gate.open()
-        assert "Resuming job" in zonewise.run("sync").stderr
+        assert "Resuming job" in zonewise.run("job", "resume").stderr
     assert (seen.removed, min(seen.ready("web")), world.zones(web)) == ({"web": 2}, fewest_ready, EVEN)
     assert world.get(web)["spec"]["replicas"] == 6
     assert labels.SURGE not in world.get(web)["metadata"]["annotations"]
 
 
-def test_after_ctrl_c_the_next_command_only_takes_the_surge_back(world, zonewise, web):
+def test_after_ctrl_c_resuming_only_takes_the_surge_back(world, zonewise, web):
     before, gate = world.uids(web), Gate(world)
     # A shell starts background commands with SIGINT ignored, which the child would inherit.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -109,6 +109,6 @@ def test_after_ctrl_c_the_next_command_only_takes_the_surge_back(world, zonewise
     gate.waiting()
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
-    zonewise.run("sync")
+    zonewise.run("job", "resume")
     world.settle(web)
     assert world.uids(web) == before

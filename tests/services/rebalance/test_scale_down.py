@@ -1,8 +1,8 @@
 import pytest
 
 from placement.engine.cluster import labels
-from placement.services.mirroring import sync
 from tests.services.rebalance.scene import Witness, app, arrange, nodes
+from tests.support.actions import poll_and_keep_up
 
 # Left to itself, the ReplicaSet would thin out a's crowded node first, and lose the zone.
 FOUR_EACH = "a1 a1 a1 a1 b1 b1 b2 b2 c1 c1 c2 c2"
@@ -38,9 +38,9 @@ def web(world):
     return arrange(world, nodes(per_zone=2), (manifest, on))[0]
 
 
-def test_polls_rank_new_pods_so_that_every_size_is_even(world, cluster, web):
+def test_upkeep_ranks_new_pods_so_that_every_size_is_even(world, cluster, web):
     scale(world, web, 12)
-    sync.poll(cluster.name)
+    poll_and_keep_up(cluster)
     for size in (10, 6, 5, 3):
         scale(world, web, size)
         zones = world.zones(web)
@@ -48,15 +48,15 @@ def test_polls_rank_new_pods_so_that_every_size_is_even(world, cluster, web):
         assert max(zones.values()) - min(zones.values()) <= 1
 
 
-def test_a_poll_writes_only_what_changed_and_leaves_foreign_costs(world, cluster, web):
+def test_upkeep_writes_only_what_changed_and_leaves_foreign_costs(world, cluster, web):
     def versions():
         return [pod["metadata"]["resourceVersion"] for pod in world.sandbox.pods(world.ns)]
 
     foreign = min(costs(world))
     world.api.patch("Pod", world.ns, foreign, {"metadata": {"annotations": {labels.DELETION_COST: "7"}}})
-    sync.poll(cluster.name)
+    poll_and_keep_up(cluster)
     ranked = versions()
-    sync.poll(cluster.name)
+    poll_and_keep_up(cluster)
     assert (versions(), costs(world)[foreign]) == (ranked, "7")
     assert all(costs(world).values())
 
