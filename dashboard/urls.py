@@ -56,6 +56,7 @@ _of_cluster: list[URLPattern | URLResolver] = [
     path("policies/new/", policies.edit, name="new-default"),
     path("policies/<int:pk>/", policies.edit, name="default"),
     path("policies/<int:pk>/delete/", policies.delete, name="delete-default"),
+    path("policies/<int:pk>/retry/", policies.retry, name="retry-default"),
     path("policies/<int:pk>/preview/", policies.preview, name="default-preview"),
     path("policies/<int:pk>/scheduler/", policies.scheduler_configuration, name="default-scheduler"),
     path("changes/", changes.index, name="changes"),

@@ -22,7 +22,7 @@ from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.models.base import KEY_FIELDS
 from placement.services.base import documents
 from placement.services.editing import policies
-from placement.services.fleet import batches, defaults, policy_files, selections
+from placement.services.fleet import batches, defaults, policy_files, selections, setbacks
 from placement.services.mirroring import clusters
 from placement.services.mirroring.names import NameCheck
 
@@ -36,15 +36,20 @@ def yaml_reply(text: str) -> HttpResponse:
 
 class DefaultSerializer(serializers.ModelSerializer[DefaultPolicy]):
     windows = value_field(list[str])
+    back_off = serializers.SerializerMethodField(help_text="Set while enforcement waits after an error that may pass.")
     paused = serializers.SerializerMethodField(help_text="Why enforcement waits for someone to take the default over.")
 
     class Meta:
         model = DefaultPolicy
-        fields = ["id", "cluster", *defaults.FIELDS, "halted", "author", "paused"]
+        fields = ["id", "cluster", *defaults.FIELDS, "halted", "back_off", "author", "paused"]
 
     @extend_schema_field(schema_of(Reason | None))
     def get_paused(self, default: DefaultPolicy) -> Any:
         return msgspec.to_builtins(defaults.pause_of(default))
+
+    @extend_schema_field(schema_of(setbacks.BackOff | None))
+    def get_back_off(self, default: DefaultPolicy) -> object:
+        return msgspec.to_builtins(setbacks.back_off_of(default))
 
 
 class DefaultSettings(NamingInput):
@@ -73,6 +78,16 @@ class BatchSerializer(BatchSummarySerializer):
 
     class Meta(BatchSummarySerializer.Meta):
         fields = [*BatchSummarySerializer.Meta.fields, "previews", "skipped"]
+
+
+class PickedWorkload(Input):
+    namespace = serializers.CharField(max_length=63)
+    kind = serializers.CharField(max_length=63)
+    name = serializers.CharField(max_length=253)
+
+
+class Retry(Input):
+    workload = PickedWorkload(required=False, help_text="One that the default has given up on.")
 
 
 class Defaults(Collection):
@@ -108,6 +123,17 @@ class Defaults(Collection):
         batch = batches.preview(self.actor, clusters.find(self.actor, default.cluster), default)
         return Response(BatchSerializer(batch).data, 201)
 
+    @extend_schema(request=Retry, responses=DefaultSerializer)
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, pk: str) -> Response:
+        """Lifts a halt or a back-off of its enforcement or, given a workload, lets it be applied there again."""
+        default = self.get_object()
+        if workload := validated(Retry, request.data).get("workload"):
+            setbacks.retry_workload(self.actor, default, Key(**workload))
+        else:
+            setbacks.retry(self.actor, default)
+        return Response(DefaultSerializer(default).data)
+
     @extend_schema(responses=YAML_REPLY)
     @action(detail=True, url_path="scheduler-configuration", url_name="scheduler")
     def scheduler_configuration(self, request: Request, pk: str) -> HttpResponse:
@@ -117,12 +143,6 @@ class Defaults(Collection):
 
 class Pace(Input):
     at_once = serializers.IntegerField(default=batches.AT_ONCE, help_text="Workloads that roll at the same time.")
-
-
-class PickedWorkload(Input):
-    namespace = serializers.CharField(max_length=63)
-    kind = serializers.CharField(max_length=63)
-    name = serializers.CharField(max_length=253)
 
 
 class Selection(Input):

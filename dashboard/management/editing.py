@@ -21,7 +21,9 @@ class EditCommand(base.Command):
         base.add_workload(parser)
         parser.add_argument("--dry-run", action="store_true", help="show the preview and change nothing")
         parser.add_argument("--force", action="store_true", help="go ahead although the preview refuses")
-        parser.add_argument("--deadline", type=int, metavar="SECONDS", help="how long a new pod may find no node")
+        parser.add_argument(
+            "--deadline", type=int, metavar="SECONDS", help="how long a new pod may find no node, or be refused"
+        )
         parser.add_argument("--no-rollback", action="store_true", help="keep the change even past the deadline")
 
     def run(self) -> None:

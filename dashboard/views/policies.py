@@ -13,11 +13,12 @@ from dashboard.views.base import ask_to_confirm, download, page, show_page, show
 from dashboard.views.listing import paged
 from placement import tasks
 from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
 from placement.services.base import documents
 from placement.services.base.access import Actor
-from placement.services.fleet import batches, defaults, groups, policy_files
+from placement.services.fleet import batches, defaults, groups, policy_files, setbacks
 
 
 def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:
@@ -130,6 +131,7 @@ def edit(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int | None = 
         pause=defaults.pause_of(default),
         may_edit=may_edit,
         has_unsaved_edits=has_unsaved_edits,
+        back_off=setbacks.back_off_of(default) if pk else None,
         workloads=paged(request, _governed(actor, default)),
     )
 
@@ -154,6 +156,20 @@ def delete(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> Htt
     defaults.delete(actor, default)
     messages.success(request, "Deleted the default. Workloads keep the rules that it gave them.")
     return redirect("policies", cluster.name)
+
+
+@page("POST")
+def retry(request: HttpRequest, actor: Actor, cluster: Cluster, pk: int) -> HttpResponse:
+    """Lifts a halt or a back-off or, if the form names a workload, lets the default be applied there again."""
+    default = _find(actor, cluster, pk)
+    key = Key(*(request.POST.get(name, "") for name in Key._fields))
+    if key.name:
+        setbacks.retry_workload(actor, default, key)
+        messages.success(request, f"The default may be applied to {key} again.")
+    else:
+        setbacks.retry(actor, default)
+        messages.success(request, "Enforcement goes on at the next poll.")
+    return redirect("default", cluster.name, pk)
 
 
 @page("GET")

@@ -110,6 +110,12 @@ def patch_workload(
         raise errors.Unreadable(str(error)) from error
 
 
+def dry_run_create(connection: Connection, resource: Resource, manifest: Document) -> None:
+    """Has the server admit the object and not store it. Nothing in Zonewise creates one."""
+    query = {"fieldManager": FIELD_MANAGER, **_prepare(connection, dry_run=True)}
+    connection.request("POST", resource.path(manifest["metadata"]["namespace"]), query, manifest)
+
+
 def last_set_replicas(connection: Connection, key: Key) -> bool:
     """Whether the replica count was last changed by us, as far as the server has kept track."""
     metadata = json.loads(connection.get(BY_KIND[key.kind].path(key.namespace, key.name)))["metadata"]

@@ -77,6 +77,13 @@ class RestoreArguments(JobData):
     zone: str
 
 
+class Failure(JobData):
+    """The result of a job that an error ended. Any other result can be read as this too."""
+
+    code: str = ""
+    may_pass: bool = False
+
+
 class ApplyResult(JobData):
     zones: dict[str, int]
     pending: int
@@ -90,6 +97,8 @@ class BulkApplyResult(JobData):
     applied: int
     not_started: int
     skipped: list[Skip]
+    # If it failed: whether every failure was of a kind that may pass.
+    may_pass: bool = False
 
 
 class MovedWorkload(JobData):
@@ -187,6 +196,9 @@ class RolloutData(JobData):
     # How many Pending pods were evicted so that Kubernetes would try again, and the one being evicted now.
     released: int = 0
     releasing: PendingEviction | None = None
+    # Since when the controller has created none of the pods that it wants, and how many new pods it had by then.
+    refused_since: float | None = None
+    created_when_refused: int | None = None
     # Whether a rollback has brought every pod back.
     whole: bool = False
 

@@ -40,7 +40,7 @@ def test_no_reading_command_and_no_page_writes_or_runs_a_job(
     world, proxied, proxy, admin, client, tmp_path, due_for_upkeep
 ):
     web = world.deploy("web", 2)
-    world.stateful("db", 1)
+    world.stateful("db", 3)
     apply(admin, proxied, web, "max-unavailable=1")
     records.make(proxied)
     job = left_queued(admin, proxied, web)

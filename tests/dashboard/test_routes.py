@@ -66,7 +66,7 @@ def writes(hidden, saved):
             **dict.fromkeys(("undo", "forget", "split", "preview", "batch", "plan", "clear-backoff", "cancel-job")),
             **dict.fromkeys(("delete-schedule", "delete-default", "default-preview", "api-default-preview")),
             **dict.fromkeys(("api-workload-split", "api-preview-apply", "api-preview-git", "api-job-cancel")),
-            **dict.fromkeys(("api-plan-run", "api-batch-apply")),
+            **dict.fromkeys(("api-plan-run", "api-batch-apply", "retry-default", "api-default-retry")),
             **{f"DELETE api-{each}-detail": None for each in ("mute", "backoff", "schedule", "default", "policy")},
         },
         "cluster operator": {"pause": None, "api-cluster-sync": None},

@@ -93,6 +93,7 @@ def test_it_lints_and_passes_a_server_side_dry_run_as_restricted_pods(helm, worl
     [
         ({"image": {"repository": ""}}, "image.repository is needed"),
         ({"rbac": {"access": "admin"}}, "read-write"),
+        ({"rbac": {"dryRunPods": True}}, "needs rbac.access=read-write"),
         ({"workers": {"replicas": 3}}, "workers"),
         ({"url": "zonewise.example.com"}, "url"),
         ({"ingress": {"enabled": True}}, "ingress.host is needed"),

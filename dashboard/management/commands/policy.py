@@ -8,7 +8,8 @@ from placement.models import Batch, Cluster, DefaultPolicy
 from placement.services.base import documents
 from placement.services.base.errors import NotFound
 from placement.services.editing import policies
-from placement.services.fleet import batches, defaults, policy_files
+from placement.services.fleet import batches, defaults, policy_files, setbacks
+from placement.services.mirroring import sync
 from placement.services.worker import runner
 
 
@@ -25,6 +26,8 @@ def _add_settings(parser: ArgumentParser) -> None:
 
 def _table_row(default: DefaultPolicy) -> list[str]:
     mode = f"halted: {default.halted}" if default.halted else default.mode
+    if back_off := setbacks.back_off_of(default):
+        mode = f"backing off until {back_off.until:%H:%M} UTC: Job {back_off.job}: {back_off.reason}"
     if pause := defaults.pause_of(default):
         mode = f"{mode}: {pause.message}"
     return [default.name, default.namespace or "-", default.selector or "-", default.constraints, mode]
@@ -37,15 +40,18 @@ class Command(base.Command):
         actions = parser.add_subparsers(dest="action", required=True)
         change = actions.add_parser("set", help="create or change a default, and lift a halt")
         apply = actions.add_parser("apply", help="preview a default over its workloads, and roll them")
+        retry = actions.add_parser(
+            "retry", help="lift a halt or a back-off, or take up a workload that was given up on"
+        )
         delete = actions.add_parser("delete", help="delete a default; workloads keep their rules")
         scheduler = actions.add_parser("scheduler-config", help="print a default as a KubeSchedulerConfiguration")
         imported = actions.add_parser("import", help="read a policy file; patches and deletes nothing")
         listing = actions.add_parser("list", help="list defaults")
         export = actions.add_parser("export", help="print a policy file")
         forget = actions.add_parser("forget", help="drop a workload's policy, and end its delivery through Git")
-        for action in (change, apply, delete, scheduler):
+        for action in (change, apply, retry, delete, scheduler):
             action.add_argument("name", metavar="NAME")
-        for action in (change, apply, delete, scheduler, imported, listing, export):
+        for action in (change, apply, retry, delete, scheduler, imported, listing, export):
             base.add_cluster(action)
         for action in (apply, imported):
             action.add_argument("--dry-run", action="store_true", help="change nothing")
@@ -53,6 +59,8 @@ class Command(base.Command):
             base.add_insist(action)
         base.add_workload(forget)
         _add_settings(change)
+        retry.add_argument("workload", metavar="KIND/NAME", nargs="?", type=base.kind_and_name)
+        retry.add_argument("-n", "--namespace", metavar="NS", default="default")
         apply.add_argument(
             "--at-once", type=int, default=batches.AT_ONCE, metavar="N", help="workloads that roll together"
         )
@@ -76,6 +84,8 @@ class Command(base.Command):
                 self._set(cluster)
             case "apply":
                 self._apply(cluster)
+            case "retry":
+                self._retry(cluster)
             case "delete":
                 defaults.delete(self.actor, self._default(cluster))
                 self.result({"deleted": self.options["name"]}, f"Deleted default {self.options['name']}.")
@@ -99,6 +109,17 @@ class Command(base.Command):
         with self.checking_names() as name_check:
             default = defaults.save(self.actor, self._default(cluster), name_check=name_check, **changes)
         message = f"Saved default {default.name}: {default.constraints} ({default.mode})."
+        self.result(DefaultSerializer(default).data, message)
+
+    def _retry(self, cluster: Cluster) -> None:
+        default = self._default(cluster)
+        if self.options["workload"]:
+            sync.fresh(cluster)
+            setbacks.retry_workload(self.actor, default, self.key)
+            message = f"Default {default.name} may be applied to {self.key} again."
+        else:
+            setbacks.retry(self.actor, default)
+            message = f"Default {default.name} is neither halted nor backing off."
         self.result(DefaultSerializer(default).data, message)
 
     def _import(self, cluster: Cluster) -> None:

@@ -34,6 +34,9 @@ rbac:
   create: true
   # read-only or read-write; see roles/.
   access: read-only
+  # With read-write: also allow creating pods, which Zonewise does only in dry runs, to ask admission control about them
+  # before it stops a pod. RBAC cannot limit the permission to dry runs.
+  dryRunPods: false
 serviceAccount:
   create: true
   name: ""

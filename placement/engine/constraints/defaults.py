@@ -50,6 +50,8 @@ class History(Value, frozen=True):
     # The placement that it had of its own, if a default has been applied over it.
     original: Document | None = None
     reverted: bool = False
+    # A sentence on how the default was taken back, if it was.
+    how_reverted: str = "The default was applied and then reverted."
     through_git: bool = False
 
 
@@ -92,8 +94,6 @@ def _why(winner: Default, others: list[Default]) -> str:
 def _judge(state: ClusterState, workload: Workload, default: Default, history: History) -> tuple[Code, str, str]:
     """Returns the code, the reason and the constraint line of the workload's standing."""
     assert workload.template is not None
-    if history.reverted:
-        return "gave-up", "The default was applied and then reverted, so Zonewise does not apply it again.", ""
     current_policy = present.policy_of(state, workload, workload.template)
     original = workload if history.original is None else fields.with_placement(workload, history.original)
     assert original.template is not None
@@ -111,6 +111,8 @@ def _judge(state: ClusterState, workload: Workload, default: Default, history: H
     assert wanted.template is not None
     if present.policy_of(state, wanted, wanted.template) == current_policy:
         return "compliant", "The default is in place.", ""
+    if history.reverted:
+        return "gave-up", f"{history.how_reverted} Zonewise does not apply it again unless it is told to.", ""
     if replicas.is_rolling(state.snapshot, workload) or workload.status.available < workload.replicas:
         return "waiting", "The default is due once every pod is available.", line.format_line(policy)
     return "due", "The default is not in place.", line.format_line(policy)

@@ -37,6 +37,8 @@ class ProblemCode(StrEnum):
     GROUP_DISRUPTED = "group-disrupted"
     ROLLOUT_DEADLOCK = "rollout-deadlock"
     STRANDS_PODS = "strands-pods"
+    PODS_REFUSED = "pods-refused"
+    ADMISSION_UNCHECKED = "admission-unchecked"
     NEEDS_NODES = "needs-nodes"
     STILL_PENDING = "still-pending"
     UNKNOWN = "unknown"
@@ -273,16 +275,9 @@ def _strategy_warning(workload: Workload, edited: Workload) -> Problem | None:
     if strategy.type == "Recreate":
         message = "The strategy is Recreate: every pod stops before a new one starts."
         return Problem(ProblemCode.DOWNTIME, message, facts)
-    if workload.replicas == 1 and _stops_a_pod_first(edited):
+    if workload.replicas == 1 and rollout.stops_a_pod_first(edited):
         return Problem(ProblemCode.DOWNTIME, "The only pod stops before its replacement is ready.", facts)
     return None
-
-
-def _stops_a_pod_first(workload: Workload) -> bool:
-    if workload.traits.has_ordinals:
-        return True
-    _, unavailable = rollout.surge_and_unavailable(workload)
-    return bool(unavailable)
 
 
 def _single_node_volumes(state: ClusterState, workload: Workload) -> Iterator[Problem]:

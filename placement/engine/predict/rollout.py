@@ -43,6 +43,14 @@ def surge_and_unavailable(workload: Workload) -> tuple[int, int]:
     return surge, min(unavailable, workload.replicas)
 
 
+def stops_a_pod_first(workload: Workload) -> bool:
+    """Whether a rollout stops an old pod without waiting for a new one to be ready."""
+    if workload.traits.has_ordinals or workload.strategy.type == "Recreate":
+        return True
+    _, unavailable = surge_and_unavailable(workload)
+    return bool(unavailable)
+
+
 def deletion_cost(pod: Pod) -> int:
     """Returns the pod's deletion cost, or 0 if the annotation is absent or is not a number."""
     try:

@@ -100,6 +100,7 @@ class ObstacleCode(StrEnum):
     THROTTLED = "throttled"
     DENIED = "denied"
     CALL_REFUSED = "call-refused"
+    REPLACEMENT_REFUSED = "replacement-refused"
     CHANGED = "changed"
     LANDED_ELSEWHERE = "landed-elsewhere"
     REPLACEMENT_PENDING = "replacement-pending"

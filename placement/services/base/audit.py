@@ -21,7 +21,9 @@ WHOLE_CLUSTER = Key("", "", "")
 # Routine upkeep, whose rows are the only ones that are not kept for ever.
 ANNOTATE_PODS = "annotate-pods"
 # The rows that pages leave out unless they are asked for.
-ROUTINE = Q(action=ANNOTATE_PODS, state=Change.State.DONE)
+ROUTINE = Q(action=ANNOTATE_PODS)
+# A workload's row of this action ends what its earlier rows say against applying a default.
+RETRY_DEFAULT = "retry-default"
 PLACEMENT_ACTIONS = ("apply", "undo", "rollback")
 # The lines that begin with ---, +++ and @@.
 _DIFF_HEADER_LINES = 3

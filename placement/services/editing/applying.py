@@ -1,7 +1,7 @@
 """Starts and runs the job that applies a preview, be it an edit or an undo.
 
 The job has up to three steps, each in a module of its own: `patching` sends the patch, `following` watches the rollout,
-and `rolling_back` takes the patch back if new pods find no node.
+and `rolling_back` takes the patch back if new pods find no node or cannot be created.
 """
 
 from datetime import timedelta
@@ -109,7 +109,7 @@ def run(handle: Run) -> Outcome:
 
 
 def _roll_out(handle: Run, preview: Preview, change: Change, patience: Patience, *, may_roll_back: bool) -> Outcome:
-    """Follows the rollout that the patch began, and rolls the patch back if new pods find no node."""
+    """Follows the rollout that the patch began, and rolls the patch back if new pods cannot run."""
     step = handle.step(StepAction.ROLLOUT) or handle.begin(StepAction.ROLLOUT, preview.key, "Following the rollout.")
     if step.state == JobState.FAILED:
         # The job was interrupted after it had decided to roll back.
@@ -121,7 +121,7 @@ def _roll_out(handle: Run, preview: Preview, change: Change, patience: Patience,
     if followed.end is End.CANCELLED:
         message = "Stopped following the rollout. The patch stays; undo takes it back."
         return verifying.outcome(handle, preview, JobState.CANCELLED, message)
-    if followed.end is End.UNSCHEDULABLE and may_roll_back:
+    if followed.end in (End.UNSCHEDULABLE, End.NOT_CREATED) and may_roll_back:
         handle.end(step, JobState.FAILED, followed.detail)
         return rolling_back.roll_back(handle, preview, change, patience, cause=followed.detail)
     message = f"{followed.detail} The patch stays; undo takes it back."

@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from django.conf import settings
+
 from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Document
@@ -16,13 +18,15 @@ from placement.models.job_data import RolloutData
 from placement.services.base import jobs
 from placement.services.base.errors import Conflict
 from placement.services.base.jobs import Run
-from placement.services.editing import forgotten_pods
+from placement.services.editing import forgotten_pods, uncreated_pods
 from placement.services.mirroring import sync, upkeep
 
 
 class End(Enum):
     WHOLE = auto()
     UNSCHEDULABLE = auto()
+    # The controller cannot create the pods, so they are not even Pending.
+    NOT_CREATED = auto()
     STALLED = auto()
     CANCELLED = auto()
 
@@ -45,6 +49,11 @@ class Patience:
     tolerated: int
     unschedulable_seconds: float
     stalled_seconds: float
+
+    @property
+    def uncreated_seconds(self) -> float:
+        """No new node helps a pod that is refused, so it does not get the longer wait of a cluster that can grow."""
+        return min(self.unschedulable_seconds, float(settings.ROLLBACK_SECONDS))
 
 
 def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patience) -> Followed:
@@ -72,7 +81,13 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             progressed_at = time.monotonic()
         idle = time.monotonic() - progressed_at
         progress = f"{ready} of {workload.replicas} new pods are ready"
-        if idle > patience.stalled_seconds + (patience.unschedulable_seconds if waiting else 0):
+        is_stalled = idle > patience.stalled_seconds + (patience.unschedulable_seconds if waiting else 0)
+        refused_for = uncreated_pods.seconds_refused(run, step, snapshot, workload, new_pods=len(new_pods))
+        if refused_for > patience.uncreated_seconds or (is_stalled and uncreated_pods.count(snapshot, workload)):
+            return Followed(
+                End.NOT_CREATED, snapshot, workload, uncreated_pods.explain(run.cluster, snapshot, workload)
+            )
+        if is_stalled:
             return Followed(End.STALLED, snapshot, workload, f"{progress}, and no more became so in {idle:.0f} s.")
 
         if waiting:

@@ -5,7 +5,6 @@ from django.db import transaction
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields
-from placement.engine.predict import harm
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Change, Cluster, Preview, Step
 from placement.models.job_data import PatchData, StepAction
@@ -13,7 +12,7 @@ from placement.models.jobs import JobState
 from placement.services.base import audit
 from placement.services.base.errors import ClusterDown, Conflict, NotFound, Refused, ServiceError
 from placement.services.base.jobs import Run
-from placement.services.editing import policies, previews
+from placement.services.editing import judging, policies, previews
 from placement.services.mirroring import mirror, sync, workloads
 
 
@@ -40,7 +39,7 @@ def _record_intent(handle: Run, preview: Preview, *, force: bool) -> Step:
         raise previews.conflict(preview.key, "the preview")
     if not force:
         edited = previews.send(handle.cluster, workload, preview.before, preview.sent, dry_run=True)
-        if refusals := harm.judge(ClusterState(snapshot), workload, edited, None).refusals:
+        if refusals := judging.judge(handle.cluster, ClusterState(snapshot), workload, edited, None).refusals:
             raise Refused(f"The cluster has changed since the preview, and nothing was patched. {refusals[0].message}")
     previews.require_upkeep(handle.cluster, workload, preview.sent)
     with transaction.atomic():

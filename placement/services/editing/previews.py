@@ -14,7 +14,6 @@ from placement.engine.constraints import fields, line
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.findings.of_policy import unsupported_field
-from placement.engine.predict import harm
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.harm import Problem, ProblemCode
 from placement.engine.predict.rollout import RolloutPrediction
@@ -27,6 +26,7 @@ from placement.models.job_data import JobAction
 from placement.services.base import audit, installation
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Conflict, Invalid, NotFound, Refused
+from placement.services.editing import judging
 from placement.services.mirroring import mirror, sync, workloads
 from placement.services.mirroring.connections import connected, require_live, require_permissions
 
@@ -125,14 +125,14 @@ def _build_preview(
     before = workload.placement
     edited, dry_run_notices = _dry_run(cluster, workload, sent)
     after = edited.placement
-    judgement = harm.judge(state, workload, edited, policy)
+    judgement = judging.judge(cluster, state, workload, edited, policy)
 
     warnings = [
         Problem(ProblemCode.UNSUPPORTED_FIELD, unsupported_field(name), {"field": name})
         for name in fields.dropped(sent, after)
     ]
-    warnings += judgement.warnings
     warnings += [Problem(ProblemCode.NOTICE, notice) for notice in notices + dry_run_notices]
+    warnings += judgement.warnings
     return Preview(
         cluster=cluster.name,
         **workload.key._asdict(),

@@ -1,4 +1,4 @@
-"""The last step of an apply whose new pods found no node: take the patch back, and wait for the pods to return."""
+"""The last step of an apply whose new pods cannot run: take the patch back, and wait for the pods to return."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,7 +14,7 @@ from placement.models.jobs import JobState
 from placement.services.base import audit, jobs
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import patching, policies, verifying
-from placement.services.editing.following import End, Patience, follow
+from placement.services.editing.following import End, Followed, Patience, follow
 
 
 def roll_back(handle: Run, preview: Preview, change: Change, patience: Patience, *, cause: str) -> Outcome:
@@ -26,6 +26,8 @@ def roll_back(handle: Run, preview: Preview, change: Change, patience: Patience,
         # Pods get as long to come back as a healthy rollout would, however short the change's own deadline was.
         seconds = max(patience.unschedulable_seconds, settings.ROLLBACK_SECONDS)
         followed = follow(handle, step, change.workload_uid, halfway, replace(patience, unschedulable_seconds=seconds))
+        if followed.end is End.NOT_CREATED:
+            return _end_without_pods(handle, preview, change, followed, cause)
         if followed.end is not End.WHOLE:
             message = f"{cause} The change was rolled back, but the workload is not whole yet. {followed.detail}"
             return verifying.outcome(handle, preview, JobState.FAILED, message, rolled_back=True)
@@ -33,6 +35,17 @@ def roll_back(handle: Run, preview: Preview, change: Change, patience: Patience,
     patching.send_once(handle.cluster, change, before=halfway, sent=change.before, after=change.before)
     handle.end(step, JobState.SUCCEEDED, "Rolled back.")
     message = f"{cause} The change was rolled back, and the workload is whole again."
+    return verifying.outcome(handle, preview, JobState.FAILED, message, rolled_back=True)
+
+
+def _end_without_pods(handle: Run, preview: Preview, change: Change, followed: Followed, cause: str) -> Outcome:
+    """Finishes a rollback whose own pods are refused too. They may return later, but no patch of ours can help."""
+    patching.send_once(handle.cluster, change, before=_halfway_back(change), sent=change.before, after=change.before)
+    ready = sum(pod.ready for pod in followed.snapshot.pods_of(change.key))
+    message = (
+        f"{cause} The change was rolled back, but the pods have not come back: {ready} of {followed.workload.replicas} "
+        f"pods are ready. With the previous template too, {followed.detail}"
+    )
     return verifying.outcome(handle, preview, JobState.FAILED, message, rolled_back=True)
 
 

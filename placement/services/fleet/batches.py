@@ -10,15 +10,15 @@ from django.utils import timezone
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints.defaults import Standing
 from placement.engine.scheduler.state import ClusterState
-from placement.models import Batch, Cluster, DefaultPolicy, Job, Role, Workload
+from placement.models import Batch, Cluster, DefaultPolicy, Job, Lock, Role, Workload
 from placement.models.job_data import BulkApplyArguments, JobAction
 from placement.models.jobs import JobState
-from placement.services.base import access, audit, authors, jobs, timetable
+from placement.services.base import access, authors, jobs, timetable
 from placement.services.base.access import Actor
-from placement.services.base.errors import ClusterDown, Conflict, Invalid, ServiceError
+from placement.services.base.errors import Conflict, Invalid
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import applying
-from placement.services.fleet import drafts
+from placement.services.fleet import drafts, setbacks
 from placement.services.fleet.rolling import BatchRoller
 from placement.services.mirroring import identity, sync
 from placement.services.mirroring.connections import require_live
@@ -36,18 +36,26 @@ def preview(actor: Actor, cluster: Cluster, default: DefaultPolicy, leave_out: C
     actor.require(Role.OPERATOR, default.cluster, default.namespace)
     draft = drafts.BatchDraft(actor, cluster, ClusterState(sync.fresh(cluster)))
     standings = _standings_under(default)
+    holders = _holders(cluster.name)
     for key in sorted(standings):
         standing = standings[key]
         if standing.code == "compliant":
             continue
         if standing.code != "due":
             draft.skip(key, standing.code, standing.reason)
+        elif key in holders:
+            draft.skip(key, "waiting", f"Job {holders[key]} is working on it.")
         elif len(draft.ready) == LARGEST_BATCH or key in leave_out:
             draft.skip(key, "waiting", "It is left for a later batch.")
         else:
             reason = "The API server drops the fields that are still missing."
             draft.add(key, standing.constraints, reason_if_unchanged=reason)
     return draft.save(namespace=default.namespace, default=default.name)
+
+
+def _holders(cluster: str) -> dict[Key, int]:
+    """Returns the id of the job that has each locked workload."""
+    return {lock.key: lock.job_id for lock in Lock.objects.filter(cluster=cluster)}
 
 
 def _governed(default: DefaultPolicy) -> list[Workload]:
@@ -85,7 +93,7 @@ def start(actor: Actor, batch: Batch, at_once: int = AT_ONCE) -> Job:
 def enforce_due(cluster_name: str) -> Job | None:
     """Queues a job for the first enforced default that has workloads due, unless a bulk apply is open already."""
     for default in DefaultPolicy.objects.filter(cluster=cluster_name, mode=DefaultPolicy.Mode.ENFORCE, halted=""):
-        if not _has_workloads_due(default):
+        if not _has_workloads_due(default) or setbacks.back_off_of(default):
             continue
         with transaction.atomic():
             live = Cluster.objects.filter(name=cluster_name, imported=False, analysis_due=False)
@@ -106,11 +114,13 @@ def _has_workloads_due(default: DefaultPolicy) -> bool:
     due = {key for key, standing in _standings_under(default).items() if standing.code == "due"}
     if not due:
         return False
-    return not due.issubset(_recently_refused(default))
+    return not due.issubset(_recently_refused(default) | _holders(default.cluster).keys())
 
 
 def _recently_refused(default: DefaultPolicy) -> set[Key]:
     recent = Batch.objects.filter(cluster=default.cluster, default=default.name, at__gt=timezone.now() - _REFUSAL_HOLDS)
+    if default.retried_at:
+        recent = recent.filter(at__gt=default.retried_at)
     refused: set[Key] = set()
     for batch in recent:
         refused.update(skip.key for skip in drafts.skipped_in(batch) if skip.code == drafts.REFUSED)
@@ -134,21 +144,13 @@ def run(handle: Run, run_job: Callable[[int], None]) -> Outcome:
     actor = access.trusted(handle.job.actor)
     enforced_id = BulkApplyArguments.read(handle.job.arguments).enforces
     batch = Batch.objects.filter(job=handle.job).first()
-    try:
-        # A job that enforcement started has no batch until it previews one.
-        if batch is None:
-            default = _find_default(enforced_id)
-            if default is None:
-                return Outcome(JobState.CANCELLED, "The default was deleted.", {})
-            batch = _preview_for_job(handle, actor, default)
-        outcome = BatchRoller(handle, actor, batch, run_job).roll(lambda: _reason_to_stop(handle, enforced_id))
-    except ClusterDown:
-        raise
-    except ServiceError as error:
-        outcome = Outcome(JobState.FAILED, str(error), {})
-    if enforced_id is not None and (outcome.state == JobState.FAILED or handle.cancelled):
-        _halt_enforcement(enforced_id, handle.job, outcome.message)
-    return outcome
+    # A job that enforcement started has no batch until it previews one.
+    if batch is None:
+        default = _find_default(enforced_id)
+        if default is None:
+            return Outcome(JobState.CANCELLED, "The default was deleted.", {})
+        batch = _preview_for_job(handle, actor, default)
+    return BatchRoller(handle, actor, batch, run_job).roll(lambda: _reason_to_stop(handle, enforced_id))
 
 
 def _find_default(default_id: int | None) -> DefaultPolicy | None:
@@ -172,9 +174,3 @@ def _reason_to_stop(handle: Run, enforced_id: int | None) -> str:
         return ""
     handle.cluster.refresh_from_db()
     return _reason_not_to_enforce(handle.cluster, _find_default(enforced_id))
-
-
-@transaction.atomic
-def _halt_enforcement(default_id: int, job: Job, reason: str) -> None:
-    if DefaultPolicy.objects.filter(pk=default_id).update(halted=f"Job {job.pk}: {reason}"):
-        audit.record("zonewise", "halt-enforcement", job.cluster, job.key, reason, job=job)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
@@ -92,6 +93,7 @@ def store(
     (name_check or NameCheck()).review(_doubts(actor, cluster, settings_of(default)), accepted)
     if before != settings_of(default) or default.halted:
         default.halted = ""
+        default.retried_at = timezone.now()
         authors.sign(default, actor)
         default.save()
         summary = f"{'Changed' if before else 'Created'} default {default.name}."

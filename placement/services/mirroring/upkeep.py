@@ -43,10 +43,12 @@ def maintain(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def _last_steps(cluster: str, keys: Collection[Key]) -> dict[Key, Step]:
-    """Returns the last step that an upkeep job has ended for each of these workloads."""
+    """Returns the last step that an upkeep job has ended for each of these workloads, if it is recent."""
     if not keys:
         return {}
-    ended = Step.objects.filter(job__cluster=cluster, job__action=JobAction.UPKEEP, finished_at__isnull=False)
+    # Long enough to remember a failure when its back-off is over, so that the next one counts as a repeat.
+    recent = Step.objects.filter(cluster=cluster, started_at__gt=timezone.now() - 2 * retrying.LONGEST_BACK_OFF)
+    ended = recent.filter(job__action=JobAction.UPKEEP, finished_at__isnull=False)
     return {step.key: step for step in ended if step.key in keys}
 
 

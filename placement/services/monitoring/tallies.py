@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from placement.engine.predict.harm import ProblemCode
 from placement.engine.rebalance.guards import ObstacleCode
 from placement.models import CountedJob, Job, Preview, Step, Tally
-from placement.models.job_data import ApplyArguments, ApplyResult, MoveData, StepAction
+from placement.models.job_data import ApplyArguments, ApplyResult, Failure, MoveData, RolloutData, StepAction
 from placement.services.base.access import Actor
 from placement.services.monitoring import alerts
 
@@ -32,8 +32,8 @@ def _uncounted(jobs: QuerySet[Job]) -> QuerySet[Job]:
 
 
 def _apply_result(job: Job) -> ApplyResult | None:
-    """Returns None for a job that ended before it could compare zones: its result is empty, or only an error's code."""
-    return None if job.result.keys() <= {"code"} else ApplyResult.read(job.result)
+    """Returns None for a job that ended before it could compare zones: its result is empty, or only an error."""
+    return None if job.result.keys() <= set(Failure.__struct_fields__) else ApplyResult.read(job.result)
 
 
 def _move_prediction_held(step: Step) -> bool | None:
@@ -43,7 +43,7 @@ def _move_prediction_held(step: Step) -> bool | None:
     return False if MoveData.read(step.data).code in _MISSED_MOVES else None
 
 
-def _rollout_prediction_held(job: Job, preview: Preview | None) -> bool | None:
+def _rollout_prediction_held(job: Job, step: Step, preview: Preview | None) -> bool | None:
     """Returns whether the rollout went as its preview was certain it would, or None if it says nothing either way."""
     if preview is None or not preview.rollout["certain"]:
         return None
@@ -53,7 +53,8 @@ def _rollout_prediction_held(job: Job, preview: Preview | None) -> bool | None:
     held_back = any(warning["code"] == ProblemCode.HELD_BACK for warning in preview.warnings)
     if job.state == Job.State.SUCCEEDED and not held_back:
         return result.zones == result.predicted
-    if result.rolled_back:
+    # Pods that were refused never reached the scheduler, which is all that the prediction is about.
+    if result.rolled_back and RolloutData.read(step.data).refused_since is None:
         return bool(preview.rollout["stranded"])
     return None
 
@@ -78,7 +79,7 @@ def _counts(jobs: Sequence[Job]) -> Counter[Counted]:
             if step.action == StepAction.MOVE:
                 held = _move_prediction_held(step)
             elif step.action == StepAction.ROLLOUT:
-                held = _rollout_prediction_held(job, previews[job.pk])
+                held = _rollout_prediction_held(job, step, previews[job.pk])
             if held is not None:
                 prediction = Counted(
                     job.cluster,

@@ -24,7 +24,7 @@ from placement.models.jobs import JobState
 from placement.services.base import audit, jobs
 from placement.services.base.errors import ClusterDown, ClusterError
 from placement.services.base.jobs import Run
-from placement.services.mirroring import surge
+from placement.services.mirroring import admission, surge
 from placement.services.mirroring.connections import connected, require_permissions
 from placement.services.rebalance import plans
 
@@ -107,6 +107,10 @@ def _make_room(run: Run, workload: Workload, victim: Pod, *, surging: bool) -> O
     # Unless it may patch pods, a surge cannot choose the pod to shed, and a pod that waits for its zone never starts.
     if surging or labels.EXPOSE_ZONE in workload.placement:
         require_permissions(run.cluster, [Permission("patch", "pods", workload.namespace)])
+    answer = admission.of_replacement(run.cluster, victim)
+    if answer.refuses(old_pod_stops_first=not surging):
+        message = f"The cluster would refuse to create the replacement: {answer.refusal}."
+        return Obstacle(ObstacleCode.REPLACEMENT_REFUSED, message, {"pod": victim.name})
     with connected(run.cluster) as connection:
         eviction = write.evict(connection, victim.namespace, victim.name, victim.uid, dry_run=surging)
     # The extra replica may satisfy a budget, but would be added in vain against any other refusal.

@@ -30,6 +30,7 @@ from placement.services.monitoring import tallies
 _SHORTEST_PREVIEW_RETENTION = timedelta(days=7)
 # For each cluster and each way of ending, so that successes do not push out the failures.
 UPKEEP_JOBS_KEPT = 100
+_UNSUCCESSFUL_UPKEEP_JOBS_KEPT = 10
 
 
 def prune(now: datetime) -> None:
@@ -53,7 +54,8 @@ def prune_upkeep(cluster: str) -> None:
     """Deletes all but the newest upkeep jobs, with their rows about annotations. A busy cluster has one each poll."""
     for state in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED):
         ended = Job.objects.filter(cluster=cluster, action=JobAction.UPKEEP, state=state)
-        if surplus := list(ended.values_list("pk", flat=True)[UPKEEP_JOBS_KEPT:]):
+        kept = UPKEEP_JOBS_KEPT if state == JobState.SUCCEEDED else _UNSUCCESSFUL_UPKEEP_JOBS_KEPT
+        if surplus := list(ended.values_list("pk", flat=True)[kept:]):
             tallies.count_ended_jobs()
             with transaction.atomic():
                 Change.objects.filter(job__in=surplus, action=audit.ANNOTATE_PODS).delete()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, transaction
@@ -17,13 +18,13 @@ from placement.kube import write
 from placement.models import Cluster, Job, Lock, Role
 from placement.models.job_data import JobAction
 from placement.models.jobs import JobState
-from placement.services.base import jobs, leases
+from placement.services.base import jobs, leases, retrying
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, NotFound, ServiceError
 from placement.services.base.jobs import Outcome, Run
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.editing import applying
-from placement.services.fleet import batches
+from placement.services.fleet import batches, setbacks
 from placement.services.mirroring import sync, upkeep
 from placement.services.rebalance import draining, rebalancing
 from placement.services.worker import retention
@@ -41,6 +42,8 @@ class _JobKind:
     takes_rebalance_turn: bool = False
     # Adds what the job had done to the outcome of a failure that cut the handler short.
     account: Callable[[Job, Outcome], Outcome] | None = None
+    # Called in the transaction that ends the job, however it ends.
+    on_end: Callable[[Job, Outcome], None] | None = None
 
 
 def _run_upkeep(handle: Run) -> Outcome:
@@ -51,7 +54,9 @@ def _run_upkeep(handle: Run) -> Outcome:
 _JOB_KINDS: dict[str, _JobKind] = {
     JobAction.APPLY: _JobKind(applying.run),
     JobAction.UNDO: _JobKind(applying.run),
-    JobAction.BULK_APPLY: _JobKind(lambda handle: batches.run(handle, run_job=_claim_and_run)),
+    JobAction.BULK_APPLY: _JobKind(
+        lambda handle: batches.run(handle, run_job=_claim_and_run), on_end=setbacks.halt_if_lasting
+    ),
     JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True, account=rebalancing.account),
     JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True, account=draining.account_for_drain),
     JobAction.RESTORE: _JobKind(draining.run_restore, takes_rebalance_turn=True),
@@ -156,7 +161,7 @@ def _attempt(job: Job, lease: Lease, report: Report) -> Outcome | None:
         lease.update(claims=job.claims, dispatched_at=_overdue(), message=message)
         return None
     except ServiceError as error:
-        return _cut_short(job, str(error), {"code": error.code})
+        return _cut_short(job, str(error), retrying.failure_of(error).stored())
     except (LeaseLost, jobs.TakenOver, *_DATABASE_AWAY):
         raise
     except Exception:
@@ -164,7 +169,7 @@ def _attempt(job: Job, lease: Lease, report: Report) -> Outcome | None:
         return _cut_short(job, "An internal error stopped the job. The log has the details.", {})
 
 
-def _cut_short(job: Job, message: str, result: dict[str, str]) -> Outcome:
+def _cut_short(job: Job, message: str, result: dict[str, Any]) -> Outcome:
     """Returns the outcome of a job whose handler gave none."""
     failure = Outcome(JobState.FAILED, message, result)
     kind = _JOB_KINDS.get(job.action)
@@ -219,6 +224,9 @@ def _finish(job: Job, lease: Lease, outcome: Outcome) -> None:
         jobs.audit_unanswered(job, step)
     unfinished.update(state=outcome.state, finished_at=now)
     job.locks.all().delete()
+    kind = _JOB_KINDS.get(job.action)
+    if kind and kind.on_end:
+        kind.on_end(job, outcome)
     sync.request_analysis(job.cluster)
 
 

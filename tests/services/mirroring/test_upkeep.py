@@ -12,6 +12,7 @@ from placement.kube import write
 from placement.models import Change, Installation, Job, Notification, Step
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
+from placement.services.base import retrying
 from placement.services.mirroring import clusters, sync
 from placement.services.mirroring.connections import connected
 from placement.services.monitoring import tallies
@@ -109,8 +110,9 @@ def test_read_only_credentials_try_once_and_fail_no_job(transactional_db, world,
     assert poll_and_keep_up(cluster) is None
 
 
-def test_a_refused_workload_backs_off_alone_and_is_news_once(world, proxied, proxy, settings):
-    settings.NOTIFY_URLS = ["json://127.0.0.1:9/"]
+def test_a_refused_workload_backs_off_alone_and_is_news_once(world, proxied, proxy, settings, monkeypatch):
+    monkeypatch.setattr(retrying, "_FIRST_BACK_OFF", timedelta(minutes=10))
+    settings.NOTIFY_URLS = "json://127.0.0.1:9/"
     world.nodes()
     marked_by_hand(world, "refused")
     denial = (400, {"kind": "Status", "code": 400, "message": "not during the sale"})
@@ -119,7 +121,7 @@ def test_a_refused_workload_backs_off_alone_and_is_news_once(world, proxied, pro
     marked_by_hand(world, "other")
     assert [step.name for step in poll_and_keep_up(proxied).steps.all()] == ["other"]
 
-    Step.objects.update(finished_at=F("finished_at") - timedelta(hours=1))
+    Step.objects.update(finished_at=F("finished_at") - timedelta(minutes=11))
     assert poll_and_keep_up(proxied).state == "failed"
     tallies.count_ended_jobs()
     assert Notification.objects.count() == 1

@@ -19,6 +19,12 @@ metadata:
   name: {{ quote $name }}
   labels: {{- include "zonewise.labels" . | nindent 4 }}
 rules: {{- (printf "roles/%s.yaml" .Values.rbac.access | .Files.Get | fromYaml).rules | toYaml | nindent 2 }}
+  {{- if .Values.rbac.dryRunPods }}
+  {{- if ne .Values.rbac.access "read-write" }}{{ fail "rbac.dryRunPods needs rbac.access=read-write." }}{{ end }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
