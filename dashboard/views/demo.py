@@ -11,7 +11,7 @@ from placement.services.base.access import Actor
 
 def _action(request: HttpRequest) -> str:
     """Returns the action that was asked for. A zone's buttons carry it as their name, since their value is the zone."""
-    for action in ("kill", "restore"):
+    for action in demo.ZONE_ACTIONS:
         if action in request.POST:
             return action
     return request.POST.get("action", "")
@@ -23,7 +23,7 @@ def act(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     action = _action(request)
     target = request.POST.get(action) or request.POST.get("deployment", "")
     messages.success(request, demo.act(actor, cluster, action, target))
-    if action in ("kill", "restore"):
-        return redirect("drill" if action == "kill" else "overview", cluster.name)
+    if action in demo.ZONE_ACTIONS:
+        return redirect("overview" if action == "restore" else "drill", cluster.name)
     namespace, _, name = target.partition("/")
     return redirect("workload", cluster.name, namespace, DEPLOYMENT, name)

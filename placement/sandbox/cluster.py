@@ -9,15 +9,13 @@ from typing import Self
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import Document
 from placement.kube.connection import Connection, Credentials
+from placement.sandbox import heartbeats
 from placement.sandbox.api import Api
-from placement.sandbox.control_plane import ControlPlane
+from placement.sandbox.control_plane import ControlPlane, OutageTimes
 from placement.sandbox.processes import wait_for
 from placement.sandbox.stand_ins import StandIns
-
-
-def is_ready(pod: Document) -> bool:
-    conditions = pod["status"].get("conditions", [])
-    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+from placement.sandbox.stand_ins import is_ready as is_ready
+from placement.sandbox.tools import SandboxError
 
 
 def is_unschedulable(pod: Document) -> bool:
@@ -30,11 +28,36 @@ def _is_terminating(pod: Document) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
+def _has_unreachable_taint(node: Document) -> bool:
+    return any(taint["key"] == labels.UNREACHABLE_TAINT for taint in node["spec"].get("taints", []))
+
+
+def _stays_when_unreachable(pod: Document) -> bool:
+    """Whether the pod tolerates an unreachable node for ever, as a DaemonSet's does."""
+    limits = []
+    for toleration in pod["spec"].get("tolerations", []):
+        same_key = toleration.get("key", "") in ("", labels.UNREACHABLE_TAINT)
+        if same_key and toleration.get("effect", "") in ("", "NoExecute"):
+            limits.append(toleration.get("tolerationSeconds"))
+    return bool(limits) and limits[0] is None
+
+
 def _zone_of(node: Document) -> str:
     for key in labels.ZONE_KEYS:
         if zone := node["metadata"]["labels"].get(key):
             return str(zone)
     return ""
+
+
+def _registered_anew(node: Document) -> Document:
+    """Returns the manifest with which the kubelet of a deleted Node would register it again."""
+    taints = [taint for taint in node["spec"].get("taints", []) if not taint["key"].startswith("node.kubernetes.io/")]
+    return {
+        "kind": "Node",
+        "metadata": {"name": node["metadata"]["name"], "labels": node["metadata"]["labels"]},
+        "spec": {"taints": taints},
+        "status": node["status"] | {"conditions": [{"type": "Ready", "status": "True"}]},
+    }
 
 
 class Sandbox:
@@ -45,9 +68,16 @@ class Sandbox:
         start_delay: float = 0.2,
         stop_delay: float = 0.2,
         schedule: bool = True,
+        outage_times: OutageTimes | None = None,
     ) -> None:
-        """Without `schedule` there is only the API server: nothing is placed, started or reconciled."""
-        self.control_plane = ControlPlane(version)
+        """Without `schedule` there is only the API server: nothing is placed, started or reconciled.
+
+        With `outage_times`, the real controllers watch over the nodes, and `silence` starts an outage. They then
+        overrule conditions and taints that are set by hand.
+        """
+        self.outage_times = outage_times
+        self._deleted_nodes: dict[str, Document] = {}
+        self.control_plane = ControlPlane(version, outage_times)
         self.kubeconfig = self.control_plane.kubeconfig
         try:
             self.control_plane.start(schedule=schedule)
@@ -55,7 +85,8 @@ class Sandbox:
             self.control_plane.close()
             raise
         self.api = Api(Connection(Credentials(str(self.kubeconfig)), timeout=120))
-        self.stand_ins = StandIns(self.api, start_delay, stop_delay)
+        heartbeat_seconds = outage_times.heartbeat_seconds if outage_times else None
+        self.stand_ins = StandIns(self.api, start_delay, stop_delay, heartbeat_seconds)
         if schedule:
             self.stand_ins.start()
 
@@ -78,6 +109,18 @@ class Sandbox:
 
     def nodes_in(self, *zones: str) -> list[str]:
         return [name for name, zone in self.zone_of_nodes().items() if zone in zones]
+
+    def dead_nodes_in(self, zone: str) -> list[str]:
+        """Returns the zone's nodes that were killed, silenced or deleted, and can be revived."""
+        deleted = {name for name, node in self._deleted_nodes.items() if _zone_of(node) == zone}
+        return sorted(self.stand_ins.dead_nodes.intersection([*self.nodes_in(zone), *deleted]))
+
+    def pods_on(self, nodes: Collection[str]) -> list[Document]:
+        """Returns the pods that are bound to the nodes, including those that are terminating."""
+        pods = []
+        for name in nodes:
+            pods += self.api.items("Pod", fieldSelector=f"spec.nodeName={name}")
+        return pods
 
     def pods(self, namespace: str, app: str = "") -> list[Document]:
         """Returns the pods that are not terminating, of one app or of all."""
@@ -125,16 +168,6 @@ class Sandbox:
         for name in nodes:
             self._set_taint(name, labels.UNSCHEDULABLE_TAINT, effects, unschedulable=cordoned)
 
-    def _set_reachable(self, nodes: Collection[str], reachable: bool) -> None:
-        for name in nodes:
-            if reachable:
-                self.stand_ins.dead_nodes.discard(name)
-            else:
-                self.stand_ins.dead_nodes.add(name)
-            self._set_taint(name, labels.UNREACHABLE_TAINT, [] if reachable else ["NoSchedule", "NoExecute"])
-            condition = {"type": "Ready", "status": "True" if reachable else "Unknown"}
-            self.api.patch("Node", "", f"{name}/status", {"status": {"conditions": [condition]}})
-
     @contextmanager
     def scheduler_held(self) -> Iterator[None]:
         self.control_plane.processes.stop("kube-scheduler")
@@ -146,12 +179,63 @@ class Sandbox:
     def kill(self, nodes: Collection[str], *, delete_nodes: bool = False) -> None:
         """Takes the nodes down in the worst way: every pod on them is gone before a replacement is placed."""
         with self.scheduler_held():
-            self._set_reachable(nodes, False)
+            self.stand_ins.dead_nodes.update(nodes)
             for name in nodes:
-                for pod in self.api.items("Pod", fieldSelector=f"spec.nodeName={name}"):
-                    self.api.delete("Pod", pod["metadata"]["namespace"], pod["metadata"]["name"])
-                if delete_nodes:
-                    self.api.delete("Node", "", name)
+                heartbeats.post_readiness(self.api, name, "Unknown")
+                self._set_taint(name, labels.UNREACHABLE_TAINT, ["NoSchedule", "NoExecute"])
+            self.remove_pods(nodes)
+            if delete_nodes:
+                self.delete_nodes(nodes)
+
+    def silence(self, nodes: Collection[str]) -> None:
+        """Stops the nodes' kubelets and returns at once. All that follows is the work of Kubernetes' controllers."""
+        if self.outage_times is None:
+            raise SandboxError("Nothing would notice a silent node. Start the sandbox with `outage_times`.")
+        self.stand_ins.dead_nodes.update(nodes)
+
+    def await_unreachable(self, nodes: Collection[str]) -> None:
+        """Waits until the silent nodes are marked as unreachable, and their pods as not ready."""
+
+        def marked() -> bool:
+            tainted = all(_has_unreachable_taint(self.api.get("Node", "", name)) for name in nodes)
+            return tainted and not any(map(is_ready, self.pods_on(nodes)))
+
+        wait_for(marked, "the silent nodes to be marked as unreachable", interval=0.2)
+
+    def await_evictions(self, nodes: Collection[str]) -> None:
+        """Waits until the silent nodes' pods are Terminating, but for those that tolerate the outage for ever.
+
+        Kubernetes evicts nothing while every zone is down, or from a small zone that is mostly but not wholly down.
+        """
+
+        def evicted() -> bool:
+            return all(_is_terminating(pod) or _stays_when_unreachable(pod) for pod in self.pods_on(nodes))
+
+        wait_for(evicted, "the pods of the silent nodes to be evicted", interval=0.2)
+
+    def delete_nodes(self, nodes: Collection[str]) -> None:
+        """Deletes the Nodes as a cloud would. Their pods stay for about a minute, until Kubernetes collects them."""
+        self.stand_ins.dead_nodes.update(nodes)
+        for name in nodes:
+            self._deleted_nodes[name] = self.api.get("Node", "", name)
+            self.api.delete("Node", "", name)
+
+    def remove_pods(self, nodes: Collection[str]) -> None:
+        """Removes the nodes' pods by force. After `delete_nodes`, this spares the wait for Kubernetes to do it."""
+        for pod in self.pods_on(nodes):
+            self.api.delete("Pod", pod["metadata"]["namespace"], pod["metadata"]["name"])
 
     def revive(self, nodes: Collection[str]) -> None:
-        self._set_reachable(nodes, True)
+        """Brings dead nodes back, and returns when they take pods again. A deleted Node registers anew."""
+        present = self.zone_of_nodes()
+        for name in nodes:
+            if name not in present:
+                self.api.create(_registered_anew(self._deleted_nodes.pop(name)))
+            self.stand_ins.resume(name)
+            if self.outage_times is None:
+                self._set_taint(name, labels.UNREACHABLE_TAINT, [])
+
+        def untainted() -> bool:
+            return not any(_has_unreachable_taint(self.api.get("Node", "", name)) for name in nodes)
+
+        wait_for(untainted, "the revived nodes to lose their taints", interval=0.1)

@@ -1,7 +1,9 @@
 """etcd, kube-apiserver, kube-scheduler and kube-controller-manager, as plain processes."""
 
 import json
+import re
 import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
 from placement.engine.cluster.rules import Document
@@ -14,10 +16,29 @@ _CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,namespace,"
     "persistentvolume-binder,podgc,job,resourcequota"
 )
+# Before this minor version, evicting the pods of tainted nodes was part of the node lifecycle controller.
+_TAINT_EVICTION_APART_SINCE = 29
+
+
+@dataclass(frozen=True)
+class OutageTimes:
+    """How fast Kubernetes reacts to a silent node. A real cluster takes about 50 s, 300 s and 0.1 nodes a second."""
+
+    # Until the node is marked unreachable. A machine that stalls for longer makes living nodes look dead for a moment.
+    grace_seconds: float = 10
+    # From then until its pods are evicted, unless they have a toleration of their own.
+    toleration_seconds: int = 10
+    # How many nodes of a zone may begin to evict each second.
+    eviction_rate: float = 10
+
+    @property
+    def heartbeat_seconds(self) -> float:
+        return self.grace_seconds / 8
 
 
 class ControlPlane:
-    def __init__(self, version: str | None = None) -> None:
+    def __init__(self, version: str | None = None, outage_times: OutageTimes | None = None) -> None:
+        self.outage_times = outage_times
         self.programs = tools.kubernetes(version)
         self.processes = ProcessGroup()
         self.folder = self.processes.folder
@@ -47,8 +68,33 @@ class ControlPlane:
         self.write_kubeconfig(self.kubeconfig, self.token)
         self.start_api_server()
         if schedule:
-            self._start_client("kube-controller-manager", f"--controllers={_CONTROLLERS}")
+            self._start_client("kube-controller-manager", *self._controller_flags())
             self.start_scheduler()
+
+    def _controller_flags(self) -> list[str]:
+        times = self.outage_times
+        if times is None:
+            return [f"--controllers={_CONTROLLERS}"]
+        # Later versions renamed this controller, and still take its old name.
+        controllers = f"{_CONTROLLERS},nodelifecycle"
+        if self._minor_version() >= _TAINT_EVICTION_APART_SINCE:
+            controllers += ",taint-eviction-controller"
+        return [
+            f"--controllers={controllers}",
+            f"--node-monitor-period={times.heartbeat_seconds}s",
+            f"--node-monitor-grace-period={times.grace_seconds}s",
+            f"--node-eviction-rate={times.eviction_rate}",
+        ]
+
+    def _minor_version(self) -> int:
+        version = Connection(Credentials(str(self.kubeconfig))).version()
+        return int(re.findall(r"\d+", version)[1])
+
+    def _toleration_flags(self) -> list[str]:
+        if self.outage_times is None:
+            return []
+        seconds = self.outage_times.toleration_seconds
+        return [f"--default-{state}-toleration-seconds={seconds}" for state in ("unreachable", "not-ready")]
 
     def write_kubeconfig(self, path: Path, token: str, server: str = "") -> Path:
         cluster = {
@@ -86,6 +132,7 @@ class ControlPlane:
                 "--service-account-issuer=https://sandbox.invalid",
                 "--service-cluster-ip-range=10.96.0.0/16",
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+                *self._toleration_flags(),
             ],
         )
         wait_for(self._is_ready, "the sandbox's API server", interval=0.2)

@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import count
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import Document
 from placement.kube.errors import Conflict, KubeError, NotFound
-from placement.sandbox import manifests
+from placement.sandbox import heartbeats, manifests
 from placement.sandbox.api import Api, path
 
 logger = logging.getLogger(__name__)
@@ -23,11 +22,19 @@ START_DELAY = "sandbox.zonewise.io/start-delay"
 STOP_DELAY = "sandbox.zonewise.io/stop-delay"
 
 
+def is_ready(pod: Document) -> bool:
+    conditions = pod["status"].get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
 class StandIns:
-    def __init__(self, api: Api, start_delay: float, stop_delay: float) -> None:
+    def __init__(self, api: Api, start_delay: float, stop_delay: float, heartbeat_seconds: float | None = None) -> None:
+        """`heartbeat_seconds` is for a sandbox with a node lifecycle controller, which living nodes must answer."""
+        self.heartbeat_seconds = heartbeat_seconds
         self.api = api
         self.start_delay = start_delay
         self.stop_delay = stop_delay
+        # Their kubelets send no heartbeat, and start and stop nothing.
         self.dead_nodes: set[str] = set()
         self._closed = False
         self._wake = threading.Condition()
@@ -39,11 +46,36 @@ class StandIns:
         for kind, handle in (("Pod", self._on_pod), ("PersistentVolumeClaim", self._on_claim)):
             threading.Thread(target=self._watch, args=(kind, handle), daemon=True).start()
         threading.Thread(target=self._work, daemon=True).start()
+        if self.heartbeat_seconds:
+            threading.Thread(target=self._beat, args=(self.heartbeat_seconds,), daemon=True).start()
 
     def close(self) -> None:
         with self._wake:
             self._closed = True
             self._wake.notify()
+
+    def resume(self, node: str) -> None:
+        """Brings a dead node's kubelet back. It posts Ready, and catches up with the pods that are bound to it."""
+        self.dead_nodes.discard(node)
+        heartbeats.post_readiness(self.api, node, "True")
+        for pod in self.api.items("Pod", fieldSelector=f"spec.nodeName={node}"):
+            self._on_pod(pod)
+
+    def _beat(self, interval: float) -> None:
+        while not self._closed:
+            with suppress(KubeError):
+                for node in self.api.items("Node"):
+                    self._report_alive(node)
+            time.sleep(interval)
+
+    def _report_alive(self, node: Document) -> None:
+        name = node["metadata"]["name"]
+        if name in self.dead_nodes:
+            return
+        heartbeats.renew_lease(self.api, name)
+        # A heartbeat came too late. A real kubelet, too, corrects what the controller made of that.
+        if heartbeats.is_unreachable(node) and name not in self.dead_nodes:
+            heartbeats.post_readiness(self.api, name, "True")
 
     def _watch(self, kind: str, handle: Callable[[Document], None]) -> None:
         while not self._closed:
@@ -92,11 +124,14 @@ class StandIns:
             self._plan(self._stop_pod, pod, float(annotations.get(STOP_DELAY, self.stop_delay)))
         elif pod["status"]["phase"] == "Pending" and not waits_for_zone:
             self._plan(self._start_pod, pod, float(annotations.get(START_DELAY, self.start_delay)))
+        elif self.heartbeat_seconds and pod["status"]["phase"] == "Running" and not is_ready(pod):
+            # The controller marked it while its node was silent.
+            self._plan(self._start_pod, pod, 0)
 
     def _start_pod(self, pod: Document) -> None:
         metadata = pod["metadata"]
         if pod["spec"]["nodeName"] not in self.dead_nodes:
-            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            now = heartbeats.now()
             kinds = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
             conditions = [{"type": kind, "status": "True", "lastTransitionTime": now} for kind in kinds]
             status = {"phase": "Running", "startTime": now, "conditions": conditions}
@@ -105,8 +140,9 @@ class StandIns:
 
     def _stop_pod(self, pod: Document) -> None:
         metadata = pod["metadata"]
-        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-        self.api.call("DELETE", path("Pod", metadata["namespace"], metadata["name"]), options)
+        if pod["spec"]["nodeName"] not in self.dead_nodes:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+            self.api.call("DELETE", path("Pod", metadata["namespace"], metadata["name"]), options)
 
     def _on_claim(self, claim: Document) -> None:
         annotations = claim["metadata"].get("annotations", {})

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.kinds import DEPLOYMENT
-from placement.models import Cluster, Role, Workload
+from placement.models import Cluster, Node, Role, Workload
 from placement.sandbox import demo
 from placement.sandbox.cluster import Sandbox
+from placement.sandbox.control_plane import OutageTimes
 from placement.sandbox.tools import SandboxError
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, NotFound, ServiceError
@@ -20,6 +21,8 @@ from placement.services.mirroring.connections import translated_errors
 _sandboxes: dict[str, Sandbox] = {}
 _one_at_a_time = threading.Lock()
 _MOST_REPLICAS = 48
+_OUTAGE_TIMES = OutageTimes()
+ZONE_ACTIONS = ("kill", "delete-nodes", "restore")
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def running(actor: Actor, version: str | None, report: Callable[[str], None]) ->
     """Keeps a populated sandbox running, registered as the cluster `demo`, until the block ends."""
     try:
         report("Starting a Kubernetes control plane on 127.0.0.1")
-        with Sandbox(version) as sandbox:
+        with Sandbox(version, outage_times=_OUTAGE_TIMES) as sandbox:
             report("Filling it with workloads")
             demo.populate(sandbox)
             # Slow enough for a rollout to be watched.
@@ -51,7 +54,13 @@ def controls(actor: Actor, cluster: Cluster) -> dict[str, object] | None:
     if sandbox is None or cluster.imported or not actor.can(Role.ADMIN, cluster.name):
         return None
     deployments = actor.visible(Workload).filter(cluster=cluster, kind=DEPLOYMENT).order_by("namespace", "name")
-    return {"deployments": list(deployments.values_list("namespace", "name"))}
+    # A zone that has just been killed still looks healthy in the mirror.
+    silent_nodes = Node.objects.filter(cluster=cluster, name__in=sandbox.stand_ins.dead_nodes.copy())
+    return {
+        "deployments": list(deployments.values_list("namespace", "name")),
+        "silent_zones": set(silent_nodes.values_list("zone", flat=True)),
+        "retired_zones": sorted(set(demo.ZONES).difference(cluster.zones.values_list("name", flat=True))),
+    }
 
 
 def act(actor: Actor, cluster: Cluster, action: str, target: str) -> str:
@@ -60,18 +69,33 @@ def act(actor: Actor, cluster: Cluster, action: str, target: str) -> str:
         raise NotFound("These controls exist only in `zonewise demo`, for admins.")
     sandbox = _sandboxes[cluster.uid]
     with _one_at_a_time, translated_errors():
-        if action in ("kill", "restore"):
+        if action in ZONE_ACTIONS:
             return _on_zone(sandbox, action, target)
         return _on_deployment(sandbox, action, target)
 
 
 def _on_zone(sandbox: Sandbox, action: str, zone: str) -> str:
+    if action == "restore":
+        return _restore(sandbox, zone)
     nodes = sandbox.nodes_in(zone)
     if not nodes:
-        raise Invalid(f"There is no zone {zone}.")
+        raise Invalid(f"There is no node in zone {zone}.")
     if action == "kill":
-        sandbox.kill(nodes)
-        return f"Killed zone {zone}: {wording.plural(len(nodes), 'node')} and their pods are gone."
+        sandbox.silence(nodes)
+        return (
+            f"Killed zone {zone}: {wording.plural(len(nodes), 'node')} fell silent. Kubernetes notices in about "
+            f"{_OUTAGE_TIMES.grace_seconds:g} s, and evicts their pods {_OUTAGE_TIMES.toleration_seconds} s later. "
+            "A real cluster takes about six minutes."
+        )
+    sandbox.delete_nodes(nodes)
+    sandbox.remove_pods(nodes)
+    return f"Deleted the Nodes of zone {zone}, as a cloud would, and the pods that were left on them."
+
+
+def _restore(sandbox: Sandbox, zone: str) -> str:
+    nodes = sandbox.dead_nodes_in(zone)
+    if not nodes:
+        raise Invalid(f"There is no dead node in zone {zone}.")
     sandbox.revive(nodes)
     return f"Zone {zone} is back. Pods that left it do not return by themselves: that takes a rebalance."
 
