@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from placement.engine.cluster import wording
 from placement.models import Change, Outage, Sample, Workload
 from placement.services.base import audit
 from placement.services.base.access import Actor
+from placement.services.reports import events
+from placement.services.reports.events import Cause as Cause
+from placement.services.reports.events import Event as Event
 
-Cause = Literal["rollout", "scaling", "edit", "move", "outage"]
 MOST_SAMPLES = 500
 _MOST_EVENTS = 200
 _SHORTEST = timedelta(minutes=1)
@@ -22,16 +22,6 @@ class Down(NamedTuple):
     zone: str
     since: datetime
     until: datetime
-
-
-@dataclass
-class Event:
-    at: datetime
-    cause: Cause
-    text: str
-    job: int | None = None
-    # Where things stood when the next event came, or stand now.
-    afterwards: Sample | None = None
 
 
 @dataclass
@@ -59,49 +49,23 @@ def timeline(actor: Actor, workload: Workload, now: datetime, span: timedelta | 
     samples = samples[max(before_span - 1, 0) :]
     cut_short = len(newest) > MOST_SAMPLES and len(samples) == MOST_SAMPLES
 
-    events = [*_of_samples(samples), *_of_changes(actor, workload, since)]
-    downs = []
     outages = actor.visible(Outage).filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster=workload.cluster_id)
+    happened = [*events.of_samples(samples), *map(events.of_change, _changes(actor, workload, since))]
+    downs = []
     for outage in outages[:_MOST_EVENTS]:
         downs.append(Down(outage.zone, max(outage.began_at, since), outage.ended_at or now))
-        events.append(Event(outage.began_at, "outage", f"Zone {outage.zone} failed."))
-        if outage.ended_at:
-            events.append(Event(outage.ended_at, "outage", f"Zone {outage.zone} came back."))
-    in_span = [event for event in events if event.at >= since]
-    shown = sorted(in_span, key=lambda event: event.at)[-_MOST_EVENTS:]
+        happened += events.of_outage(outage)
+    in_span = [event for event in happened if event.at >= since]
+    shown = sorted(in_span, key=lambda event: event.order)[-_MOST_EVENTS:]
+    results = events.Results(workload.cluster, shown, samples)
     for event in shown:
-        event.afterwards = _sample_after(event, shown, samples)
+        results.fill_in(event)
     return Timeline(
         since=min(since, now - _SHORTEST), until=now, samples=samples, cut_short=cut_short, downs=downs, events=shown
     )
 
 
-def _sample_after(event: Event, events: list[Event], samples: list[Sample]) -> Sample | None:
-    """Returns the last sample before the next event. One poll may bring several events, and they share that sample."""
-    next_event_at = next((later.at for later in events if later.at > event.at), None)
-    for sample in reversed(samples):
-        if next_event_at is None or sample.at < next_event_at:
-            return sample
-    return None
-
-
-def _of_samples(samples: list[Sample]) -> list[Event]:
-    events = []
-    for before, after in pairwise(samples):
-        if before.template_digest != after.template_digest:
-            events.append(Event(after.at, "rollout", "A rollout began: the pod template changed."))
-        if before.replicas != after.replicas:
-            events.append(
-                Event(after.at, "scaling", f"Scaled from {before.replicas} to {wording.plural(after.replicas, 'pod')}.")
-            )
-    return events
-
-
-def _of_changes(actor: Actor, workload: Workload, since: datetime) -> list[Event]:
-    causes: dict[str, Cause] = dict.fromkeys(audit.PLACEMENT_ACTIONS, "edit")
-    causes |= {"evict": "move", "surge": "move"}
-    changes = actor.visible(Change).filter(**workload.identity, action__in=causes, at__gte=since)
-    return [
-        Event(change.at, causes[change.action], f"{change.summary} ({change.actor})", job=change.job_id)
-        for change in changes.exclude(state=Change.State.FAILED).defer("before", "after")[:_MOST_EVENTS]
-    ]
+def _changes(actor: Actor, workload: Workload, since: datetime) -> QuerySet[Change]:
+    actions = [*audit.PLACEMENT_ACTIONS, *events.MOVES]
+    changes = actor.visible(Change).filter(**workload.identity, action__in=actions, at__gte=since)
+    return changes.exclude(state=Change.State.FAILED)[:_MOST_EVENTS]
