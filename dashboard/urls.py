@@ -41,6 +41,7 @@ _of_cluster: list[URLPattern | URLResolver] = [
     path("map/", zone_map.show, name="map"),
     path("demo/", demo.act, name="demo"),
     path("nodes/", nodes.show, name="nodes"),
+    path("nodes/retire-zone/", nodes.retire_zone, name="retire-zone"),
     path("pending/", pending.show, name="pending"),
     path("drill/", drill.show, name="drill"),
     path("rebalance/", plans.index, name="rebalance"),

@@ -26,7 +26,6 @@ def tick() -> None:
         run_job.delay(job.pk)
     for job_id in runner.claim_overdue():
         run_job.delay(job_id)
-    forecasts.note_outages()
     for cluster_name in forecasts.claim_due():
         forecast.delay(cluster_name)
     background.end_unused_pollers()

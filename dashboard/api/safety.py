@@ -1,12 +1,13 @@
 from typing import Any, get_args
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dashboard.api.base import Collection, View, filters
 from placement.models import Cluster, Outage
+from placement.models.forecasts import SetAside
 from placement.services.base.database import consistent_read
 from placement.services.reports import outages, safety
 
@@ -14,15 +15,7 @@ from placement.services.reports import outages, safety
 class OutageSerializer(serializers.ModelSerializer[Outage]):
     class Meta:
         model = Outage
-        fields = ["id", "cluster", "zone", "began_at", "ended_at"]
-
-
-class Outages(Collection):
-    """Times during which a third or more of a zone's nodes were not ready."""
-
-    model = Outage
-    serializer_class = OutageSerializer
-    filterset_class = filters("cluster", "zone")
+        fields = ["id", "cluster", "zone", "began_at", "ended_at", "retired"]
 
 
 class ZoneCostSerializer(serializers.Serializer[Any]):
@@ -39,8 +32,30 @@ class ComparedWorkloadSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(source="key.name")
     lost = serializers.IntegerField()
     predicted = serializers.IntegerField(help_text="Replicas that the drill left with no node.")
-    actual = serializers.IntegerField(help_text="Replicas that have no node outside the zone now.")
-    outcome = serializers.CharField(help_text="`as predicted`, `not replaced yet` or `differs`.")
+    actual = serializers.IntegerField(help_text="Replicas that have no living node.")
+    outcome = serializers.CharField(help_text="`as predicted`, `not replaced yet`, `differs` or `set aside`.")
+    still_in_zone = serializers.IntegerField(help_text="Pods on dead nodes that have yet to be replaced.")
+    set_aside = serializers.ChoiceField(list(SetAside), allow_null=True, help_text="Why the drill does not apply.")
+
+
+class ComparedOutageSerializer(OutageSerializer):
+    workloads = serializers.SerializerMethodField(help_text="The drill from before it, against what happened.")
+
+    class Meta(OutageSerializer.Meta):
+        fields = [*OutageSerializer.Meta.fields, "workloads"]
+
+    @extend_schema_field(ComparedWorkloadSerializer(many=True))
+    def get_workloads(self, outage: Outage) -> Any:
+        return ComparedWorkloadSerializer(outages.compare(self.context["view"].actor, outage).rows, many=True).data
+
+
+class Outages(Collection):
+    """Times during which a third or more of a zone's nodes had failed, or all of them were gone."""
+
+    model = Outage
+    serializer_class = ComparedOutageSerializer
+    list_serializer_class = OutageSerializer
+    filterset_class = filters("cluster", "zone")
 
 
 class ComparisonSerializer(serializers.Serializer[Any]):

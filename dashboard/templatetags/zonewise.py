@@ -76,7 +76,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
     ),
     "busy": (
         "\N{CLOCKWISE OPEN CIRCLE ARROW}",
-        ("running", "queued", "Starting", "Terminating", "rolling out", "intended", "not replaced yet"),
+        ("running", "queued", "Starting", "Terminating", "rolling out", "intended", "not replaced yet", "booting"),
     ),
 }
 

@@ -17,12 +17,12 @@ _TEMPLATE = "drill/show.html"
 
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
-    """Drills the zones and nodes in the address. With none, it compares ongoing outages with their predictions."""
+    """Drills the zones and nodes in the address. With none, it compares outages with their predictions."""
     zones = request.GET.getlist("zone")
     nodes = request.GET.get("nodes", "").replace(",", " ").split()
     namespace = request.GET.get("namespace", "").strip()
     if not zones and not nodes:
-        return show_page(request, actor, _TEMPLATE, cluster, comparisons=outages.ongoing(actor, cluster))
+        return show_page(request, actor, _TEMPLATE, cluster, **_outages(request, actor, cluster))
 
     asked: dict[str, Any] = {"chosen": zones, "lost": [*zones, *nodes]}
     try:
@@ -45,6 +45,17 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         call={"cluster": cluster.name, "zones": zones, "nodes": nodes, "namespace": namespace},
         **asked,
     )
+
+
+def _outages(request: HttpRequest, actor: Actor, cluster: Cluster) -> dict[str, Any]:
+    """Compares the past outage that the address names, or else those that are going on, or else the last one."""
+    past = outages.past(actor, cluster)
+    asked = [outage for outage in past if str(outage.pk) == request.GET.get("outage")]
+    comparisons = [] if asked else outages.ongoing(actor, cluster)
+    if past and not comparisons:
+        comparisons = [outages.compare(actor, (asked or past)[0])]
+    shown = [comparison.outage for comparison in comparisons]
+    return {"comparisons": comparisons, "other_outages": [outage for outage in past if outage not in shown]}
 
 
 def _room_now_and_after(cluster: Cluster, drill: Drill) -> list[tuple[Zone, Headroom]]:

@@ -1,10 +1,13 @@
+from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement.models import Cluster, Node
 from placement.services.base.access import Actor
+from placement.services.mirroring import zones
 
 _COLUMNS = {
     "name": ("name",),
@@ -25,3 +28,11 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         rows = rows.filter(Q(ready=False) | Q(cordoned=True))
     rows = ordered(request, searched(request, rows, "name"), _COLUMNS)
     return show_page(request, actor, "nodes/show.html", cluster, nodes=paged(request, rows), sort_columns=_COLUMNS)
+
+
+@page("POST")
+def retire_zone(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
+    zone = request.POST.get("zone", "")
+    zones.retire(actor, cluster, zone)
+    messages.success(request, f"Retired zone {zone}. Its outage is over.")
+    return redirect("overview", cluster.name)

@@ -29,11 +29,11 @@ groups:
           summary: "Losing {{ $labels.zone }} in {{ or $labels.exported_cluster $labels.cluster }} would leave {{ $value }} pods with no node."
 
       - alert: ZonewiseZoneFailing
-        expr: max by (cluster, exported_cluster, zone) (3 * (zonewise_zone_nodes - zonewise_zone_ready_nodes) >= zonewise_zone_nodes > 0)
+        expr: max by (cluster, exported_cluster, zone) (zonewise_zone_failing) == 1
         for: 2m
         labels: {severity: critical, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
-          summary: "A third or more of the nodes in {{ $labels.zone }} of {{ or $labels.exported_cluster $labels.cluster }} are not ready."
+          summary: "A third or more of the nodes in {{ $labels.zone }} of {{ or $labels.exported_cluster $labels.cluster }} have failed, or all are gone."
 
   - name: zonewise-itself
     rules:

@@ -26,12 +26,8 @@ zonewise_workload_finding{{cluster="good",{WEB},code="skew-exceeded",severity="w
 zonewise_workload_rolling{{cluster="good",{WEB}}} 1
 zonewise_zone_loss_pending_pods{{cluster="bad",zone="a"}} 1
 zonewise_zone_loss_pending_pods{{cluster="good",zone="a"}} 0
-zonewise_zone_nodes{{cluster="bad",zone="a"}} 6
-zonewise_zone_nodes{{cluster="good",zone="a"}} 6
-zonewise_zone_nodes{{cluster="good",zone="empty"}} 0
-zonewise_zone_ready_nodes{{cluster="bad",zone="a"}} 4
-zonewise_zone_ready_nodes{{cluster="good",zone="a"}} 5
-zonewise_zone_ready_nodes{{cluster="good",zone="empty"}} 0
+zonewise_zone_failing{{cluster="bad",zone="a"}} 1
+zonewise_zone_failing{{cluster="good",zone="a"}} 0
 zonewise_mirror_stale{{cluster="bad"}} 1
 zonewise_mirror_stale{{cluster="good"}} 0
 zonewise_jobs_total{{cluster="bad",action="apply",state="failed"}} RISING

@@ -42,9 +42,10 @@ def test_another_namespace_moves_no_verdict_total_or_explanation(world, cluster,
 
     world.sandbox.kill(["a1"])
     sync.fresh(cluster)
-    forecasts.note_outages()
     assert [outages.ongoing(each, cluster)[0].predicted for each in (actor, admin)] == [0, 3]
     assert "covert" not in client.get("/clusters/test/drill/").text
+    outage = client.get("/api/v1/outages/").json()["results"][0]
+    assert [row["name"] for row in client.get(f"/api/v1/outages/{outage['id']}/").json()["workloads"]] == ["web"]
 
     term = {"labelSelector": {"matchLabels": {"app": "late"}}, "namespaces": [world.ns], "topologyKey": labels.ZONE}
     repelling = m.deployment(hidden, "covert-guard", 1, affinity={"podAntiAffinity": {REQUIRED: [term]}})

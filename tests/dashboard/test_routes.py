@@ -74,6 +74,8 @@ def writes(hidden, saved):
             "drain": {"zone": "b"},
             "settings": {"poll_seconds": 5},
             "demo": {"kill": "a"},
+            "retire-zone": {"zone": "a"},
+            "api-zone-retire": None,
             "api-drain-list": {"zone": "b"},
             "api-restore-list": {"zone": "b"},
             "PATCH api-cluster-detail": {"poll_seconds": 5},
@@ -100,10 +102,12 @@ def writes(hidden, saved):
     }
 
 
-# How those end that need more than a role: a change to take back, the demo's own sandbox, and no open job.
+# How those end that need more than a role: a change to take back, the demo's own sandbox, a lost zone, and no open job.
 PAST_THE_ROLE_CHECK = {
     ("POST", "undo"): "left to undo",
     ("POST", "demo"): "only in `zonewise demo`",
+    ("POST", "retire-zone"): "is not down",
+    ("POST", "api-zone-retire"): "is not down",
     ("DELETE", "api-cluster-detail"): "is still working",
     ("POST", "remove-cluster"): "is still working",
 }

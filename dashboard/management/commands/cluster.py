@@ -4,7 +4,7 @@ from dashboard.api.clusters import ClusterSerializer
 from dashboard.management import base
 from placement.models import Cluster
 from placement.services.base import documents
-from placement.services.mirroring import clusters
+from placement.services.mirroring import clusters, zones
 
 
 def _table_row(cluster: Cluster) -> list[str]:
@@ -23,16 +23,18 @@ class Command(base.Command):
         imported = actions.add_parser("import", help="a read-only cluster from saved kubectl output")
         change = actions.add_parser("set", help="change a cluster's settings")
         remove = actions.add_parser("remove", help="forget a cluster; its audit rows stay")
+        retire = actions.add_parser("retire-zone", help="say that a zone whose nodes are all gone is not coming back")
         listing = actions.add_parser("list", help="list clusters")
-        for action in (add, imported, change, remove):
+        for action in (add, imported, change, remove, retire):
             action.add_argument("name", metavar="NAME")
-        for action in (add, imported, change, remove, listing):
+        for action in (add, imported, change, remove, retire, listing):
             base.add_output(action)
         source = add.add_mutually_exclusive_group(required=True)
         source.add_argument("--kubeconfig", metavar="FILE")
         source.add_argument("--in-cluster", action="store_true", help="use this pod's service account")
         add.add_argument("--context", default="", help="default: the context that is current now")
         imported.add_argument("file", metavar="FILE", help="JSON or YAML; - for standard input")
+        retire.add_argument("zone", metavar="ZONE")
         change.add_argument("--poll-seconds", type=int, metavar="N")
         change.add_argument("--can-grow", action=BooleanOptionalAction, help="a node autoscaler adds room")
         change.add_argument(
@@ -53,6 +55,8 @@ class Command(base.Command):
                 self._configure()
             case "remove":
                 self._remove()
+            case "retire-zone":
+                self._retire_zone()
             case _:
                 self._list()
 
@@ -80,6 +84,12 @@ class Command(base.Command):
         name = self.options["name"]
         clusters.remove(self.actor, clusters.find(self.actor, name))
         self._show(Cluster(name=name), "Removed")
+
+    def _retire_zone(self) -> None:
+        cluster = clusters.find(self.actor, self.options["name"])
+        zone = self.options["zone"]
+        zones.retire(self.actor, cluster, zone)
+        self.result({"cluster": cluster.name, "zone": zone}, f"Retired zone {zone} of cluster {cluster.name}.")
 
     def _show(self, cluster: Cluster, verb: str) -> None:
         self.result(ClusterSerializer(cluster).data, f"{verb} cluster {cluster.name}.")

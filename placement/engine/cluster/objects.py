@@ -68,6 +68,9 @@ class Node(Object, frozen=True):
     ready: bool = True
     # The scheme of its provider ID, such as "azure".
     provider: str = ""
+    uid: str = ""
+    # It is not ready, and its status shows no sign that it ever was.
+    looks_new: bool = False
 
     @property
     def zone(self) -> str:

@@ -99,10 +99,13 @@ class _Room(NamedTuple):
     memory_free: int
 
 
-def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = True) -> Drill:
+def drill(
+    state: ClusterState, node_names: Collection[str], *, what_ifs: bool = True, node_deletion: bool = False
+) -> Drill:
     """Predicts the worst case, in which every pod on these nodes is lost at once, before any replacement is placed.
 
-    Without `what_ifs`, neither the autoscalers' maximum nor the deletion of the dead Nodes is worked out.
+    Without `what_ifs`, the autoscalers' maximum is not worked out, and the deletion of the dead Nodes only with
+    `node_deletion`.
     """
     snapshot = state.snapshot
     dying = frozenset(node_names)
@@ -117,7 +120,8 @@ def drill(state: ClusterState, node_names: Collection[str], *, what_ifs: bool = 
     room = _room_by_zone(after, dying)
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
     room_at_max = _room_by_zone(after, dying)
-    if_nodes_deleted = _recover_without_nodes(snapshot, dying, replacements, recovered) if what_ifs else {}
+    tries_deletion = what_ifs or node_deletion
+    if_nodes_deleted = _recover_without_nodes(snapshot, dying, replacements, recovered) if tries_deletion else {}
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
     losses = []

@@ -1,10 +1,15 @@
 """Nodes: their labels, taints, room and readiness."""
 
+from datetime import datetime
+
 from msgspec import field
 
 from placement.engine.cluster import objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
+
+# A kubelet registers its Node with a Ready condition, whose time is from the kubelet's own clock.
+_REGISTRATION_SECONDS = 30
 
 
 class Taint(wire.Wire, frozen=True):
@@ -19,9 +24,13 @@ class NodeSpec(wire.Wire, frozen=True):
     provider_id: str = field(default="", name="providerID")
 
 
+class Condition(wire.Condition, frozen=True):
+    last_transition_time: datetime | None = None
+
+
 class NodeStatus(wire.Wire, frozen=True):
     allocatable: wire.Quantities | None = None
-    conditions: list[wire.Condition] | None = None
+    conditions: list[Condition] | None = None
 
 
 class Node(wire.Object, frozen=True):
@@ -29,7 +38,17 @@ class Node(wire.Object, frozen=True):
     status: NodeStatus = NodeStatus()
 
 
+def _looks_new(readiness: Condition | None, created: datetime | None) -> bool:
+    if readiness is None:
+        return True
+    if readiness.status != "False":
+        return readiness.reason == "NodeStatusNeverUpdated"
+    changed = readiness.last_transition_time
+    return changed is None or created is None or changed.timestamp() - created.timestamp() <= _REGISTRATION_SECONDS
+
+
 def node(source: Node) -> objects.Node:
+    readiness = next((condition for condition in source.status.conditions or () if condition.type == "Ready"), None)
     return objects.Node(
         namespace="",
         name=source.metadata.name,
@@ -37,9 +56,9 @@ def node(source: Node) -> objects.Node:
         taints=tuple(objects.Taint(taint.key, taint.effect, taint.value) for taint in source.spec.taints or ()),
         allocatable=decode_pods.amounts(source.status.allocatable),
         cordoned=source.spec.unschedulable,
-        ready=any(
-            condition.type == "Ready" and condition.status == "True" for condition in source.status.conditions or ()
-        ),
+        ready=readiness is not None and readiness.status == "True",
+        uid=source.metadata.uid,
+        looks_new=_looks_new(readiness, source.metadata.creation_timestamp),
         provider=source.spec.provider_id.partition("://")[0],
     )
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -68,6 +69,7 @@ class Results:
     samples: list[dict[str, Any]] = field(default_factory=list)
     gone: list[tuple[int]] = field(default_factory=list)
     caught_up: list[int] = field(default_factory=list)
+    at: datetime = field(default_factory=timezone.now)
 
     def commit(self) -> None:
         ids = self.ids
@@ -204,7 +206,7 @@ def _samples(results: Results) -> list[dict[str, Any]]:
     rows = {key: row for key, row in results.rows.items() if kinds.of(key.kind).has_history}
     known_ids = [results.ids[key] for key in rows if key in results.ids]
     stored = models.Workload.objects.only(*_SAMPLED).order_by().in_bulk(known_ids)
-    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    now = connection.ops.adapt_datetimefield_value(results.at)
     samples = []
     for key, row in rows.items():
         before = stored.get(results.ids.get(key))

@@ -19,7 +19,7 @@ from placement.kube import errors as kube
 from placement.kube import resources, saved
 from placement.kube.connection import Connection, Credentials
 from placement.kube.kubeconfig import context_name
-from placement.models import Cluster, DefaultPolicy, Job, Role, Schedule
+from placement.models import Cluster, DefaultPolicy, Job, Outage, Role, Schedule
 from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
@@ -226,6 +226,7 @@ def remove(actor: Actor, cluster: Cluster) -> None:
         raise Conflict(f"Job {job.pk} is still working on {cluster.name}. Wait for it, or cancel it.")
     audit.record(actor.name, "remove-cluster", cluster.name, audit.WHOLE_CLUSTER, f"Removed cluster {cluster.name}.")
     Schedule.objects.filter(cluster=cluster.name).delete()
+    Outage.objects.filter(cluster=cluster.name, ended_at=None).update(ended_at=timezone.now())
     # Whatever takes this name next must not be patched on the strength of a decision about another cluster.
     DefaultPolicy.objects.filter(cluster=cluster.name).update(mode=DefaultPolicy.Mode.REPORT)
     if cluster.imported:

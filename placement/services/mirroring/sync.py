@@ -24,6 +24,7 @@ from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.mirroring import analysis, mirror, missing, node_rows, upkeep, version, waiting
 from placement.services.mirroring.connections import connected
+from placement.services.mirroring.zone_rows import ZoneWrites
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class _Update(NamedTuple):
     """A new snapshot, and the writes that bring the mirror and its analysis up to it."""
 
     snapshot: Snapshot
-    writes: list[mirror.Writes | analysis.Results]
+    writes: list[mirror.Writes | ZoneWrites | analysis.Results]
 
 
 def claim_due() -> list[Cluster]:
@@ -245,7 +246,8 @@ def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool
         return _Update(mirror.with_settings(before, cluster), [])
     state = RecordingState(after)
     results = analysis.analyse(cluster, state, difference)
-    return _Update(after, [*mirror.object_writes(cluster, difference), *node_rows.writes(cluster, state), results])
+    of_nodes = node_rows.writes(cluster, state, difference, results.at)
+    return _Update(after, [*mirror.object_writes(cluster, difference), *of_nodes, results])
 
 
 def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:

@@ -65,6 +65,8 @@ def _of_zones(actor: Actor) -> Iterator[Family]:
     yield Family("zone_nodes", "Nodes in the zone.", labels, nodes)
     ready_nodes = [(zone.cluster_id, zone.name, zone.ready_nodes) for zone in zones]
     yield Family("zone_ready_nodes", "Ready nodes in the zone.", labels, ready_nodes)
+    failing = [(zone.cluster_id, zone.name, zone.failing) for zone in zones]
+    yield Family("zone_failing", "1 if a third of the zone's nodes have failed, or all are gone.", labels, failing)
 
     forecasts: list[Any] = list(actor.visible(Forecast).values_list("cluster_id", "zone", "pending", "dark"))
     pending = _summed(((cluster, zone), pods) for cluster, zone, pods, _ in forecasts)

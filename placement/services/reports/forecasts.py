@@ -1,4 +1,4 @@
-"""Drills every zone in the background, so that the first screen need not, and notes outages as they happen."""
+"""Drills every zone in the background, so that the first screen need not."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,9 @@ from django.utils import timezone
 
 from placement.engine.predict import drill
 from placement.engine.scheduler.state import ClusterState
-from placement.models import Cluster, Forecast, Outage, Zone
+from placement.models import Cluster, Forecast
 from placement.services.base import database
-from placement.services.mirroring import mirror
+from placement.services.mirroring import mirror, zones
 
 _IDENTITY = ("cluster_id", "zone", "namespace")
 _COUNTED = ("lost", "rescheduled", "pending", "dark", "unknown", "workloads")
@@ -45,15 +45,8 @@ def put_back(name: str) -> None:
 
 
 def note_outages() -> None:
-    """Begins an Outage for each zone that has started to fail, and ends those of zones that no longer do."""
-    zones = Zone.objects.filter(cluster__imported=False, ready_nodes__lt=F("nodes")).exclude(name="")
-    failing = {(zone.cluster_id, zone.name) for zone in zones if zone.failing}
-    ongoing = {(outage.cluster, outage.zone): outage.pk for outage in Outage.objects.filter(ended_at=None)}
-    over = [pk for where, pk in ongoing.items() if where not in failing]
-    if over:
-        Outage.objects.filter(pk__in=over).update(ended_at=timezone.now())
-    begun = [Outage(cluster=cluster, zone=zone) for cluster, zone in failing - ongoing.keys()]
-    Outage.objects.bulk_create(begun, ignore_conflicts=True)
+    """Begins an Outage for each failing zone and ends the others. Every sync does this by itself."""
+    zones.note_outages()
 
 
 def refresh(name: str) -> None:
@@ -99,7 +92,7 @@ def _by_identity(rows: Iterable[dict[str, Any]]) -> dict[tuple[str, ...], dict[s
 
 def _forecast_rows(cluster: str, state: ClusterState, zone: str) -> Iterator[dict[str, Any]]:
     """Drills the zone, and yields the columns of one Forecast for each namespace that would lose pods."""
-    result = drill.drill(state, state.index.names(state.index.zones[zone]), what_ifs=False)
+    result = drill.drill(state, state.index.names(state.index.zones[zone]), what_ifs=False, node_deletion=True)
     in_order = sorted(result.workloads, key=lambda loss: (loss.namespace, loss.kind, loss.name))
     for namespace, group in groupby(in_order, key=lambda loss: loss.namespace):
         losses = list(group)
@@ -120,8 +113,11 @@ def _stored_loss(state: ClusterState, loss: drill.Loss) -> dict[str, Any]:
     return {
         "kind": loss.kind,
         "name": loss.name,
+        "replicas": loss.replicas,
+        "template_digest": state.snapshot.workloads[loss.key].template_digest,
         "lost": loss.lost,
         "rescheduled": loss.rescheduled,
         "pending": loss.pending,
+        "pending_if_nodes_deleted": loss.pending_if_nodes_deleted,
         "pending_before": sum(pod.active and not pod.node for pod in state.snapshot.pods_of(loss.key)),
     }

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
-
-from django.db.models import QuerySet
 
 from placement.engine.cluster.objects import Key
-from placement.models import Cluster, Forecast, Outage, Workload
+from placement.models import Cluster, Outage, OutageComparison
+from placement.models.forecasts import SetAside
 from placement.services.base.access import Actor
+
+_MOST_PAST = 10
 
 
 class Agreement(StrEnum):
@@ -17,19 +17,23 @@ class Agreement(StrEnum):
     AS_PREDICTED = "as predicted"
     NOT_REPLACED_YET = "not replaced yet"
     DIFFERS = "differs"
+    SET_ASIDE = "set aside"
 
 
 @dataclass
 class Row:
     key: Key
     lost: int
-    # Replicas with no node outside the zone.
+    # Replicas with no living node.
     predicted: int
     actual: int
     still_in_zone: int
+    set_aside: SetAside | None = None
 
     @property
     def outcome(self) -> Agreement:
+        if self.set_aside:
+            return Agreement.SET_ASIDE
         if self.still_in_zone:
             return Agreement.NOT_REPLACED_YET
         return Agreement.AS_PREDICTED if self.predicted == self.actual else Agreement.DIFFERS
@@ -42,12 +46,21 @@ class Comparison:
     rows: list[Row]
 
     @property
+    def compared(self) -> list[Row]:
+        """The rows that are not set aside. Only they count in the totals."""
+        return [row for row in self.rows if not row.set_aside]
+
+    @property
+    def set_aside(self) -> int:
+        return len(self.rows) - len(self.compared)
+
+    @property
     def predicted(self) -> int:
-        return sum(row.predicted for row in self.rows)
+        return sum(row.predicted for row in self.compared)
 
     @property
     def actual(self) -> int:
-        return sum(row.actual for row in self.rows)
+        return sum(row.actual for row in self.compared)
 
     @property
     def matching(self) -> int:
@@ -55,51 +68,35 @@ class Comparison:
 
     @property
     def waiting(self) -> int:
-        return sum(row.still_in_zone for row in self.rows)
+        return sum(row.still_in_zone for row in self.compared)
 
 
-class _Present(NamedTuple):
-    replicas: int
-    zones: dict[str, int]
+_ORDER = (Agreement.DIFFERS, Agreement.NOT_REPLACED_YET, Agreement.AS_PREDICTED, Agreement.SET_ASIDE)
 
 
 def ongoing(actor: Actor, cluster: Cluster) -> list[Comparison]:
     """Compares each of the cluster's ongoing outages with its forecast."""
-    outages = list(actor.visible(Outage).filter(cluster=cluster.name, ended_at=None))
-    if not outages:
-        return []
-    workloads = actor.visible(Workload).filter(cluster=cluster).order_by()
-    present: dict[Key, _Present] = {}
-    for namespace, kind, name, replicas, zones in workloads.values_list(
-        "namespace", "kind", "name", "replicas", "zones"
-    ):
-        present[Key(namespace, kind, name)] = _Present(replicas, zones)
-    comparisons = []
-    for outage in outages:
-        forecasts = actor.visible(Forecast).filter(cluster=cluster, zone=outage.zone)
-        comparisons.append(Comparison(outage, _compare(forecasts, present)))
-    return comparisons
+    return [compare(actor, outage) for outage in actor.visible(Outage).filter(cluster=cluster.name, ended_at=None)]
 
 
-def _compare(forecasts: QuerySet[Forecast], present: dict[Key, _Present]) -> list[Row]:
+def past(actor: Actor, cluster: Cluster) -> list[Outage]:
+    """Returns the cluster's last outages that are over, newest first."""
+    return list(actor.visible(Outage).filter(cluster=cluster.name).exclude(ended_at=None)[:_MOST_PAST])
+
+
+def compare(actor: Actor, outage: Outage) -> Comparison:
+    """Returns the outage's comparison as of the last poll or, if it is over, the last one before the zone came back."""
     rows = []
-    for forecast in forecasts:
-        for loss in forecast.workloads:
-            key = Key(forecast.namespace, loss["kind"], loss["name"])
-            # Nothing is predicted of pods that are never replaced, such as a DaemonSet's.
-            is_replaced = loss["rescheduled"] or loss["pending"]
-            if key not in present or not is_replaced:
-                continue
-            workload = present[key]
-            inside = workload.zones.get(forecast.zone, 0)
-            outside = sum(workload.zones.values()) - inside
+    for stored in actor.visible(OutageComparison).filter(outage=outage):
+        for loss in stored.losses:
             rows.append(
                 Row(
-                    key=key,
-                    lost=loss["lost"],
-                    predicted=loss["pending"] + loss["pending_before"],
-                    actual=max(workload.replicas - outside, 0),
-                    still_in_zone=inside,
+                    key=Key(stored.namespace, loss.kind, loss.name),
+                    lost=loss.lost,
+                    predicted=loss.predicted,
+                    actual=loss.actual,
+                    still_in_zone=loss.still_in_zone,
+                    set_aside=loss.set_aside,
                 )
             )
-    return sorted(rows, key=lambda row: (row.outcome is Agreement.AS_PREDICTED, -row.actual))
+    return Comparison(outage, sorted(rows, key=lambda row: (_ORDER.index(row.outcome), -row.actual)))

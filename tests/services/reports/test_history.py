@@ -24,7 +24,6 @@ def test_each_cause_of_a_skew_is_marked(world, cluster, admin):
         happen()
         world.settle(key)
         workload = mirrored(cluster, key)
-        forecasts.note_outages()
 
     now = timezone.now()
     timeline = history.timeline(admin, workload, now)
@@ -50,18 +49,16 @@ def test_an_outage_is_compared_with_the_drill_from_before_it(world, cluster, adm
     for key, pending in ((stuck, 2), (sound, 0), (grown, 2)):
         world.settle(key, pending)
     mirrored(cluster, stuck)
-    forecasts.note_outages()
     forecasts.refresh(cluster.name)
     (comparison,) = outages.ongoing(admin, cluster)
     assert [(row.key.name, row.predicted, row.actual, row.outcome) for row in comparison.rows] == [
-        ("grown", 1, 2, "differs"),
         ("stuck", 2, 2, "as predicted"),
         ("sound", 0, 0, "as predicted"),
+        ("grown", 1, 0, "set aside"),
     ]
     cluster.refresh_from_db()
     assert safety.of(admin, cluster).headline == "Zone c is failing"
 
     world.sandbox.revive(["c1", "c2"])
     mirrored(cluster, stuck)
-    forecasts.note_outages()
     assert outages.ongoing(admin, cluster) == []
