@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import urllib3
+from kubernetes.config import incluster_config
 
 from placement.kube.errors import BadConfig, Unauthorized, Unreachable
 from placement.sandbox.processes import wait_for
@@ -169,3 +170,15 @@ def test_an_answer_that_trickles_has_a_deadline(tmp_path, no_proxy_variables, st
         with pytest.raises(Unreachable, match=r"took too long|did not answer"):
             read(connect(write(tmp_path / "config", cluster, {}), timeout=0.25))
         done.set()
+
+
+def test_a_pod_uses_its_service_account(gateway, authority, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("of-the-pod\n")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(authority.file))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(gateway.server_port))
+    assert name(connect("")) == "Bearer of-the-pod"
+    monkeypatch.delenv("KUBERNETES_SERVICE_PORT")
+    with pytest.raises(BadConfig, match="KUBERNETES_SERVICE_PORT"):
+        connect("")
