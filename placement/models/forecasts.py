@@ -62,6 +62,8 @@ class SetAside(StrEnum):
     DELETED = "deleted"
     # It has pods on nodes of the zone that are still up, whereas the drill lost them all.
     PARTIAL_OUTAGE = "partial-outage"
+    # It depends on an object that cannot be read.
+    UNREADABLE = "unreadable"
 
 
 class ComparedLoss(msgspec.Struct, frozen=True):

@@ -48,6 +48,8 @@ class NodeLife:
         """Returns the zones of the nodes that have vanished with no sign that anybody meant them to."""
         unexplained = {}
         for node in self._before.nodes.values():
+            if ("", node.name) in self._after.unreadable_of("nodes"):
+                continue
             successor = self._after.nodes.get(("", node.name))
             vanished = successor is None or (successor.uid != node.uid and not successor.ready)
             if vanished and not self._was_expected_to_go(node):

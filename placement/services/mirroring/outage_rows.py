@@ -93,6 +93,8 @@ class _Aftermath:
         )
 
     def _is_dead(self, node: str) -> bool:
+        if ("", node) in self._snapshot.unreadable_of("nodes"):
+            return False
         # Pods outlive a deleted Node by about a minute.
         return node in self._dead or bool(node and node not in self._snapshot.zone_of)
 
@@ -100,8 +102,10 @@ class _Aftermath:
         """Returns the loss with what has become of the workload. One that has been changed keeps its last counts."""
         key = Key(namespace, loss.kind, loss.name)
         workload = self._snapshot.workloads.get(key)
-        if loss.set_aside not in (None, SetAside.PARTIAL_OUTAGE):
+        if loss.set_aside not in (None, SetAside.PARTIAL_OUTAGE, SetAside.UNREADABLE):
             return loss
+        if key in self._snapshot.doubts:
+            return msgspec.structs.replace(loss, set_aside=SetAside.UNREADABLE)
         if change := _change_since(loss, workload):
             return msgspec.structs.replace(loss, set_aside=change)
 

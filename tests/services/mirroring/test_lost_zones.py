@@ -4,6 +4,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.utils import timezone
 
+from placement.engine.cluster.objects import UnreadableObject
 from placement.models import Change, Cluster, Forecast, Outage, Role, Zone
 from placement.sandbox import manifests as m
 from placement.services.accounts import tokens
@@ -38,9 +39,12 @@ def cluster(db):
 
 def poll(cluster, *objects):
     """Stores zones a and b and these objects, as a poll that found them would."""
+    store(cluster, state_of(*nodes("ab"), *objects).snapshot)
+
+
+def store(cluster, found):
     mirror.reread(cluster)
     with Lease.take(cluster) as lease:
-        found = state_of(*nodes("ab"), *objects).snapshot
         sync.store(cluster, lease, mirror.load(cluster), found, synced_at=timezone.now())
 
 
@@ -97,6 +101,22 @@ def test_a_partial_outage_sets_aside_the_workloads_that_it_left_in_the_zone(clus
         ("web", None, 1),
         ("spared", "partial-outage", 0),
     ]
+
+
+def test_what_cannot_be_read_is_not_taken_for_deleted(cluster, admin):
+    def poll_with_unreadable(field, kind, name, *objects):
+        found = state_of(*nodes("ab"), *objects).snapshot
+        broken = UnreadableObject(*name, kind=kind, cause="odd", mirrored_as=field)
+        store(cluster, found.with_objects({field: {**found.objects(field), name: broken}}))
+
+    poll(cluster, UP, *PODS)
+    forecasts.refresh(cluster.name)
+    poll_with_unreadable("nodes", "Node", ("", "c1"), UP, *PODS)
+    assert not Outage.objects.exists()
+    poll_with_unreadable("deployments", "Deployment", ("shop", "web"), DEAD, *PODS)
+    assert [row.set_aside for row in outages.ongoing(admin, cluster)[0].rows] == ["unreadable"]
+    poll(cluster, DEAD, *PODS)
+    assert [row.outcome for row in outages.ongoing(admin, cluster)[0].rows] == ["not replaced yet"]
 
 
 @pytest.fixture
