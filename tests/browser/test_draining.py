@@ -13,7 +13,7 @@ def test_a_drain_warns_first_and_shows_what_it_leaves(world, zonewise, page):
     open_dashboard(page, zonewise)
     follow(page, "Drain a zone")
     press(page, "Plan a drain of a")
-    expect(page.locator("main .notice").first).to_contain_text("goes dark when the zone goes down")
+    expect(page.locator("main .notice:visible").first).to_contain_text("goes dark when the zone goes down")
     expect(row(page, "strict")).to_contain_text("Make its spread rule soft")
     inspect(page)
     press(page, "Cordon a")
