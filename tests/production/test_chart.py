@@ -72,6 +72,14 @@ def pod_specs(manifests):
     return {each["metadata"]["name"].removeprefix("zonewise-"): each["spec"]["template"]["spec"] for each in found}
 
 
+def test_the_role_may_create_pods_only_on_request(helm):
+    def rules(**rbac):
+        manifests = rendered(helm, LEAST | {"rbac": {"access": "read-write", **rbac}})
+        return next(manifest["rules"] for manifest in manifests if manifest["kind"] == "ClusterRole")
+
+    assert rules(dryRunPods=True) == [*rules(), {"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}]
+
+
 @pytest.mark.parametrize("values", [LEAST, MOST], ids=["least", "most"])
 def test_it_lints_and_passes_a_server_side_dry_run_as_restricted_pods(helm, world, tmp_path, values):
     assert "WARNING" not in helm("lint", "--strict", CHART, values=values)

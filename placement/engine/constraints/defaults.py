@@ -50,9 +50,9 @@ class History(Value, frozen=True):
     # The placement that it had of its own, if a default has been applied over it.
     original: Document | None = None
     reverted: bool = False
+    through_git: bool = False
     # A sentence on how the default was taken back, if it was.
     how_reverted: str = "The default was applied and then reverted."
-    through_git: bool = False
 
 
 def softened(policy: Policy) -> Policy:

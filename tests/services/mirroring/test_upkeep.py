@@ -1,11 +1,13 @@
 """Upkeep is an audited job, and only of the installation that owns the mark."""
 
+import threading
 from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 from django.db.models import F
 
+from placement import tasks
 from placement.engine.cluster import labels
 from placement.engine.rebalance.guards import Guards
 from placement.kube import write
@@ -17,7 +19,7 @@ from placement.services.mirroring import clusters, sync
 from placement.services.mirroring.connections import connected
 from placement.services.monitoring import tallies
 from placement.services.rebalance import draining, plans
-from placement.services.worker import retention
+from placement.services.worker import retention, runner
 from tests.support.accounts import Account, rules_of
 from tests.support.actions import apply, findings, finish, poll_and_keep_up
 
@@ -77,6 +79,15 @@ def test_a_poll_writes_nothing_and_queues_one_audited_job_for_marks_that_nobody_
     ]
     assert (len(proxy.writes()), job.steps.filter(state="succeeded").count()) == (3, 2)
     assert poll_and_keep_up(proxied) is None
+
+
+def test_the_worker_does_upkeep_after_a_poll_although_long_jobs_take_all_its_room(world, cluster, monkeypatch):
+    monkeypatch.setattr(runner, "_room", threading.Semaphore(0))
+    monkeypatch.setattr(tasks.run_job, "delay", tasks.run_job)
+    world.nodes()
+    marked_by_hand(world)
+    tasks.poll(cluster.name)
+    assert (Job.objects.get().state, annotated(world, labels.DELETION_COST)) == ("succeeded", [True, True])
 
 
 def test_an_applied_mark_is_kept_up_by_its_own_installation_until_it_is_handed_over(world, cluster, admin):
