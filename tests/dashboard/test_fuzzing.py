@@ -43,6 +43,8 @@ def test_no_request_gets_a_server_error(tenants, application, admin):
         with taken_back():
             reply = case.call(headers=headers)
         assert reply.status_code < 500, case.as_curl_command()
+        if case.meta.generation.mode.is_positive:
+            assert "Unknown parameter" not in reply.text, case.as_curl_command()
         statuses.add(reply.status_code)
 
     for operation in (each.ok() for each in schema.get_all_operations()):
