@@ -1,6 +1,5 @@
 """The data folder of an embedded installation. It holds sessions and password hashes, so only its owner reads it."""
 
-import os
 import secrets
 import stat
 from collections.abc import Iterator
@@ -38,7 +37,7 @@ def _close_to_others(path: Path) -> None:
 
 def _is_shared(folder: Path) -> bool:
     """Whether the folder serves more than Zonewise, so that its mode is not ours to change."""
-    if folder.stat().st_mode & stat.S_ISVTX or folder.resolve() == Path(os.environ.get("HOME", "/")).resolve():
+    if folder.stat().st_mode & stat.S_ISVTX or folder.resolve() == Path.home().resolve():
         return True
     return any(entry.name not in _OWN_FILES for entry in folder.iterdir())
 
@@ -53,7 +52,8 @@ def private_database(home: Path) -> Path:
         for name in _OWN_FILES:
             _close_to_others(home / name)
         # A folder that is someone else's, such as a mounted volume, stays as it is. The files' modes are enough.
-        with suppress(PermissionError):
+        # So it does where the user's home folder cannot be told, which Python reports as a RuntimeError.
+        with suppress(PermissionError, RuntimeError):
             if not _is_shared(home):
                 _close_to_others(home)
     return database
