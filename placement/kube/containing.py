@@ -98,7 +98,7 @@ def _unreadable(resource: Resource, document: object, error: Exception) -> Unrea
 
 def _owners(references: object) -> tuple[Owner, ...]:
     metadata = wire.Metadata(owner_references=msgspec.convert(references, list[wire.OwnerReference] | None))
-    owner = decode_pods.controller(metadata)
+    owner = decode_pods.manager(metadata)
     return (owner,) if owner else ()
 
 

@@ -11,6 +11,9 @@ from placement.kube import decode_pods, shapes, wire
 
 # Tools that put a whole manifest back on each run, although they do not use server-side apply.
 _REAPPLYING_MANAGERS = ("argocd", "helm", "kustomize-controller", "juju")
+# In its other mode, EnsureExists, the addon manager leaves edits alone.
+_ADDON_MODE = "addonmanager.kubernetes.io/mode"
+_ADDON_MANAGER = objects.Owner("AddonManager", "kube-addon-manager")
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
@@ -73,6 +76,12 @@ def _placement(source: wire.Workload, pod_spec: wire.PodSpec, rolling: wire.Roll
     return placement
 
 
+def _owner(metadata: wire.Metadata) -> objects.Owner | None:
+    """Whatever keeps putting the workload back as it wants it, and so would undo an edit."""
+    is_reconciled_addon = (metadata.labels or {}).get(_ADDON_MODE) == "Reconcile"
+    return decode_pods.manager(metadata) or (_ADDON_MANAGER if is_reconciled_addon else None)
+
+
 def workload(kind: str, source: wire.Workload) -> objects.Workload:
     metadata, spec, status = source.metadata, source.spec, source.status
     pod_spec = msgspec.json.decode(spec.template.spec, type=wire.PodSpec)
@@ -114,7 +123,7 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
             available=status.available_replicas,
             revision=status.update_revision,
         ),
-        owner=decode_pods.controller(metadata),
+        owner=_owner(metadata),
         containers=tuple(container.name for container in pod_spec.containers or ()),
         field_owners=tuple(_field_owners(metadata)),
         replica_managers=tuple(_replica_managers(metadata)),

@@ -54,11 +54,31 @@ def owner(reference: wire.OwnerReference) -> Owner:
     built_in_group = kinds.of(reference.kind).built_in_group
     # Some operators reuse a built-in kind's name, such as OpenKruise's StatefulSet.
     impostor = bool(group and built_in_group) and group != built_in_group
-    return Owner(f"{reference.kind}.{group}" if impostor else reference.kind, reference.name)
+    is_custom = impostor or built_in_group is None
+    return Owner(
+        kind=f"{reference.kind}.{group}" if impostor else reference.kind,
+        name=reference.name,
+        api_version=reference.api_version if is_custom else "",
+    )
 
 
 def controller(metadata: wire.Metadata) -> Owner | None:
     return next((owner(reference) for reference in metadata.owner_references or () if reference.controller), None)
+
+
+def manager(metadata: wire.Metadata) -> Owner | None:
+    """The object's controller or, failing that, a custom resource that owns it without saying that it controls it.
+
+    OLM and Strimzi write such references. One to a built-in kind, such as a ConfigMap or a Node, only has the object
+    deleted along with that one.
+    """
+    if found := controller(metadata):
+        return found
+    for reference in metadata.owner_references or ():
+        group = reference.api_version.rpartition("/")[0]
+        if "." in group and not group.endswith(".k8s.io"):
+            return owner(reference)
+    return None
 
 
 def template_placement(spec: wire.PodSpec) -> Document:
@@ -161,7 +181,7 @@ def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status
         # Pods of one template differ only in what is taken out here, so their spec is worked out once.
         spec=_shared_spec(msgspec.json.encode(replace(spec, node_name="", volumes=shared_volumes))),
         claims=tuple(claims),
-        controller=controller(metadata),
+        controller=manager(metadata),
         node=spec.node_name,
         phase=status.phase,
         ready=ready,

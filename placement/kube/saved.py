@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from placement.engine.cluster.objects import Object, UnreadableObject
-from placement.engine.cluster.snapshot import Name
-from placement.kube import containing
+from placement.engine.cluster.snapshot import Name, Snapshot, by_name
+from placement.kube import containing, owners
 from placement.kube.errors import Unreadable
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND
@@ -32,6 +32,10 @@ class Saved:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
+# By apiVersion and kind, the objects of other kinds that state a replica count. They matter only if they own pods.
+_Counted = dict[tuple[str, str], list[dict[str, Any]]]
+
+
 def documents(data: bytes) -> Iterator[Any]:
     """The JSON or YAML documents in a file."""
     try:
@@ -48,13 +52,15 @@ def read(data: bytes) -> Saved:
     if len(data) > LARGEST_FILE:
         raise Unreadable(f"The file is larger than the limit of {LARGEST_FILE // 2**20} MiB.")
     saved = Saved()
+    counted: _Counted = {}
     try:
         for document in documents(data):
-            _collect(saved, document, {})
+            _collect(saved, counted, document, {})
     except RecursionError as error:
         raise Unreadable(_TOO_DEEP) from error
     if not any(saved.objects.values()):
         raise Unreadable("The file holds no nodes, pods or workloads. Save them with `kubectl get ... -A -o json`.")
+    _add_custom_owners(saved, counted)
     return saved
 
 
@@ -125,13 +131,13 @@ def _check_yaml_shape(text: str) -> None:
                 raise Unreadable("With its aliases written out, the YAML is larger than the limit.")
 
 
-def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
+def _collect(saved: Saved, counted: _Counted, document: Any, inherited: dict[str, Any]) -> None:
     """Adds the objects in a document to `saved`. `inherited` is the kind that an enclosing list gives its items."""
     if document is None:
         return
     if isinstance(document, list):
         for item in document:
-            _collect(saved, item, inherited)
+            _collect(saved, counted, item, inherited)
         return
     if not isinstance(document, dict) or not isinstance((inherited | document).get("kind"), str):
         raise Unreadable("The file holds something that is not a Kubernetes object. Use kubectl's -o json or -o yaml.")
@@ -144,6 +150,7 @@ def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
             saved.objects.setdefault(BY_KIND[item_kind].field, {})
         _collect(
             saved,
+            counted,
             document["items"],
             {"kind": item_kind, "apiVersion": document.get("apiVersion")} if item_kind else {},
         )
@@ -156,6 +163,15 @@ def _collect(saved: Saved, document: Any, inherited: dict[str, Any]) -> None:
             raise Unreadable(f"{kind} {value.name} is in the file twice, with different contents. Keep one.")
     else:
         saved.skipped[kind] += 1
+        if isinstance(document.get("spec"), dict) and "replicas" in document["spec"]:
+            counted.setdefault((str(document.get("apiVersion")), kind), []).append(document)
+
+
+def _add_custom_owners(saved: Saved, counted: _Counted) -> None:
+    for kind in owners.kinds_in(Snapshot().with_objects(saved.objects)):
+        if found := counted.get((kind.api_version, kind.served_kind)):
+            saved.objects[kind.field] = by_name(_convert(owners.resource_of(kind), document) for document in found)
+            saved.skipped -= Counter({kind.served_kind: len(found)})
 
 
 def _convert(resource: Resource, document: dict[str, Any]) -> Object:

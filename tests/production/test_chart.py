@@ -15,7 +15,7 @@ from placement.engine.cluster.objects import Key
 from placement.sandbox.processes import free_port, wait_for
 from placement.services.reports import drills
 from tests.production.containers import compose_services, on_loopback, passes
-from tests.support.accounts import CHART, await_binding, rules_of, token_of
+from tests.support.accounts import CHART, await_binding, rules_for_custom_owner, rules_of, token_of
 from tests.support.actions import findings
 from tests.support.product import http
 
@@ -28,7 +28,7 @@ MOST = {
     "extraEnv": [{"name": "DATABASE_URL", "valueFrom": {"secretKeyRef": {"name": "database", "key": "uri"}}}],
     "envFrom": [{"configMapRef": {"name": "more"}}],
     "kubeconfigSecret": "kubeconfigs",
-    "rbac": {"access": "read-write"},
+    "rbac": {"access": "read-write", "customOwners": [{"group": "apps.kruise.io", "resource": "clonesets"}]},
     "serviceAccount": {"name": "own", "annotations": {"example.com/role": "zonewise"}},
     "spread": {"zones": "soft"},
     "service": {"port": 8080, "ipFamilyPolicy": "PreferDualStack", "annotations": {"example.com/internal": "true"}},
@@ -102,6 +102,7 @@ def test_it_lints_and_passes_a_server_side_dry_run_as_restricted_pods(helm, worl
         ({"image": {"repository": ""}}, "image.repository is needed"),
         ({"rbac": {"access": "admin"}}, "read-write"),
         ({"rbac": {"dryRunPods": True}}, "needs rbac.access=read-write"),
+        ({"rbac": {"customOwners": [{"group": "", "resource": "secrets"}]}}, "group"),
         ({"workers": {"replicas": 3}}, "workers"),
         ({"url": "zonewise.example.com"}, "url"),
         ({"ingress": {"enabled": True}}, "ingress.host is needed"),
@@ -112,6 +113,14 @@ def test_it_lints_and_passes_a_server_side_dry_run_as_restricted_pods(helm, worl
 )
 def test_a_bad_value_is_named(helm, values, said):
     assert said in helm("template", "zonewise", CHART, values=LEAST | values, status=1)
+
+
+def test_custom_owners_may_be_read_and_no_more(helm):
+    def rules(values):
+        return next(found["rules"] for found in rendered(helm, values) if found["kind"] == "ClusterRole")
+
+    custom = {"rbac": {"customOwners": [{"group": "apps.kruise.io", "resource": "clonesets"}]}}
+    assert rules(LEAST | custom) == rules(LEAST) + rules_for_custom_owner("apps.kruise.io", "clonesets")
 
 
 def test_it_runs_the_same_commands_as_compose(helm, programs, tmp_path):

@@ -14,6 +14,14 @@ def rules_of(access):
     return yaml.safe_load((CHART / "roles" / f"{access}.yaml").read_text())["rules"]
 
 
+def rules_for_custom_owner(group, resource):
+    """What the chart's rbac.customOwners adds for one kind."""
+    return [
+        {"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]},
+        {"apiGroups": [group], "resources": [f"{resource}/scale"], "verbs": ["get"]},
+    ]
+
+
 def token_of(api, namespace, name):
     """A new one each time. It outlasts the longest run of the tests."""
     request = {"spec": {"expirationSeconds": 86400}}

@@ -37,6 +37,8 @@ rbac:
   # With read-write: also allow creating pods, which Zonewise does only in dry runs, to ask admission control about them
   # before it stops a pod. RBAC cannot limit the permission to dry runs.
   dryRunPods: false
+  # Custom kinds that own pods, so that their wanted counts can be read: [{group: apps.kruise.io, resource: clonesets}].
+  customOwners: []
 serviceAccount:
   create: true
   name: ""

@@ -30,6 +30,8 @@ class Object(Value, frozen=True):
 class Owner(Value, frozen=True):
     kind: str
     name: str
+    # Only for a custom kind, whose objects cannot be found without it.
+    api_version: str = ""
 
 
 class Taint(Value, frozen=True):
@@ -184,6 +186,8 @@ class Workload(Object, frozen=True):
     replica_managers: tuple[str, ...] = ()
     # The user that the template's own security context gives to every container.
     run_as_user: int | None = None
+    # False if how many pods it wants could not be read. `replicas` is then the number that it has.
+    replicas_known: bool = True
 
     @property
     def key(self) -> Key:
@@ -205,6 +209,17 @@ class ReplicaSet(Object, frozen=True):
     revision: int = 0
     template_digest: str = ""
     template_hash: str = ""
+
+
+class CustomOwner(Object, frozen=True):
+    """An object of a custom kind that owns pods, of which only the wanted count is read."""
+
+    kind: str
+    uid: str = ""
+    generation: int = 0
+    replicas: Natural | None = None
+    # Whether the count has been looked for in its scale subresource, at this generation.
+    scale_asked: bool = False
 
 
 class BatchJob(Object, frozen=True):

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import admission, wording
+from placement.engine.cluster import admission, labels, wording
 from placement.engine.cluster.objects import Owner, Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
 
@@ -22,12 +22,17 @@ def template_hash(snapshot: Snapshot, workload: Workload) -> str | None:
     return snapshot.template_hashes.get((workload.key, workload.template_digest))
 
 
+def revision_of(workload: Workload, pod: Pod) -> str | None:
+    """The pod's revision, by the label that the workload's kind uses. A custom kind may well use a Deployment's."""
+    return pod.labels.get(workload.traits.revision_label or labels.TEMPLATE_HASH)
+
+
 def is_current(snapshot: Snapshot, workload: Workload, pod: Pod) -> bool:
     """Whether the pod was made from the workload's present template."""
     traits = workload.traits
     if traits.has_ordinals and workload.status.revision:
         return pod.labels.get(traits.revision_label) == workload.status.revision
-    if traits.template_hash_label and workload.editable:
+    if traits.template_hash_label:
         revision = template_hash(snapshot, workload)
         if revision is None:
             return workload.status.observed and not workload.strategy.paused
@@ -97,9 +102,9 @@ def new_pod(snapshot: Snapshot, workload: Workload, *, number: int = 0, edited: 
     """A pod of the workload's template, or of `edited`'s if given. `number` is a StatefulSet pod's ordinal."""
     target = edited or workload
     if workload.template is None or target.template is None:
-        # Only a workload that is unreadable, or whose pods are, can have neither a template nor a pod.
-        pods = snapshot.pods_of(workload.key)
-        return unbound(pods[0]) if pods else Pod(workload.namespace, f"{workload.name}-new")
+        # With neither a template nor a pod nothing is known of its pods, and it is not judged.
+        example = _current_pod(snapshot, workload) or next(iter(snapshot.pods_of(workload.key)), None)
+        return unbound(example) if example else Pod(workload.namespace, f"{workload.name}-new")
     if workload.traits.has_ordinals:
         pod = _numbered_pod(snapshot, target, unbound(target.template), number)
     else:

@@ -14,6 +14,7 @@ from placement.engine.cluster.objects import (
     BatchJob,
     Budget,
     Claim,
+    CustomOwner,
     HorizontalPodAutoscaler,
     Key,
     Namespace,
@@ -38,6 +39,10 @@ KINDS = (
     "nodes", "pods", "deployments", "stateful_sets", "replica_sets", "jobs", "namespaces", "volumes", "claims",
     "storage_classes", "budgets", "autoscalers", "rollouts",
 )  # fmt: skip
+
+
+# Each custom kind that owns pods is among the other kinds, under a name that begins with this.
+CUSTOM_OWNERS = "owners/"
 
 
 def by_name(objects: Iterable[T]) -> dict[Name, T]:
@@ -85,6 +90,10 @@ class Snapshot:
         """The objects of a mirrored kind, such as "pods"."""
         found: Mapping[Name, Any] = getattr(self, kind) if kind in KINDS else self.other_kinds.get(kind, {})
         return found
+
+    @property
+    def custom_owner_kinds(self) -> list[str]:
+        return [kind for kind in self.other_kinds if kind.startswith(CUSTOM_OWNERS)]
 
     def unreadable_of(self, kind: str) -> Mapping[Name, UnreadableObject]:
         return self.unreadable.get(kind, {})
@@ -169,7 +178,10 @@ class Snapshot:
         return unreadable.owners[0] if unreadable and unreadable.owners else None
 
     def _owner_named_by(self, pod: Pod, replica_set: Owner) -> Owner | None:
-        # A ReplicaSet that we have not seen still tells its Deployment: it is named <deployment>-<hash>.
+        # A ReplicaSet that we have not seen still tells its owner: it is named <owner>-<hash>.
+        rollout = replica_set.name.removesuffix(f"-{pod.labels.get(labels.ROLLOUT_HASH)}")
+        if rollout and rollout != replica_set.name:
+            return Owner(kinds.ROLLOUT, rollout)
         name = replica_set.name.removesuffix(f"-{pod.labels.get(labels.TEMPLATE_HASH)}")
         exists = (pod.namespace, name) in self.deployments or (pod.namespace, name) in self.unreadable_of("deployments")
         return Owner(kinds.DEPLOYMENT, name) if exists and name != replica_set.name else None
@@ -217,8 +229,7 @@ class Snapshot:
         found: dict[Key, Workload] = {}
         for kind in kinds.MIRRORED_WORKLOAD_KINDS:
             for workload in self.objects(kind.mirrored_as).values():
-                if workload.editable:
-                    found[workload.key] = workload
+                found[workload.key] = workload
             for namespace, name in self.unreadable_of(kind.mirrored_as):
                 key = Key(namespace, kind.name, name)
                 found[key] = self._known_through_pods(key)
@@ -228,7 +239,26 @@ class Snapshot:
         return dict(sorted(found.items()))
 
     def _known_through_pods(self, key: Key) -> Workload:
-        return Workload(key.namespace, key.name, key.kind, replicas=len(self.pods_of(key)))
+        present = len(self.pods_of(key))
+        wanted = self._wanted_counts.get(key) if kinds.of(key.kind).keeps_replicas_running else present
+        replicas = present if wanted is None else wanted
+        return Workload(key.namespace, key.name, key.kind, replicas=replicas, replicas_known=wanted is not None)
+
+    @cached_property
+    def _wanted_counts(self) -> dict[Key, int]:
+        """How many pods each owner wants, by its own object if that was read, or else by its ReplicaSet."""
+        asked: dict[Key, list[int]] = defaultdict(list)
+        for replica_set in self.replica_sets.values():
+            owner = replica_set.owner or Owner(kinds.REPLICA_SET, replica_set.name)
+            if replica_set.replicas:
+                asked[Key(replica_set.namespace, owner.kind, owner.name)].append(replica_set.replicas)
+        # During an update, the ReplicaSets together may ask for more or fewer than their owner wants.
+        counts = {key: replicas[0] for key, replicas in asked.items() if len(replicas) == 1}
+        for kind in self.custom_owner_kinds:
+            for custom in self.other_kinds[kind].values():
+                if isinstance(custom, CustomOwner) and custom.replicas is not None:
+                    counts[Key(custom.namespace, custom.kind, custom.name)] = custom.replicas
+        return counts
 
     @cached_property
     def groups(self) -> Mapping[Key, Group]:
@@ -241,7 +271,7 @@ class Snapshot:
 
     @cached_property
     def template_hashes(self) -> dict[tuple[Key, str], str]:
-        """The pod-template-hash of each Deployment's revisions, by template digest."""
+        """The value of the hash label for each revision of a Deployment or Rollout, by template digest."""
         hashes: dict[tuple[Key, str], str] = {}
         newest: dict[Key, str] = {}
         for replica_set in sorted(self.replica_sets.values(), key=attrgetter("revision", "replicas", "name")):
@@ -252,7 +282,19 @@ class Snapshot:
         for deployment in self.deployments.values():
             if deployment.key in newest and deployment.status.observed and not deployment.strategy.paused:
                 hashes.setdefault((deployment.key, deployment.template_digest), newest[deployment.key])
+        # Argo adds to a Rollout's template, which therefore equals none of its ReplicaSets'. Others have no template.
+        for key, workload in self.workloads.items():
+            traits = workload.traits
+            has_no_match = traits.update is kinds.Update.BY_CANARY or not workload.editable
+            if traits.template_hash_label and has_no_match and workload.status.observed:
+                revision = workload.status.revision or newest.get(key) or self._newest_pod_label(workload)
+                if revision:
+                    hashes[key, workload.template_digest] = revision
         return hashes
+
+    def _newest_pod_label(self, workload: Workload) -> str | None:
+        newest = max(self.pods_of(workload.key), key=attrgetter("created"), default=None)
+        return newest.labels.get(workload.traits.template_hash_label) if newest else None
 
     @cached_property
     def autoscaler_of(self) -> dict[Key, HorizontalPodAutoscaler]:

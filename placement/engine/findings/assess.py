@@ -92,6 +92,9 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
         return replace(unjudged, verdicts=_same_verdicts("unknown", reason))
     if not workload.replicas:
         return replace(unjudged, verdicts=_same_verdicts("not-applicable", "It is scaled to zero."))
+    if not pods and not workload.editable:
+        unknown = _same_verdicts("unknown", "It has no pod, and its pod template is elsewhere.")
+        return replace(unjudged, verdicts=replace(unknown, survives_zone_loss=Verdict("no", "No pod is ready.")))
     return _judged(Subject(state, workload), unjudged)
 
 
@@ -137,7 +140,7 @@ def _judged(subject: Subject, unjudged: Assessment) -> Assessment:
         rolling=subject.rolling,
         verdicts=Verdicts(
             rule_met=_rule_met(subject),
-            survives_zone_loss=_survives(subject),
+            survives_zone_loss=_noting_unknown_count(workload, _survives(subject)),
             reschedulable=_reschedulable(findings, unknown),
         ),
         findings=ordered(findings),
@@ -189,7 +192,7 @@ def _explain_pending(state: ClusterState, workload: Workload, waiting: list[Pod]
     """Explains the Pending pods, once for each group that the scheduler cannot tell apart."""
     alike: dict[object, list[Pod]] = {}
     for pod in waiting:
-        alike.setdefault((pod.spec, pod.claims, pod.labels.get(labels.TEMPLATE_HASH)), []).append(pod)
+        alike.setdefault((pod.spec, pod.claims, replicas.revision_of(workload, pod)), []).append(pod)
     groups = list(alike.values())[:_MOST_PENDING_GROUPS]
     return [explain.why_pending(state, workload, pods) for pods in groups]
 
@@ -246,6 +249,12 @@ def _survives(subject: Subject) -> Verdict:
         return Verdict("unknown", "Some pods are on nodes in no availability zone, which may fail with any zone.")
     (only_zone,) = in_real_zones
     return Verdict("no", f"Every ready pod is in zone {only_zone}.")
+
+
+def _noting_unknown_count(workload: Workload, verdict: Verdict) -> Verdict:
+    if workload.replicas_known:
+        return verdict
+    return replace(verdict, reason=f"{verdict.reason} How many pods it wants is unknown, so some may be missing.")
 
 
 def _reschedulable(findings: list[Finding], unknown: list[str]) -> Verdict:

@@ -16,7 +16,7 @@ from placement.engine.cluster.objects import HostPort, Key, Pod, Workload
 from placement.engine.cluster.rules import PodTerm, Value
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector
-from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Snapshot
 from placement.engine.findings.assess import Assessment, assess, next_zones
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, members
 from placement.engine.scheduler.state import ClusterState, PodGroup, TermHolders
@@ -28,6 +28,10 @@ _TRACED_KINDS = {
     *_WORKLOAD_KINDS,
     *("pods", "replica_sets", "jobs", "budgets", "autoscalers", "claims", "volumes", "storage_classes", "services"),
 }
+
+
+def _is_traced(kind: str) -> bool:
+    return kind in _TRACED_KINDS or kind.startswith(CUSTOM_OWNERS)
 
 
 class Basis(Value, frozen=True):
@@ -155,7 +159,7 @@ class Review:
     def __init__(self, difference: Difference, state: ClusterState) -> None:
         self._state = state
         names = difference.names
-        self._nothing_holds = any(changed for kind, changed in names.items() if kind not in _TRACED_KINDS)
+        self._nothing_holds = any(changed for kind, changed in names.items() if not _is_traced(kind))
         # Whom an unreadable object concerns is not recorded, nor who looked at the pods of an unreadable node.
         self._nothing_holds |= difference.unreadable_changed or "nodes" in difference.after.unreadable
         self._doubted = difference.before.doubts.keys() | difference.after.doubts.keys()
@@ -182,10 +186,16 @@ class Review:
         for kind in _WORKLOAD_KINDS:
             workloads = snapshot.objects(kind)
             self._touched |= {workloads[name].key for name in difference.names[kind] if name in workloads}
+        for kind in snapshot.custom_owner_kinds:
+            owners = snapshot.objects(kind)
+            changed = [owners[name] for name in difference.names[kind] if name in owners]
+            self._touched |= {Key(owner.namespace, owner.kind, owner.name) for owner in changed}
         for name in difference.names["replica_sets"]:
             replica_set = snapshot.replica_sets.get(name)
             if replica_set and replica_set.owner:
                 self._touched.add(Key(replica_set.namespace, replica_set.owner.kind, replica_set.owner.name))
+            elif replica_set:
+                self._touched.add(Key(replica_set.namespace, kinds.REPLICA_SET, replica_set.name))
 
     def _note_pod(self, snapshot: Snapshot, pod: Pod) -> None:
         self._touched.add(snapshot.top_owner(pod))

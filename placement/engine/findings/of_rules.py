@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from placement.engine.cluster import labels, selectors, wording
-from placement.engine.cluster.kinds import Update
+from placement.engine.cluster import kinds, labels, selectors, wording
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Spread
 from placement.engine.constraints import present
@@ -222,17 +221,19 @@ def _dead_domains(subject: Subject, count: Count, closed: list[str]) -> Finding:
 def rollout_skew(subject: Subject) -> Iterator[Finding]:
     """Finds hard rules that count old and new pods together, so that a rolling update can end skewed."""
     workload = subject.workload
-    if workload.traits.update is not Update.BY_REPLICA_SETS or workload.strategy.type != "RollingUpdate":
+    label = workload.traits.template_hash_label
+    # A Rollout that is known only through its pods has the default strategy, and every strategy of Argo's overlaps.
+    if not label or workload.strategy.type == "Recreate":
         return
     for count in subject.counts:
         rule = count.rule
-        if not rule.hard or _tells_revisions_apart(rule) or len(count.domains) < 2:
+        if not rule.hard or _tells_revisions_apart(rule, label) or len(count.domains) < 2:
             continue
         too_old = _kubernetes_is_older_than(subject, _MATCH_LABEL_KEYS_FROM)
         if too_old:
             fix = Fix("Rebalance after each rollout", rebalance=True)
         else:
-            fix = subject.rewrite(rule, "Count each revision by itself (matchLabelKeys: pod-template-hash)")
+            fix = subject.rewrite(rule, f"Count each revision by itself (matchLabelKeys: {label})")
         yield Finding(
             code=FindingCode.ROLLOUT_SKEW,
             severity="warning",
@@ -245,9 +246,11 @@ def rollout_skew(subject: Subject) -> Iterator[Finding]:
             yield _match_label_keys_unsupported(subject, rule)
 
 
-def _tells_revisions_apart(rule: Spread) -> bool:
-    selects_revision = any(requirement.key == labels.TEMPLATE_HASH for requirement in rule.selector or ())
-    return bool(rule.match_label_keys) or selects_revision
+def _tells_revisions_apart(rule: Spread, hash_label: str) -> bool:
+    """The scheduler ignores a key that the pod lacks, as a Rollout's pod lacks a Deployment's hash label."""
+    selects_revision = any(requirement.key == hash_label for requirement in rule.selector or ())
+    of_other_kinds = set(kinds.HASH_LABELS.values()) - {hash_label}
+    return selects_revision or not of_other_kinds.issuperset(rule.match_label_keys)
 
 
 def _match_label_keys_unsupported(subject: Subject, rule: Spread) -> Finding:

@@ -176,11 +176,13 @@ def blocking_budgets(subject: Subject) -> Iterator[Finding]:
     for budget in covering:
         status = budgets.status(subject.state, budget)
         if status.never_allows:
+            needs = "sets no limit" if status.sets_no_limit else f"needs {status.required} of {status.expected} pods"
+            other_way = "" if status.sets_no_limit else ", or add a replica"
             yield Finding(
                 code=FindingCode.BUDGET_BLOCKS,
                 severity="warning",
-                message=f"Disruption budget {budgets.describe(budget)} needs {status.required} of {status.expected} "
-                "pods, so it never allows an eviction: node drains and rebalancing hang.",
-                fixes=(Fix(f"Set maxUnavailable: 1 on {budget.name}, or add a replica"),),
+                message=f"Disruption budget {budgets.describe(budget)} {needs}, "
+                "so it never allows an eviction: node drains and rebalancing hang.",
+                fixes=(Fix(f"Set maxUnavailable: 1 on {budget.name}{other_way}"),),
                 fields={"budget": budget.name, "required": status.required, "expected": status.expected},
             )

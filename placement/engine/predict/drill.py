@@ -57,6 +57,8 @@ class Loss(Value, frozen=True, omit_defaults=False):
     unknown: list[str]
     # Whether a Job gives up, and so never completes.
     job_fails: bool = False
+    # False if `replicas` is only the number of pods that it has.
+    replicas_known: bool = True
 
     @property
     def unreplaced(self) -> int:
@@ -314,6 +316,7 @@ def _loss(
         pending_if_nodes_deleted=if_nodes_deleted.pending if if_nodes_deleted else recovery.pending,
         pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
         unknown=recovery.unknown + replicas.unlike_pods(state.snapshot, workload),
+        replicas_known=workload.replicas_known,
         job_fails=bool(retried.failure),
     )
 

@@ -277,6 +277,8 @@ def _strategy_warning(workload: Workload, edited: Workload) -> Problem | None:
         return Problem(ProblemCode.DOWNTIME, message, facts)
     if workload.replicas == 1 and rollout.stops_a_pod_first(edited):
         return Problem(ProblemCode.DOWNTIME, "The only pod stops before its replacement is ready.", facts)
+    if workload.traits.has_ordinals and rollout.replaced_at_once(edited) >= workload.replicas:
+        return Problem(ProblemCode.DOWNTIME, "maxUnavailable lets every pod stop at once.", facts)
     return None
 
 

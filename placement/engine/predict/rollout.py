@@ -51,6 +51,12 @@ def stops_a_pod_first(workload: Workload) -> bool:
     return bool(unavailable)
 
 
+def replaced_at_once(workload: Workload) -> int:
+    """Returns how many pods a StatefulSet may have down in a rollout. Many servers drop its maxUnavailable."""
+    stated = workload.placement.get(fields.MAX_UNAVAILABLE, 1)
+    return max(scaled(stated, workload.replicas, round_up=False), 1)
+
+
 def deletion_cost(pod: Pod) -> int:
     """Returns the pod's deletion cost, or 0 if the annotation is absent or is not a number."""
     try:
@@ -218,7 +224,7 @@ class _Play:
         self.old.sort(key=rank)
 
     def _replace_by_ordinal(self, existing: set[int]) -> None:
-        """Creates the missing ordinals, then replaces one pod at a time from the highest, until one stays Pending."""
+        """Creates the missing ordinals, then replaces pods from the highest, as many at a time as may be down."""
         self.old.sort(key=lambda pod: (bool(pod.node), -replicas.ordinal(pod)))
         # A Pending pod of the old template would hold the controller up, so the job evicts it first.
         old_and_pending = [pod for pod in self.old if not pod.node]
@@ -228,8 +234,22 @@ class _Play:
         first = self.edited.strategy.first_ordinal
         wanted = range(first, first + self.edited.replicas)
         self.waiting += [self._new_pod(ordinal) for ordinal in wanted if ordinal not in existing]
+        ordered = self.edited.strategy.ordered
+        at_once = replaced_at_once(self.edited)
+        self._place_numbered()
+        # An OrderedReady StatefulSet stops no further pod while one is Pending. A Parallel one uses up its allowance.
+        while self.old and len(self.waiting) < (1 if ordered else at_once):
+            batch = self.old[: at_once - len(self.waiting)]
+            for pod in reversed(batch):
+                self.waiting.append(self._new_pod(replicas.ordinal(pod)))
+                self._stop(pod)
+            self._place_numbered()
+
+    def _place_numbered(self) -> None:
+        """Places a StatefulSet's waiting pods. Unless they are started in order, one that is refused holds up none."""
+        refused: list[Pod] = []
         self._place_waiting()
-        while self.old and not self.waiting:
-            self.waiting.append(self._new_pod(replicas.ordinal(self.old[0])))
-            self._stop(self.old[0])
+        while self.waiting and not self.edited.strategy.ordered:
+            refused.append(self.waiting.pop(0))
             self._place_waiting()
+        self.waiting = refused + self.waiting

@@ -213,6 +213,12 @@ def _protected_workload(workload: Workload, guards: Guards) -> Obstacle | None:
     if operator and not guards.move_operator_owned:
         message = f"A {operator} owns it. Such pods move only on request."
         return Obstacle(ObstacleCode.OPERATOR_OWNED, message, {"owner_kind": operator})
+    if not workload.replicas_known and not guards.move_sole_replica:
+        message = (
+            "How many pods it wants is unknown, so some may be down already. "
+            f"Let Zonewise read the {workload.kind}'s scale, or allow moving sole replicas."
+        )
+        return Obstacle(ObstacleCode.UNKNOWN, message, {"cause": "replicas-unknown", "kind": workload.kind})
     if workload.replicas == 1 and not guards.move_sole_replica:
         return Obstacle(
             ObstacleCode.SOLE_REPLICA, "It has one replica. Such a pod moves only on request.", {"replicas": 1}
@@ -363,6 +369,9 @@ def _budget_obstacle(state: ClusterState, pod: Pod, extra_replicas: int) -> Obst
     healthy = extra_replicas
     for key in status.workloads:
         healthy += sum(covered.ready for covered in state.snapshot.pods_of(key))
+    if status.sets_no_limit:
+        message = f"Disruption budget {budgets.describe(budget)} allows no eviction."
+        return Obstacle(ObstacleCode.BUDGET_BLOCKS, message, {"budget": budget.name})
     if healthy > status.required:
         return None
     message = (

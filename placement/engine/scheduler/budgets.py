@@ -10,10 +10,14 @@ class BudgetStatus(NamedTuple):
     workloads: tuple[Key, ...]
     expected: int
     required: int
+    # Whether it has neither minAvailable nor maxUnavailable. The disruption controller then allows no eviction at all.
+    sets_no_limit: bool = False
+    # False if some workload's wanted count is unknown, so that `expected` may be too low.
+    expected_known: bool = True
 
     @property
     def never_allows(self) -> bool:
-        return 0 < self.expected <= self.required
+        return self.sets_no_limit or (self.expected_known and 0 < self.expected <= self.required)
 
 
 def status(state: ClusterState, budget: Budget, extra_replicas: int = 0) -> BudgetStatus:
@@ -27,10 +31,18 @@ def status(state: ClusterState, budget: Budget, extra_replicas: int = 0) -> Budg
         required = max(expected - scaled(budget.max_unavailable, expected, round_up=True), 0)
     else:
         required = scaled(budget.min_available or 0, expected, round_up=True)
-    return BudgetStatus(keys, expected, required)
+    return BudgetStatus(
+        workloads=keys,
+        expected=expected,
+        required=required,
+        sets_no_limit=budget.min_available is None and budget.max_unavailable is None,
+        expected_known=all(snapshot.workloads[key].replicas_known for key in keys),
+    )
 
 
 def describe(budget: Budget) -> str:
     if budget.max_unavailable is not None:
         return f"{budget.name} (maxUnavailable {budget.max_unavailable})"
-    return f"{budget.name} (minAvailable {budget.min_available or 0})"
+    if budget.min_available is None:
+        return f"{budget.name} (neither minAvailable nor maxUnavailable)"
+    return f"{budget.name} (minAvailable {budget.min_available})"

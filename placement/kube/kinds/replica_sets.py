@@ -17,15 +17,18 @@ class ReplicaSet(wire.Object, frozen=True):
 
 def replica_set(source: ReplicaSet) -> objects.ReplicaSet:
     metadata, template = source.metadata, source.spec.template
-    revision = (metadata.annotations or {}).get("deployment.kubernetes.io/revision", "")
+    annotations = metadata.annotations or {}
+    revision = annotations.get("deployment.kubernetes.io/revision") or annotations.get(
+        "rollout.argoproj.io/revision", ""
+    )
     own_labels = (metadata.labels or {}) | (template.metadata.labels or {})
     hashes = [own_labels[label] for label in kinds.HASH_LABELS.values() if own_labels.get(label)]
     return objects.ReplicaSet(
         namespace=metadata.namespace,
         name=metadata.name,
-        owner=decode_pods.controller(metadata),
+        owner=decode_pods.manager(metadata),
         replicas=source.spec.replicas,
-        revision=int(revision) if revision.isdecimal() else 0,
+        revision=int(revision) if revision.isdecimal() and len(revision) < 19 else 0,
         template_digest=decode.template_digest(template),
         template_hash=hashes[0] if hashes else "",
     )

@@ -1,5 +1,6 @@
 """Argo Rollouts, decoded as the Deployments that they resemble."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from placement.engine.cluster import kinds, objects
@@ -32,6 +33,10 @@ class Status(wire.Wire, frozen=True):
     observed_generation: shapes.Name = ""
     replicas: shapes.Int32 = 0
     available_replicas: shapes.Int32 = 0
+    current_pod_hash: str = ""
+    # After an abort, the pods go back to the stable revision although the template stays as it is.
+    abort: bool = False
+    stable_hash: str = field(default="", name="stableRS")
 
 
 class Rollout(wire.Object, frozen=True):
@@ -59,7 +64,12 @@ def _as_deployment(source: Rollout) -> wire.Workload:
             paused=spec.paused,
             min_ready_seconds=spec.min_ready_seconds,
         ),
-        status=wire.WorkloadStatus(observed, status.replicas, status.available_replicas),
+        status=wire.WorkloadStatus(
+            observed_generation=observed,
+            replicas=status.replicas,
+            available_replicas=status.available_replicas,
+            update_revision=status.stable_hash if status.abort else status.current_pod_hash,
+        ),
     )
 
 

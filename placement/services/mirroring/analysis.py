@@ -233,6 +233,7 @@ def _rows(
         "value": encode(workload),
         "editable": workload.editable,
         "replicas": workload.replicas,
+        "replicas_known": workload.replicas_known,
         "template_digest": workload.template_digest,
         "health": health(unmuted_severities, row["verdicts"]).value,
     }

@@ -14,7 +14,7 @@ from placement import models
 from placement.engine.cluster import kinds, objects, rules
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
-from placement.engine.cluster.snapshot import Name, Snapshot, by_name
+from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Name, Snapshot, by_name
 from placement.kube import containing, resources
 from placement.kube.mirrored import Resource
 from placement.models import Cluster
@@ -98,7 +98,7 @@ def _table_of(resource: Resource) -> tuple[type[Mirrored], dict[str, Any]]:
     if resource is resources.NODES:
         return models.Node, {}
     if kinds.of(resource.kind).mirrored_as:
-        return models.Workload, {"kind": resource.kind, "editable": True}
+        return models.Workload, {"kind": resource.kind}
     if resource.field in _OWN_TABLES:
         return _OWN_TABLES[resource.field], {}
     return models.OtherObject, {"kind": resource.field}
@@ -109,6 +109,11 @@ def _read(cluster: Cluster) -> Snapshot:
     for resource in resources.RESOURCES:
         values = _read_pods(cluster) if resource is resources.PODS else _read_values(cluster, resource)
         by_kind[resource.field] = by_name(values)
+    decode_owner = msgspec.json.Decoder(objects.CustomOwner).decode
+    owners = models.OtherObject.objects.filter(cluster=cluster, kind__startswith=CUSTOM_OWNERS)
+    for kind, row in owners.order_by().values_list("kind", "value"):
+        owner = decode_owner(row)
+        by_kind.setdefault(kind, {})[owner.namespace, owner.name] = owner
     decode_unreadable = msgspec.json.Decoder(objects.UnreadableObject).decode
     for row in models.UnreadableObject.objects.filter(cluster=cluster).order_by().values_list("value", flat=True):
         unreadable = decode_unreadable(row)
@@ -118,7 +123,10 @@ def _read(cluster: Cluster) -> Snapshot:
 
 def _read_values(cluster: Cluster, resource: Resource) -> Iterator[objects.Object]:
     model, columns = _table_of(resource)
-    rows = model._default_manager.filter(cluster=cluster, **columns)
+    rows: QuerySet[Any] = model._default_manager.filter(cluster=cluster, **columns)
+    if model is models.Workload:
+        # The other rows are of workloads that are known only through their pods.
+        rows = rows.exclude(editable=False, template_digest="")
     return _decoded(resource, rows, ("value",), resource.value_decoder.decode)
 
 
@@ -173,7 +181,10 @@ def object_writes(cluster: Cluster, difference: Difference) -> Iterator[Writes]:
     """The writes for every kind but nodes and workloads, which are written with their analysis."""
     for resource in resources.RESOURCES:
         if _is_plain(resource):
-            yield _plain_writes(cluster, difference, resource)
+            yield _plain_writes(cluster, difference, resource.field, *_table_of(resource))
+    for kind in difference.names:
+        if kind.startswith(CUSTOM_OWNERS):
+            yield _plain_writes(cluster, difference, kind, models.OtherObject, {"kind": kind})
     yield _pod_writes(cluster, difference)
     yield _unreadable_writes(cluster, difference.after)
 
@@ -199,10 +210,11 @@ def _row(cluster: Cluster, value: objects.Object) -> dict[str, Any]:
     return {"cluster_id": cluster.name, "namespace": value.namespace, "name": value.name, "value": encode(value)}
 
 
-def _plain_writes(cluster: Cluster, difference: Difference, resource: Resource) -> Writes:
-    model, columns = _table_of(resource)
-    names = difference.names.get(resource.field, set())
-    present = difference.after.objects(resource.field)
+def _plain_writes(
+    cluster: Cluster, difference: Difference, kind: str, model: type[Mirrored], columns: dict[str, Any]
+) -> Writes:
+    names = difference.names.get(kind, set())
+    present = difference.after.objects(kind)
     changed = [_row(cluster, present[name]) | columns for name in sorted(names) if name in present]
     gone = [(cluster.name, *name, *columns.values()) for name in names if name not in present]
     return Writes(model, (*IDENTITY, *columns), changed, gone)

@@ -16,7 +16,7 @@ from placement.engine.cluster import wording
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.snapshot import Name, Snapshot
 from placement.engine.findings.basis import RecordingState
-from placement.kube import read, resources
+from placement.kube import owners, read, resources
 from placement.kube.connection import Connection
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
@@ -179,6 +179,7 @@ def _read_and_store(cluster: Cluster, lease: Lease, connection: Connection, *, e
     }
     with read.Reading(connection, cluster.resource_versions, _kinds_to_list(cluster, exact=exact)) as reading:
         before = mirror.load(cluster)
+        owners.add_to(reading, connection, _merged(before, reading.at_first_lull()))
         # The analysis is done while the watches idle, and done again in the rare case that they brought more.
         likely = reading.at_first_lull()
         with _taking_request(cluster, facts) as requested:
@@ -253,6 +254,7 @@ def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool
 def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:
     if update.writes:
         sizes = {resource.field: len(update.snapshot.objects(resource.field)) for resource in resources.RESOURCES}
+        sizes |= {kind: len(update.snapshot.objects(kind)) for kind in update.snapshot.custom_owner_kinds}
         facts = facts | {"revision": uuid.uuid4().hex, "sizes": sizes}
     with transaction.atomic():
         lease.update(**facts)

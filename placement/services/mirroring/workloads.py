@@ -17,7 +17,7 @@ from placement.services.base.errors import NotFound, Refused
 
 _REPORTED = (
     *("id", "cluster_id", "kind", "namespace", "name", "replicas", "zones", "pending", "health", "constraints"),
-    *("managers", "group", "standing", "verdicts", "pending_pods", "unknown_cause"),
+    *("managers", "group", "standing", "verdicts", "pending_pods", "unknown_cause", "replicas_known"),
 )
 
 
@@ -89,6 +89,7 @@ def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
                 "namespace": row["namespace"],
                 "name": row["name"],
                 "replicas": row["replicas"],
+                "replicas_known": row["replicas_known"],
                 "zones": zones.get(row["cluster_id"], {}) | row["zones"],
                 "pending": row["pending"],
                 "health": healths[row["health"]],

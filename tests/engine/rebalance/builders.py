@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, selectors
-from placement.engine.cluster.objects import Budget, Node, Owner, Pod, PodSpec, Status, Workload
+from placement.engine.cluster.objects import Budget, Node, Owner, Pod, PodSpec, ReplicaSet, Status, Workload
 from placement.engine.cluster.rules import Rules, Spread
 from placement.engine.cluster.selectors import Requirement
 from placement.engine.cluster.snapshot import Snapshot, by_name
@@ -70,6 +70,10 @@ def snapshot(*objects, on=None, **more):
         pods=of(Pod),
         deployments=of(Workload, "Deployment"),
         stateful_sets=of(Workload, "StatefulSet"),
+        rollouts=of(Workload, "Rollout"),
+        replica_sets={
+            name: ReplicaSet(*name, replicas=bare.replicas) for name, bare in of(Workload, "ReplicaSet").items()
+        },
         budgets=of(Budget),
         minor_version=34,
         **more,

@@ -84,7 +84,7 @@ def test_a_new_kind_is_listed_watched_stored_and_missing_when_forbidden(world, c
     assert stored_tiers(cluster) == ["silver"]
     world.api.delete("LimitRange", world.ns, "usual")
     sync.sync(admin, cluster)
-    assert (stored_tiers(cluster), models.OtherObject.objects.count()) == ([], 0)
+    assert (stored_tiers(cluster), models.OtherObject.objects.filter(kind="limit_ranges").count()) == ([], 0)
 
 
 def test_a_kind_that_the_cluster_does_not_serve_is_missing(world, proxied, proxy, admin):

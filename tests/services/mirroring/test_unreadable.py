@@ -61,8 +61,8 @@ def test_any_value_in_any_field_is_read_or_is_named_as_the_cause(resource):
 
 
 def spoiled_copies(resource, chance):
-    """By name, a copy of the kind's specimen for each field, with that field spoiled."""
-    copies = {}
+    """By name, a copy of the kind's specimen for each field, with that field spoiled, and one sound copy."""
+    copies = {"copy-sound": specimen(resource, "copy-sound")}
     for number, path in enumerate(mutations.paths(specimen(resource))):
         if path not in NAMING:
             name = f"copy-{number}"
@@ -95,7 +95,7 @@ def test_a_sync_ends_whichever_field_is_spoiled_and_loses_no_object(world, proxi
         stored = models.UnreadableObject.objects.filter(kind=resource.kind).exclude(cause="")
         unreadable = set(stored.values_list("name", flat=True))
         readable = {name for _, name in snapshot.objects(resource.field) if name.startswith("copy-")}
-        assert unreadable and readable, resource.kind
+        assert unreadable and "copy-sound" in readable, resource.kind
         assert sorted([*unreadable, *readable]) == sorted(copies[resource.path()])
     assert not models.Workload.objects.filter(unknown_cause__contains="failed to assess").exists()
     assert not [loss for loss in drills.drill(admin, proxied, ["a"]).workloads if "failed to" in str(loss.unknown)]

@@ -25,6 +25,14 @@ rules: {{- (printf "roles/%s.yaml" .Values.rbac.access | .Files.Get | fromYaml).
     resources: [pods]
     verbs: [create]
   {{- end }}
+  {{- range .Values.rbac.customOwners }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ quote .resource }}]
+    verbs: [list, watch]
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ printf "%s/scale" .resource | quote }}]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
