@@ -30,6 +30,12 @@ def _show_link(request: HttpRequest, actor: Actor, user: User) -> HttpResponse:
     return shown_once.redirect_with(actor, reverse("person", args=[user.pk]), link)
 
 
+def _sole_admin_grant(user: User) -> Grant | None:
+    """Returns the grant without which the user would be no admin of all clusters, if there is one."""
+    grants = list(user.grants.filter(role=Role.ADMIN, cluster="", namespace=""))
+    return grants[0] if len(grants) == 1 and not user.is_superuser else None
+
+
 @page("GET", "POST")
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     actor.require(Role.ADMIN)
@@ -71,6 +77,8 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "people/person.html",
         person=user,
         tokens=tokens.listed(actor).filter(user=user),
+        # Revoking it would lock them out, which is always refused.
+        own_admin_grant=_sole_admin_grant(user) if actor.is_signed_in_as(user) else None,
         grant_form=grant_form,
         token_form=token_form,
     )

@@ -17,7 +17,7 @@ from tests.support.tenants import routes, taken_back
 
 # No walk goes on from these: they end the session, or are another program's.
 LEFT_OUT = {"sign-out", "api-docs"}
-CANNOT = re.compile(r"This needs the|is read-only")
+CANNOT = re.compile(r"This needs the|is read-only|is the last admin|would lock you out")
 ALERT = re.compile(r'(?:role="alert"|class="errorlist[^>]*)>(.*?)</(?:p|ul)>', re.DOTALL)
 KEPT_RECORDS = re.compile(r'DELETE FROM "(placement_(defaultpolicy|schedule|cluster|grant|appliedpolicy)|auth_user)"')
 DELETING = {

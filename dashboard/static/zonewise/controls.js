@@ -75,6 +75,13 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => document.querySelectorAll("button[aria-busy]").forEach((button) => (button.ariaBusy = null)));
 
+// A page that comes back from the browser's history has a used key, with which its buttons would do nothing.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  const key = crypto.getRandomValues(new Uint32Array(6)).join("-");
+  for (const field of document.getElementsByName("form_key")) field.value = key;
+});
+
 for (const details of document.querySelectorAll("details[data-remembered]")) {
   const key = `zonewise-${details.id}`;
   details.open = sessionStorage.getItem(key) !== "closed";
