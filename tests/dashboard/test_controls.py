@@ -17,7 +17,7 @@ from tests.support.tenants import routes, taken_back
 
 # No walk goes on from these: they end the session, or are another program's.
 LEFT_OUT = {"sign-out", "api-docs"}
-CANNOT = re.compile(r"This needs the|is read-only|is the last admin|would lock you out")
+CANNOT = re.compile(r"This needs the|is read-only")
 ALERT = re.compile(r'(?:role="alert"|class="errorlist[^>]*)>(.*?)</(?:p|ul)>', re.DOTALL)
 KEPT_RECORDS = re.compile(r'DELETE FROM "(placement_(defaultpolicy|schedule|cluster|grant|appliedpolicy)|auth_user)"')
 DELETING = {
@@ -141,3 +141,11 @@ def test_nobody_is_shown_a_control_that_they_cannot_use_on_an_imported_cluster(i
         faults, shown, posted = walk(sign_in(role, namespace=namespace), [*start[: 3 if namespace else 4], *more])
         assert faults == []
         assert ("preview" in shown, "rebalance" in posted) == (True, role != Role.VIEWER)
+
+
+def test_an_admin_is_not_offered_to_revoke_the_role_that_makes_them_one(sign_in):
+    client = sign_in()
+    user = client.get("/account/").wsgi_request.user
+    lesser = user.grants.create(role=Role.VIEWER, namespace="shop")
+    links = Page(client.get(f"/people/{user.pk}/")).links
+    assert [link for link in links if link.startswith("/grants/")] == [f"/grants/{lesser.pk}/revoke/"]
