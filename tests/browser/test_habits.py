@@ -79,7 +79,7 @@ def test_the_keyboard_alone_fixes_a_workload(world, zonewise, page):
         expect(page.locator("main")).to_be_focused()
         for _ in range(30):
             page.keyboard.press("Tab")
-            if page.evaluate("document.activeElement.textContent") == name:
+            if page.evaluate("document.activeElement.innerText") == name:
                 break
         page.keyboard.press("Enter")
     expect(page.locator("#outcome")).to_contain_text("succeeded")

@@ -2,12 +2,13 @@
 
 from contextlib import contextmanager
 
+import msgspec
 from django.db import connection, transaction
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from placement import models
-from placement.engine.cluster.objects import Key
+from placement.engine.cluster.objects import Key, UnreadableObject
 from placement.engine.rebalance.guards import Guards
 from placement.models import Role
 from placement.sandbox import manifests as m
@@ -103,9 +104,17 @@ class Tenant:
             "notification": models.Notification.objects.create(destination="Slack", title=f"{word}-news"),
         }
 
+    def _unreadable_row(self):
+        """Made when it is asked for, since a sync drops it. It concerns no workload."""
+        identity = {"namespace": self.ns, "name": f"{self.word}-garbled", "kind": "Pod", "cause": "spec: is missing"}
+        value = UnreadableObject(**identity, mirrored_as="pods", labels={}, owners=(), node="", pod_terms=())
+        stored = {"cluster": self.rows["cluster"], "value": msgspec.json.encode(value).decode()}
+        return models.UnreadableObject.objects.get_or_create(**identity, **stored)[0]
+
     def addresses(self):
         """A route's `pk` is that of the record which a word of the route's name stands for."""
         rows = self.rows | {"finding": models.Finding.objects.filter(workload__namespace=self.ns).first()}
+        rows["unreadable"] = self._unreadable_row()
         found = {}
         for name, parameters in routes().items():
             row = next((rows[word] for word in name.split("-") if word in rows), rows["cluster"])
