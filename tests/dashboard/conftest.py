@@ -7,7 +7,7 @@ from placement import models
 from placement.engine.cluster import labels
 from placement.models import Grant, Role
 from placement.sandbox import manifests as m
-from placement.services.mirroring import clusters, sync
+from placement.services.mirroring import clusters, mirror, outage_rows, sync
 from placement.services.reports import forecasts
 from tests.support.inboxes import Webhook
 from tests.support.snapshots import deployment, nodes
@@ -64,8 +64,12 @@ def tenants(db, world, account, admin, webhook):
     cluster = clusters.add(admin, "test", str(account.kubeconfig))
     sync.fresh(cluster)
     forecasts.refresh(cluster.name)
-    models.Outage.objects.create(cluster=cluster.name, zone="a")
+    outage = models.Outage.objects.create(cluster=cluster.name, zone="a")
     for each in both:
         each.add_records(admin, cluster)
+    # Zone a is up, so the syncs above ended the outage. It is opened again, with its comparison.
+    outage.save()
+    snapshot = mirror.load(cluster)
+    outage_rows.compare(outage, cluster.zones.get(name="a"), snapshot, snapshot)
     models.Tally.objects.create(cluster="test", namespace=both[1].ns, subject="job", action="covert", count=1)
     return both

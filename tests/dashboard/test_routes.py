@@ -206,7 +206,7 @@ def test_every_route_shows_each_caller_what_their_grants_cover_and_no_more(tenan
     assert not faults, "\n".join(map(str, faults))
     # The walk would prove nothing if the hidden namespace were on no page, or if the neighbour saw none.
     lists = {"overview", "workloads", "report-csv", "report-json", "map", "drill", "changes", "metrics"}
-    lists |= {"api-sample-list", "api-plan-list", "api-cluster-safety-detail"}
+    lists |= {"api-sample-list", "api-plan-list", "api-cluster-safety-detail", "api-outage-detail"}
     assert revealing >= lists | {"pending", "rebalance", "export-policies", "schedules", "jobs"}
     assert useful >= lists | {"workload", "preview", "batch", "plan", "simulation", "draft"}
 
