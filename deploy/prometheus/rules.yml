@@ -1,13 +1,13 @@
 # Example alerts. Every web process reports the same numbers, so each rule takes the maximum over instances.
 # Where the scrape target has a cluster label of its own, Prometheus renames Zonewise's to exported_cluster. So the
-# rules group by both, and put the cluster's name in Zonewise into the label zonewise_cluster.
+# rules group by both, and put the cluster's name in Zonewise into the label mirrored_cluster.
 groups:
   - name: zonewise-placement
     rules:
       - alert: ZonewiseCriticalFinding
         expr: max by (cluster, exported_cluster, workload_namespace, kind, workload, code) (zonewise_workload_finding{severity="critical"})
         for: 15m
-        labels: {severity: critical, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: critical, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} in {{ or $labels.exported_cluster $labels.cluster }} has {{ $labels.code }}."
 
@@ -17,21 +17,21 @@ groups:
           max by (cluster, exported_cluster, workload_namespace, kind, workload) (zonewise_workload_finding{code="skew-exceeded"})
           unless max by (cluster, exported_cluster, workload_namespace, kind, workload) (zonewise_workload_rolling)
         for: 30m
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} in {{ or $labels.exported_cluster $labels.cluster }} is over its maxSkew."
 
       - alert: ZonewiseZoneLossWouldStrandPods
         expr: max by (cluster, exported_cluster, zone) (zonewise_zone_loss_pending_pods) > 0
         for: 1h
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "Losing {{ $labels.zone }} in {{ or $labels.exported_cluster $labels.cluster }} would leave {{ $value }} pods with no node."
 
       - alert: ZonewiseZoneFailing
         expr: max by (cluster, exported_cluster, zone) (zonewise_zone_failing) == 1
         for: 2m
-        labels: {severity: critical, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: critical, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "A third or more of the nodes in {{ $labels.zone }} of {{ or $labels.exported_cluster $labels.cluster }} have failed, or all are gone."
 
@@ -47,26 +47,26 @@ groups:
       - alert: ZonewiseMirrorStale
         expr: max by (cluster, exported_cluster) (zonewise_mirror_stale) == 1
         for: 5m
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "Zonewise has no fresh data on {{ or $labels.exported_cluster $labels.cluster }}, so its findings there are out of date."
 
       - alert: ZonewiseJobFailed
         expr: max by (cluster, exported_cluster, action) (increase(zonewise_jobs_total{state="failed"}[15m])) > 0
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "A job ({{ $labels.action }}) failed in {{ or $labels.exported_cluster $labels.cluster }}."
 
       - alert: ZonewiseJobNotStarted
         expr: max by (cluster, exported_cluster) (zonewise_oldest_open_job_age_seconds{state="queued"}) > 600
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "A job for {{ or $labels.exported_cluster $labels.cluster }} has waited over 10 minutes for a worker."
 
       - alert: ZonewisePredictionsMiss
         expr: |
           sum by (cluster, exported_cluster) (max by (cluster, exported_cluster, action) (increase(zonewise_predictions_total{outcome="miss"}[6h]))) > 2.5
-        labels: {severity: warning, zonewise_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:
           summary: "Three or more predictions missed in {{ or $labels.exported_cluster $labels.cluster }}. Its scheduler may differ from the model."
 

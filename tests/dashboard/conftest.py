@@ -22,7 +22,7 @@ def saved_file(tmp_path):
         *nodes(),
         *deployment("a1 a2 -", rules=[m.spread("web", minDomains=9)], affinity=m.in_zones("a")),
         *keys,
-        {"kind": "Service"},
+        {"kind": "ConfigMap"},
     ]
     file = tmp_path / "cluster.json"
     file.write_text(json.dumps({"kind": "List", "items": items}))

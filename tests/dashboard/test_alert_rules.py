@@ -53,7 +53,7 @@ class Faults(LocalServer):
 def subject_of(alert):
     """The cluster or destination that an alert is about, which its summary must name too."""
     labels = alert["labels"]
-    subject = labels.get("zonewise_cluster") or labels.get("destination", "")
+    subject = labels.get("mirrored_cluster") or labels.get("destination", "")
     assert subject in alert["annotations"]["summary"]
     return subject
 

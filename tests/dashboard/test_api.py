@@ -96,7 +96,7 @@ def test_mutes_drills_and_imports(api, saved_file):
     assert [(each["name"], each["lost"]) for each in api("POST", "drills/", {"nodes": ["b1"]})["workloads"]] == [
         ("keys", 1)
     ]
-    assert "1 Service" in api("POST", "imports/?name=copy", saved_file.read_bytes(), 201)["notes"][0]
+    assert "1 ConfigMap" in api("POST", "imports/?name=copy", saved_file.read_bytes(), 201)["notes"][0]
     assert "several clusters" in api("POST", "drills/", {"zones": ["a"]}, 400)["error"]["message"]
 
 

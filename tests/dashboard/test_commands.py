@@ -93,7 +93,7 @@ def test_an_import_of_real_kubectl_output_reports_what_the_live_cluster_does(wor
 
 def test_an_imported_cluster_names_what_is_missing_and_stays_read_only(product, saved_file):
     notes = product.run("cluster", "import", "prod", saved_file).stderr
-    assert "1 Service" in notes
+    assert "1 ConfigMap" in notes
     assert "No budgets in the file. Not judged: disruption budgets." in notes
     assert stat.S_IMODE((product.home / "secret-key").stat().st_mode) == 0o600
     assert "(under minDomains 9) = 3 > maxSkew 1" in product.run("pending").stdout

@@ -411,6 +411,8 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
     `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
     """
     lines = [*_timing_notes(losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+    if "jobs" in snapshot.missing and any(kinds.of(loss.kind).runs_to_completion for loss in losses):
+        lines.append("Whether a Job retries a lost pod is unknown without the Jobs. The counts assume that it does.")
     if snapshot.fault_domains:
         lines.append(f"{wording.one_place(snapshot.fault_domains)} A drill of one takes them all.")
     return lines

@@ -90,5 +90,5 @@ RESOURCE = Resource(
     plural="jobs",
     wire_type=Job,
     convert=job,
-    needed_for="which CronJob a Job belongs to, and whether a Job retries a lost pod",
+    needed_for="which CronJob a Job belongs to",
 )

@@ -38,6 +38,7 @@ class Box(NamedTuple):
     cpu_allocatable: int
     picked: int
     tiles: list[Tile]
+    booting: bool = False
 
 
 @dataclass
@@ -124,11 +125,12 @@ def _columns(actor: Actor, cluster: Cluster, picked_by_node: Counter[str]) -> li
     """Returns a column for each zone, with a box for each of its nodes and no tiles yet."""
     columns: dict[str, Column] = {}
     nodes = actor.visible(Node).filter(cluster=cluster).order_by("name")
-    rows = nodes.values_list("zone", "name", "ready", "cordoned", "pods", "cpu_requested", "cpu_allocatable")
-    for zone, name, ready, cordoned, pods, cpu_requested, cpu_allocatable in rows:
+    rows = nodes.values_list("zone", "name", "ready", "booting", "cordoned", "pods", "cpu_requested", "cpu_allocatable")
+    for zone, name, ready, booting, cordoned, pods, cpu_requested, cpu_allocatable in rows:
         box = Box(
             name=name,
             ready=ready,
+            booting=booting,
             cordoned=cordoned,
             pods=pods,
             cpu_requested=cpu_requested,

@@ -1,3 +1,5 @@
+import re
+
 from placement.engine.cluster.objects import Key
 from placement.services.reports import zone_map
 from tests.support.snapshots import deployment, down, moved, nodes
@@ -41,3 +43,12 @@ def test_a_name_that_is_mistyped_or_ambiguous_is_explained(mirror, sign_in):
     assert asked("shop/deployment/web")["picked"] == asked(" shop/web ")["picked"] == WEB
     assert "shop/Deployment/web, vault/Deployment/web" in str(asked("web")["problem"])
     assert "Did you mean web" in str(asked("shop/webb")["problem"])
+
+
+def test_a_booting_node_is_not_shown_as_down(mirror, sign_in):
+    booting, dead = nodes("a")
+    booting["status"]["conditions"] = []
+    mirror(booting, down(dead))
+    page = sign_in().get("/clusters/prod/map/").text
+    badges = re.findall(r'opened-node">(\w+)</a>\s*<span class="badge.*?</span> (\w+)', page)
+    assert badges == [("a1", "booting"), ("a2", "down")]

@@ -51,6 +51,13 @@ def test_a_job_retries_only_within_its_limits(spec, status, rescheduled):
     assert (loss.replaced_after_seconds is None) == (waits_for_deletion or not rescheduled)
 
 
+@pytest.mark.parametrize("missing", [frozenset(), frozenset({"jobs"})])
+def test_a_drill_says_so_if_it_could_not_read_a_lost_pods_job(missing):
+    state = state_of(*nodes(), *running(m.job(NS, "settle", 1), "a1"), missing=missing)
+    notes = drill.notes(state.snapshot, drill.drill(state, state.index.names(state.index.zones["a"])).workloads)
+    assert any("retries a lost pod is unknown" in note for note in notes) == bool(missing)
+
+
 def low(placed, **more):
     return deployment(placed, name="low", priority=-10, **more)
 

@@ -61,19 +61,18 @@ def budget(name="budget", app_name="web", **limit):
     return Budget("shop", name, selectors.equal_to({"app": app_name}), **limit)
 
 
-def snapshot(*objects, on=None, **more):
+def snapshot(*objects, on=None, replica_sets=None, **more):
     def of(cls, kind=None):
         return by_name(each for each in objects if isinstance(each, cls) and getattr(each, "kind", None) == kind)
 
+    bare = {name: ReplicaSet(*name, replicas=each.replicas) for name, each in of(Workload, "ReplicaSet").items()}
     return Snapshot(
         nodes=by_name(on or nodes()),
         pods=of(Pod),
         deployments=of(Workload, "Deployment"),
         stateful_sets=of(Workload, "StatefulSet"),
         rollouts=of(Workload, "Rollout"),
-        replica_sets={
-            name: ReplicaSet(*name, replicas=bare.replicas) for name, bare in of(Workload, "ReplicaSet").items()
-        },
+        replica_sets=bare | (replica_sets or {}),
         budgets=of(Budget),
         minor_version=34,
         **more,
