@@ -52,7 +52,8 @@ def test_pods_with_soft_rules_land_where_the_scores_say(result):
     assert landings.hits >= 0.95 * landings.cases, result.misses
 
 
-@pytest.mark.parametrize("cause", fit.FILTERS)
+# The scheduler can read every pod, so it is no referee for that filter. `test_doubts.py` holds it.
+@pytest.mark.parametrize("cause", [cause for cause in fit.FILTERS if cause is not fit.Cause.UNREADABLE_POD])
 def test_a_broken_filter_is_caught(recordings, monkeypatch, cause):
     monkeypatch.setitem(fit.FILTERS, cause, lambda state, pod: iter(()))
     assert disagrees(recordings)
