@@ -89,7 +89,10 @@ def test_a_preview_carries_over_what_a_webhook_adds(world, cluster, admin):
         key = world.deploy("web", 4, rules=[m.sound_spread("web", hard=False)])
         preview = previews.preview_edit(admin, cluster, key, "spread=hard")
         assert (preview.rollout["after"], preview.rollout["certain"]) == ({"a": 2, "b": 2}, True)
-        assert [warning["fields"] for warning in preview.warnings] == [{"changed": ["required node affinity"]}]
+        assert {warning["code"]: warning["fields"] for warning in preview.warnings} == {
+            "added-at-admission": {"changed": ["required node affinity"]},
+            "admission-unchecked": {},
+        }
         assert finish(applying.start(admin, preview)).state == "succeeded"
         assert world.zones(key) == {"a": 2, "b": 2}
         # This webhook overwrites a pod's own zones, which nothing so far shows.
