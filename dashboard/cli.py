@@ -12,7 +12,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, find_commands, get_commands, load_command_class
 
-from placement import garbage
+from placement import audited_writes, garbage
 from placement.sandbox.processes import ProcessGroup
 
 # Their worker threads may be in the middle of a job, which the next start resumes; waiting would hang Ctrl-C.
@@ -67,6 +67,7 @@ def main() -> None:
     command = arguments[0] if arguments else ""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     garbage.collect_less_often()
+    audited_writes.require()
     with ExitStack() as stack:
         if command == "demo":
             # A process group's folder is removed even if this process is killed outright.

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import NamedTuple
 
+from placement import audited_writes
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Document
 from placement.kube import errors
@@ -19,11 +20,12 @@ from placement.kube.resources import BY_KIND, PODS
 FIELD_MANAGER = "zonewise"
 
 
-def _refuse() -> None:
-    raise RuntimeError("A write to a cluster was attempted outside a job, where nothing would audit it.")
+def _outside_a_job() -> None:
+    if audited_writes.required.is_set():
+        raise RuntimeError("A write to a cluster was attempted outside a job, where nothing would audit it.")
 
 
-_fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=_refuse)
+_fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=_outside_a_job)
 
 
 class EvictionAnswer(StrEnum):
@@ -42,7 +44,7 @@ class Eviction(NamedTuple):
 
 @contextmanager
 def fenced(check: Callable[[], None]) -> Iterator[None]:
-    """Allows writes from this thread within the block. Outside one, only dry runs are sent.
+    """Allows writes from this thread within the block. Outside one, Zonewise's processes send only dry runs.
 
     `check` is called just before each write, and raises to stop it.
     """

@@ -1,10 +1,12 @@
 """No name of an object and no message of a webhook changes what a refusal is taken for."""
 
+import threading
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from placement import audited_writes
 from placement.kube import errors, write
 from placement.kube.connection import Connection, Credentials
 from placement.kube.resources import PODS
@@ -21,6 +23,12 @@ def pinned(kubeconfig):
     connection = Connection(Credentials(str(kubeconfig)))
     connection.pinned_uid = connection.identity()
     return connection
+
+
+@pytest.fixture(autouse=True)
+def as_another_program(monkeypatch):
+    """A program that imports these functions has no job to run them in."""
+    monkeypatch.setattr(audited_writes, "required", threading.Event())
 
 
 @pytest.fixture

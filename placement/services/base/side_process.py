@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from django.db import close_old_connections
 from django.utils.module_loading import import_string
 
-from placement import garbage
+from placement import audited_writes, garbage
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +83,7 @@ def serve(function: str) -> None:
     threading.Thread(target=listen, daemon=True).start()
     run = import_string(function)
     garbage.collect_less_often()
+    audited_writes.require()
     while argument := arguments.get():
         close_old_connections()
         try:
