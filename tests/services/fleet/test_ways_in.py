@@ -36,7 +36,8 @@ def test_commands_and_routes(world, zonewise, tmp_path):
         "kind": "Policies",
         "defaults": [{"name": "x", "constraints": "spread=soft"}],
     }
-    assert zonewise.api("PUT", "policy-files/test/?dry_run=true", file) == {"changes": ["Saved default x."]}
+    answer = zonewise.api("PUT", "policy-files/test/?dry_run=true", file)
+    assert answer == {"changes": ["Saved default x."], "warnings": []}
     (policy,) = zonewise.api("GET", "policies/?name=db")["results"]
     zonewise.api("DELETE", f"policies/{policy['id']}/", status=204)
     world.stateful("twin", 0)

@@ -189,7 +189,7 @@ def test_readers_never_see_half_a_sync(world, cluster, monkeypatch):
     def fail(self):
         raise RuntimeError("after the pods were written")
 
-    with monkeypatch.context() as patched, pytest.raises(RuntimeError):
+    with monkeypatch.context() as patched, pytest.raises(ClusterError, match="after the pods were written"):
         patched.setattr(analysis.Results, "commit", fail)
         sync.fresh(cluster)
     with consistent_read():
