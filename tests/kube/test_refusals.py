@@ -11,8 +11,8 @@ from placement.kube import errors, write
 from placement.kube.connection import Connection, Credentials
 from placement.kube.resources import PODS
 from placement.sandbox.processes import wait_for
-from tests.services.rebalance.admission import denying_webhook
 from tests.support.accounts import Account, rules_of
+from tests.support.admission import denying_webhook
 from tests.support.proxy import Proxy
 
 NAME = "admission-metadata.uid"

@@ -2,10 +2,7 @@
 
 import base64
 import json
-import ssl
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -17,6 +14,7 @@ from placement.sandbox.processes import wait_for
 from placement.services.editing import applying, exports, previews
 from placement.services.mirroring import sync
 from tests.support.actions import finish, undo
+from tests.support.admission import served_webhook
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 NEW_PODS = [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}]
@@ -43,44 +41,14 @@ def dry_run(world, pod):
 
 @contextmanager
 def adding_affinity(world, affinity):
-    class Add(BaseHTTPRequestHandler):
-        def do_POST(self):
-            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            patch = json.dumps([{"op": "add", "path": "/spec/affinity", "value": affinity}]).encode()
-            response = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
-            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **response}}).encode()
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    certificate = world.sandbox.control_plane.folder / "certs" / "apiserver.crt"
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Add) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        webhook = {
-            "name": "add.example.invalid",
-            "clientConfig": {
-                "url": f"https://127.0.0.1:{server.server_port}/",
-                "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
-            },
-            "rules": NEW_PODS,
-            "namespaceSelector": only_here(world),
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }
-        try:
-            with configured(world, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", webhooks=[webhook]):
-                wait_for(lambda: "affinity" in dry_run(world, m.pod(world.ns, "probe"))["spec"], "the webhook to work")
-                yield
-        finally:
-            server.shutdown()
+    patch = json.dumps([{"op": "add", "path": "/spec/affinity", "value": affinity}]).encode()
+    response = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
+    with (
+        served_webhook(world, NEW_PODS, lambda: response) as webhook,
+        configured(world, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", webhooks=[webhook]),
+    ):
+        wait_for(lambda: "affinity" in dry_run(world, m.pod(world.ns, "probe"))["spec"], "the webhook to work")
+        yield
 
 
 def test_a_preview_carries_over_what_a_webhook_adds(world, cluster, admin):

@@ -13,8 +13,8 @@ from placement.models import Backoff, Change, Step
 from placement.sandbox import manifests
 from placement.sandbox.processes import wait_for
 from placement.services.rebalance import moving, plans, rebalancing
-from tests.services.rebalance.admission import denying_webhook
 from tests.services.rebalance.scene import Gate, Witness, add_budget, app, arrange, nodes, preferring, reasons
+from tests.support.admission import denying_webhook
 
 EVEN = {"a": 2, "b": 2, "c": 2}
 SKEWED = "a1 a1 a1 b1 b1 b1"

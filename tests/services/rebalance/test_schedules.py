@@ -10,8 +10,8 @@ from placement.kube import errors, read
 from placement.models import Backoff, Cluster, Job, Plan, Schedule
 from placement.services.mirroring import clusters
 from placement.services.rebalance import plans, schedules
-from tests.services.rebalance.admission import denying_webhook
 from tests.services.rebalance.scene import Gate, Witness, app, arrange, nodes, reasons
+from tests.support.admission import denying_webhook
 
 ANY_AGE = {"min_pod_age_seconds": 0}
 

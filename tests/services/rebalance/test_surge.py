@@ -6,9 +6,9 @@ from placement.sandbox import manifests
 from placement.services.base import jobs
 from placement.services.base.errors import Refused
 from placement.services.mirroring import surge
-from tests.services.rebalance.admission import denying_webhook
 from tests.services.rebalance.scene import Gate, Witness, add_budget, app, arrange, nodes, reasons
 from tests.support.actions import findings, poll_and_keep_up
+from tests.support.admission import denying_webhook
 
 
 @pytest.fixture

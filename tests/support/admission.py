@@ -1,0 +1,75 @@
+"""Real admission webhooks, served on loopback."""
+
+import base64
+import json
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from placement.kube.errors import KubeError
+from placement.sandbox.api import path
+from placement.sandbox.processes import wait_for
+
+
+def _evictions_are_refused(world):
+    name = world.sandbox.pods(world.ns)[0]["metadata"]["name"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    try:
+        world.api.call("POST", f"{path('Pod', world.ns, name)}/eviction", eviction, dryRun="All")
+    except KubeError as error:
+        return "webhook" in str(error)
+    return False
+
+
+@contextmanager
+def served_webhook(world, rules, respond):
+    """Yields the configuration of a webhook for the test's namespace, which answers with what `respond` returns."""
+
+    class Review(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **respond()}}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    # The sandbox's own serving certificate is good for 127.0.0.1, whatever the port.
+    certificate = world.sandbox.control_plane.folder / "certs" / "apiserver.crt"
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Review) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield {
+                "name": "review.example.invalid",
+                "clientConfig": {
+                    "url": f"https://127.0.0.1:{server.server_port}/",
+                    "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+                },
+                "rules": rules,
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.ns}},
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+            }
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def denying_webhook(world, status=403):
+    """Turns evictions down. Yields the Status that the webhook denies with, which a test may change."""
+    denial = {"code": status, "message": "not during the sale"}
+    rules = [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["*"], "resources": ["pods/eviction"]}]
+    with served_webhook(world, rules, lambda: {"allowed": False, "status": denial}) as webhook:
+        world.api.create(
+            {"kind": "ValidatingWebhookConfiguration", "metadata": {"name": world.ns}, "webhooks": [webhook]}
+        )
+        wait_for(lambda: _evictions_are_refused(world), "the webhook to take effect")
+        yield denial
