@@ -49,6 +49,7 @@ class ProblemCode(StrEnum):
     DOWNTIME = "downtime"
     SINGLE_NODE_VOLUME = "single-node-volume"
     ROLLING = "rolling"
+    WAITS_ITS_TURN = "waits-its-turn"
     ADDED_AT_ADMISSION = "added-at-admission"
     UNSUPPORTED_FIELD = "unsupported-field"
     NOTICE = "notice"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -65,18 +66,44 @@ def deletion_cost(pod: Pod) -> int:
         return 0
 
 
+class Ending(NamedTuple):
+    """A predicted rollout, with the pods that the workload has when it is over. Those without a node are Pending."""
+
+    prediction: RolloutPrediction
+    # Pods that it had before.
+    kept: list[Pod]
+    created: list[Pod]
+
+
 def simulate(state: ClusterState, workload: Workload, edited: Workload) -> RolloutPrediction:
-    """Predicts the rollout from `workload` to `edited`, and leaves `state` as it was.
+    """Predicts the rollout from `workload` to `edited`, and leaves `state` as it was."""
+    return ending(state, workload, edited).prediction
+
+
+def ending(state: ClusterState, workload: Workload, edited: Workload) -> Ending:
+    """Plays the rollout to its end, and leaves `state` as it was.
 
     Which of equal pods goes first is up to chance, so two opposite timings are played, and the worse is returned.
     """
-    predictions = []
+    endings = []
     for other_timing in (False, True):
         with state.trial():
-            predictions.append(_Play(state, workload, edited, other_timing).run())
-    worst = max(predictions, key=lambda prediction: (prediction.stuck, prediction.stranded))
-    timings_agree = predictions[0].after == predictions[1].after
-    return replace(worst, certain=worst.certain and timings_agree)
+            endings.append(_Play(state, workload, edited, other_timing).run())
+    worst = max(endings, key=lambda end: (end.prediction.stuck, end.prediction.stranded))
+    timings_agree = endings[0].prediction.after == endings[1].prediction.after
+    return worst._replace(prediction=replace(worst.prediction, certain=worst.prediction.certain and timings_agree))
+
+
+def carry_out(state: ClusterState, workload: Workload, edited: Workload) -> None:
+    """Puts the workload's pods in `state` where the rollout leaves them, for judging other workloads after it.
+
+    The state's snapshot still shows the old pods. `trying.snapshot_after` is slower, and gives a whole new one.
+    """
+    end = ending(state, workload, edited)
+    for pod in state.snapshot.pods_of(workload.key):
+        state.remove(pod)
+    for pod in (*end.kept, *end.created):
+        state.add(pod)
 
 
 @dataclass
@@ -97,11 +124,12 @@ class _Play:
     waiting: list[Pod] = field(default_factory=list)
     restarted: int = 0
 
-    def run(self) -> RolloutPrediction:
+    def run(self) -> Ending:
         snapshot = self.state.snapshot
         pods = snapshot.pods_of(self.workload.key)
         fresh = self._new_pod(self.edited.strategy.first_ordinal)
         self._sort_out(pods)
+        up_to_date = {pod.name for pod in (*self.new, *self.waiting)}
         if self.workload.traits.has_ordinals:
             self._replace_by_ordinal({replicas.ordinal(pod) for pod in pods})
         elif not self.edited.strategy.paused:
@@ -117,7 +145,7 @@ class _Play:
             cause = explain.summary(self.state, result)
             unknown += escapes(self.state, specimen, result)
         surely_finishes = not unknown and not self.waiting
-        return RolloutPrediction(
+        prediction = RolloutPrediction(
             before=snapshot.distribution(pods),
             after=after,
             certain=surely_finishes and (not self.restarted or self._is_forced(fresh, after)),
@@ -127,6 +155,9 @@ class _Play:
             cause=cause,
             unknown=unknown,
         )
+        kept = [pod for pod in (*self.new, *self.waiting) if pod.name in up_to_date]
+        created = [pod for pod in (*self.new, *self.waiting) if pod.name not in up_to_date]
+        return Ending(prediction, [*self.held, *self.old, *kept], created)
 
     def _new_pod(self, ordinal: int) -> Pod:
         return replicas.new_pod(self.state.snapshot, self.workload, edited=self.edited, number=ordinal)

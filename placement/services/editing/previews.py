@@ -14,6 +14,7 @@ from placement.engine.constraints import fields, line
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.findings.of_policy import unsupported_field
+from placement.engine.predict import trying
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.harm import Problem, ProblemCode
 from placement.engine.predict.rollout import RolloutPrediction
@@ -184,6 +185,17 @@ def ways_out_of(preview: Preview) -> list[Fix]:
 
 def prediction_of(preview: Preview) -> RolloutPrediction:
     return msgspec.convert(preview.rollout, RolloutPrediction)
+
+
+def edit_in(snapshot: Snapshot, preview: Preview) -> tuple[Workload, Workload]:
+    """Returns the workload of the snapshot on which the preview was made, before and after the previewed change."""
+    workload = snapshot.workloads[preview.key]
+    return workload, fields.with_placement(workload, preview.after)
+
+
+def snapshot_after(state: ClusterState, preview: Preview) -> Snapshot:
+    """Returns the cluster as it would be after the rollout of a preview that was made on this state."""
+    return trying.snapshot_after(state, *edit_in(state.snapshot, preview))
 
 
 # Calling the cluster, for the dry run and for the real patch alike

@@ -1,12 +1,16 @@
 """Collects the previews of a batch, and the workloads that are left out of it, whichever way they were picked."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 from django.db import transaction
 
-from placement.engine.cluster.objects import Key
+from placement.engine.cluster import replicas
+from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.reasons import Reason
+from placement.engine.predict import harm, rollout
+from placement.engine.predict.harm import Problem, ProblemCode
 from placement.engine.rebalance.plan import Skip
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Batch, Cluster, Preview
@@ -16,11 +20,19 @@ from placement.services.editing import previews
 
 # The code of a workload that was left out because its preview cannot be applied.
 REFUSED = "refused"
+_LACK_OF_PLACE = {ProblemCode.STRANDS_PODS, ProblemCode.ROLLOUT_DEADLOCK}
+_WAITS_ITS_TURN = Problem(
+    ProblemCode.WAITS_ITS_TURN,
+    "The workloads before it in this batch change where it has room, so it starts once they have finished.",
+)
 
 
 @dataclass
 class BatchDraft:
-    """A batch that is being put together. Nothing is stored before `save`."""
+    """A batch that is being put together. Nothing is stored before `save`.
+
+    Each workload that joins it has its pods moved in `state`, so that no room is promised twice.
+    """
 
     actor: Actor
     cluster: Cluster
@@ -38,11 +50,37 @@ class BatchDraft:
             self.skip(key, REFUSED, str(error))
             return
         if refusals := previews.refusals_of(preview):
-            self.skip(key, REFUSED, refusals[0].message)
+            when = "After the workloads before it in this batch: " if self._is_refused_by_turn(preview) else ""
+            self.skip(key, REFUSED, when + refusals[0].message)
         elif not preview.changed:
             self.skip(key, REFUSED, reason_if_unchanged)
         else:
-            self.ready.append(preview)
+            self._accept(preview)
+
+    @cached_property
+    def _state_at_start(self) -> ClusterState:
+        return ClusterState(self.state.snapshot)
+
+    def _is_refused_alone(self, preview: Preview) -> bool:
+        return bool(harm.judge(self._state_at_start, *previews.edit_in(self.state.snapshot, preview), None).refusals)
+
+    def _is_refused_by_turn(self, preview: Preview) -> bool:
+        """Whether a refused preview would pass if it came first."""
+        codes = {refusal.code for refusal in previews.refusals_of(preview)}
+        return bool(self.ready) and codes <= _LACK_OF_PLACE and not self._is_refused_alone(preview)
+
+    def _accept(self, preview: Preview) -> None:
+        if preview.restarts and self.ready and self._must_wait(preview):
+            preview.warnings.append(msgspec.to_builtins(_WAITS_ITS_TURN))
+        rollout.carry_out(self.state, *previews.edit_in(self.state.snapshot, preview))
+        self.ready.append(preview)
+
+    def _must_wait(self, preview: Preview) -> bool:
+        """Whether rolling beside earlier workloads, it could miss room that they free, or take room that they need."""
+        workload, edited = previews.edit_in(self.state.snapshot, preview)
+        pod = replicas.new_pod(self.state.snapshot, workload, edited=edited)
+        room_differs = _zones_with_room(self.state, pod) != _zones_with_room(self._state_at_start, pod)
+        return room_differs or self._is_refused_alone(preview)
 
     def skip(self, key: Key, code: str, reason: str) -> None:
         self.skipped.append(Skip.of(key, Reason(code, reason)))
@@ -60,6 +98,18 @@ class BatchDraft:
             preview.batch = batch
             preview.save()
         return batch
+
+
+def _zones_with_room(state: ClusterState, pod: Pod) -> set[str]:
+    nodes = state.index.open_to(pod.spec)
+    for _, _, too_full in state.without_room(pod):
+        nodes &= ~too_full
+    return set(state.index.zones_within(nodes))
+
+
+def waits_its_turn(preview: Preview) -> bool:
+    """Whether the preview holds only once the workloads before it in its batch have finished rolling."""
+    return any(warning.code == ProblemCode.WAITS_ITS_TURN for warning in previews.warnings_of(preview))
 
 
 def skipped_in(batch: Batch) -> list[Skip]:

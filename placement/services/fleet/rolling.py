@@ -35,7 +35,6 @@ class BatchRoller:
 
     def roll(self, reason_to_stop: Callable[[], str]) -> Outcome:
         """Starts child jobs until all have run, one fails, or there is a reason to stop. Waits for those it began."""
-        at_once = self._arguments.at_once
         total = len(self._previews)
         stop_reason = ""
         while True:
@@ -44,13 +43,17 @@ class BatchRoller:
             rolling = _count(steps, JobState.RUNNING)
             stop_reason = stop_reason or reason_to_stop()
             halted = bool(stop_reason) or self._halting_failure(steps) is not None
-            if not halted and len(steps) < total and rolling < at_once:
+            if not halted and len(steps) < total and rolling < self._most_at_once(self._previews[len(steps)]):
                 if self._start_child(self._previews[len(steps)], may_wait=rolling > 0):
                     continue
             elif not rolling:
                 return self._outcome(steps, stop_reason)
             self._handle.say(f"{done} of {wording.plural(total, 'workload')} done, {rolling} rolling.", done, total)
             self._handle.pause(_PAUSE_SECONDS)
+
+    def _most_at_once(self, preview: Preview) -> int:
+        """Returns how many workloads may be rolling once this one has started."""
+        return 1 if drafts.waits_its_turn(preview) else self._arguments.at_once
 
     def _tend_children(self) -> list[Step]:
         """Ends the step of each child job that has ended, keeps the others running, and returns all the steps."""

@@ -1,0 +1,99 @@
+"""Tries an edit on the model, and gives the cluster as it would be afterwards, so that another can be tried on that."""
+
+import hashlib
+from collections import Counter
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from placement.engine.cluster import admission, kinds, replicas
+from placement.engine.cluster.objects import Owner, Pod, ReplicaSet, Status, Workload
+from placement.engine.cluster.snapshot import Name, Snapshot, by_name
+from placement.engine.constraints import fields
+from placement.engine.constraints.edit import edit
+from placement.engine.constraints.policy import Policy
+from placement.engine.predict import harm, rollout
+from placement.engine.scheduler.state import ClusterState
+
+
+class Trial(NamedTuple):
+    edited: Workload
+    judgement: harm.Judgement
+
+
+def try_edit(state: ClusterState, workload: Workload, policy: Policy) -> Trial:
+    """Judges the policy as a preview does, but for what only the API server can tell. Raises PolicyError."""
+    edited = fields.with_placement(workload, edit(state, workload, policy).placement)
+    return Trial(edited, harm.judge(state, workload, edited, policy))
+
+
+def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
+    """Returns the state's snapshot as the predicted rollout leaves it, finished or not. `state` stays as it was."""
+    snapshot = state.snapshot
+    end = rollout.ending(state, workload, edited)
+    created = end.created
+    changes: dict[str, dict[Name, object]] = {}
+    revision = replicas.template_hash(snapshot, edited) or workload.status.revision
+    if edited.template_digest != workload.template_digest and not replicas.template_hash(snapshot, edited):
+        # The next edit must be told from this one, so its template and its pods get a revision of their own.
+        revision = _new_revision(workload, edited)
+        edited = replace(edited, template_digest=revision)
+        created = [_of_revision(pod, workload, revision) for pod in created]
+    born = max((pod.created for pod in snapshot.pods_of(workload.key)), default=0) + 1
+    created = [_named(pod, workload, revision, number, born) for number, pod in enumerate(created)]
+    pods = [pod if pod.node else replace(pod, unschedulable=end.prediction.cause) for pod in (*end.kept, *created)]
+
+    if workload.traits.template_hash_label and revision:
+        changes["replica_sets"] = {**snapshot.replica_sets, **_replica_sets(snapshot, edited, revision, pods)}
+    status = Status(total=len(pods), available=sum(pod.ready for pod in pods), revision=revision)
+    manifests = workload.traits.mirrored_as
+    changes[manifests] = {**snapshot.objects(manifests), **by_name([replace(edited, status=status)])}
+    changes["pods"] = dict(snapshot.pods)
+    for pod in snapshot.pods_of(workload.key):
+        del changes["pods"][pod.namespace, pod.name]
+    changes["pods"].update(by_name(pods))
+    return snapshot.with_objects(changes)
+
+
+def _new_revision(workload: Workload, edited: Workload) -> str:
+    encoded = msgspec.json.encode([workload.template_digest, edited.placement], order="deterministic")
+    return hashlib.blake2b(encoded, digest_size=5).hexdigest()
+
+
+def _of_revision(pod: Pod, workload: Workload, revision: str) -> Pod:
+    label = workload.traits.revision_label
+    pod_labels = pod.labels | {label: revision}
+    rules = admission.relabelled(pod.spec.rules, label, pod.labels, pod_labels)
+    return replace(pod, labels=pod_labels, spec=replace(pod.spec, rules=rules))
+
+
+def _named(pod: Pod, workload: Workload, revision: str, number: int, born: float) -> Pod:
+    """Gives a simulated pod an identity. A StatefulSet's pod has its name already."""
+    name = pod.name if workload.traits.has_ordinals else f"{workload.name}-{revision}-{born:.0f}-{number}"
+    controller = pod.controller
+    if workload.traits.template_hash_label and revision:
+        controller = Owner(kinds.REPLICA_SET, f"{workload.name}-{revision}")
+    return replace(pod, name=name, uid=f"{name}@{born:.0f}", controller=controller, created=born)
+
+
+def _replica_sets(snapshot: Snapshot, edited: Workload, revision: str, pods: list[Pod]) -> dict[Name, ReplicaSet]:
+    """Returns the workload's ReplicaSets, with one for the revision, each wanting the pods that it is left with."""
+    own = [
+        replica_set
+        for replica_set in snapshot.replica_sets.values()
+        if replica_set.owner and (replica_set.namespace, replica_set.owner.kind, replica_set.owner.name) == edited.key
+    ]
+    if all(replica_set.template_hash != revision for replica_set in own):
+        own.append(
+            ReplicaSet(
+                edited.namespace,
+                f"{edited.name}-{revision}",
+                owner=Owner(edited.kind, edited.name),
+                revision=max((replica_set.revision for replica_set in own), default=0) + 1,
+                template_digest=edited.template_digest,
+                template_hash=revision,
+            )
+        )
+    counts = Counter(replicas.revision_of(edited, pod) for pod in pods)
+    return by_name(replace(replica_set, replicas=counts[replica_set.template_hash]) for replica_set in own)
