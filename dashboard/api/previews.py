@@ -7,6 +7,7 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.schema import value_field
+from placement.engine.constraints.operator_patch import OperatorPatch
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.harm import Problem
 from placement.engine.predict.rollout import RolloutPrediction
@@ -46,9 +47,10 @@ class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
 
 class PreviewSerializer(PreviewSummarySerializer):
     exports = serializers.SerializerMethodField()
+    operator_patch = value_field(OperatorPatch | None)
 
     class Meta(PreviewSummarySerializer.Meta):
-        fields = [*PreviewSummarySerializer.Meta.fields, "exports"]
+        fields = [*PreviewSummarySerializer.Meta.fields, "exports", "operator_patch"]
 
     def get_exports(self, preview: Preview) -> Exports:
         return exports.of(preview)

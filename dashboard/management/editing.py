@@ -8,7 +8,7 @@ from dashboard.api.previews import PreviewSerializer
 from dashboard.management import base, lines
 from placement.engine.cluster import wording
 from placement.models import Job, Preview
-from placement.services.editing import applying, exports
+from placement.services.editing import applying, exports, operator_patches
 from placement.services.worker import runner
 
 
@@ -31,7 +31,7 @@ class EditCommand(base.Command):
         if not self.wants_json:
             self._show(preview)
 
-        refused = bool(preview.refusals) and not self.options["force"]
+        refused = bool(preview.refusals) and not (self.options["force"] and preview.patchable)
         job = None
         if not refused and not self.options["dry_run"]:
             job = self._apply(preview)
@@ -39,7 +39,8 @@ class EditCommand(base.Command):
         if self.wants_json:
             self.print_json({**PreviewSerializer(preview).data, "job": job_as_json(job)})
         if refused:
-            self.fail(f"Refused. {applying.refusal(preview)} To go ahead regardless, add --force.")
+            by_force = " To go ahead regardless, add --force." if preview.patchable else ""
+            self.fail(f"Refused. {applying.refusal(preview)}{by_force}")
         if job:
             self.conclude(job)
 
@@ -66,14 +67,18 @@ class EditCommand(base.Command):
         elif preview.changed:
             self.say("\nNo pod will restart.")
 
-        if reasons.is_about_owned_workload(preview):
+        if patch := operator_patches.of_preview(preview):
+            self.say(f"\n{operator_patches.as_yaml(patch)}")
+            if patch.command and not operator_patches.is_harmful(preview):
+                self.say(f"Or, if the {patch.kind} is not kept in Git:\n{patch.command}\n")
+        elif reasons.is_about_owned_workload(preview):
             helm_values = exports.of(preview)["helm"]
             self.say(f"\nFor the owner's own manifest (`zonewise export` has other forms):\n{helm_values}")
 
         for warning in preview.warnings:
             self.say(lines.problem(warning))
         # Without --force, the refusals are the command's error message instead.
-        if self.options["force"]:
+        if self.options["force"] and preview.patchable:
             for refusal in preview.refusals:
                 self.say(lines.problem(refusal))
 

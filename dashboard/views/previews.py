@@ -5,9 +5,10 @@ from dashboard import reasons
 from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.models import Preview, Role, Workload
+from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError
-from placement.services.editing import applying, exports, policies
+from placement.services.editing import applying, exports, operator_patches, policies
 from placement.services.mirroring import clusters
 
 
@@ -27,6 +28,7 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         else:
             tasks.dispatch(job)
             return redirect("job", job.pk)
+    operator_patch = operator_patches.of_preview(preview)
     return show_page(
         request,
         actor,
@@ -38,6 +40,9 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         workload=actor.visible(Workload).filter(cluster=preview.cluster, **preview.key._asdict()).first(),
         call={"undo": True} if preview.undoes_id else {"constraints": preview.constraints},
         exports=exports.of(preview),
+        operator_patch=operator_patch,
+        operator_fields=documents.write(operator_patch.manifest) if operator_patch else "",
+        harmful=operator_patches.is_harmful(preview),
         owned=reasons.is_about_owned_workload(preview),
         policy=policies.stored(preview.cluster, preview.key),
         may_edit=actor.can(Role.OPERATOR, preview.cluster, preview.namespace),

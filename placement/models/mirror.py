@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 
 from placement.engine.cluster.objects import Key
+from placement.engine.constraints.operators import POD_CREATING_KINDS
 from placement.models.clusters import Cluster, Room
 
 
@@ -162,6 +163,11 @@ class Workload(Mirrored):
     @property
     def key(self) -> Key:
         return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def previewable(self) -> bool:
+        """Whether an edit can be previewed, if only to be made in an operator's resource."""
+        return self.editable or self.kind in POD_CREATING_KINDS
 
     @property
     def identity(self) -> dict[str, Any]:

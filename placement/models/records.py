@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
+from placement.engine.cluster import kinds
 from placement.models.base import KEY_FIELDS, Keyed
 
 
@@ -72,6 +73,8 @@ class Preview(Keyed):
     refusals = models.JSONField()
     warnings = models.JSONField()
     ways_out = models.JSONField()
+    # The same change for the custom resource of the workload's operator, if it has one.
+    operator_patch = models.JSONField(null=True)
 
     class Meta:
         ordering = ["-id"]
@@ -79,6 +82,11 @@ class Preview(Keyed):
     @property
     def changed(self) -> bool:
         return bool(self.before != self.after)
+
+    @property
+    def patchable(self) -> bool:
+        """False if an operator creates the pods itself, so that there is no template to patch even by force."""
+        return bool(kinds.of(self.kind).mirrored_as)
 
 
 class Change(Keyed):

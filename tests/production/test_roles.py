@@ -6,6 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from placement import tasks
+from placement.engine.constraints.operators import OPERATORS
 from placement.kube.resources import RESOURCES
 from placement.models import Change, DefaultPolicy, Grant, Job, Lock, Role, Workload
 from placement.sandbox import manifests as m
@@ -14,6 +15,7 @@ from placement.services.fleet import defaults
 from placement.services.mirroring import clusters, sync
 from placement.services.worker import runner
 from tests.support.accounts import Account, rules_of
+from tests.support.definitions import plural_of
 
 
 def granted(access):
@@ -28,7 +30,11 @@ def granted(access):
 
 def test_the_read_only_role_reads_what_is_mirrored_and_no_more():
     mirrored = {(verb, each.group, each.plural) for each in RESOURCES for verb in ("list", "watch")}
-    assert granted("read-only") == mirrored | {
+    of_operators = set()
+    for entry in OPERATORS:
+        kind, _, group = (entry.holder or entry.owner).lower().partition(".")
+        of_operators.add(("get", group, plural_of(kind)))
+    assert granted("read-only") == mirrored | of_operators | {
         ("get", "", "namespaces", "kube-system"),
         ("get", "apps", "deployments"),
         ("get", "apps", "statefulsets"),

@@ -17,7 +17,7 @@ def rules_of(access):
 def rules_for_custom_owner(group, resource):
     """What the chart's rbac.customOwners adds for one kind."""
     return [
-        {"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]},
+        {"apiGroups": [group], "resources": [resource], "verbs": ["get", "list", "watch"]},
         {"apiGroups": [group], "resources": [f"{resource}/scale"], "verbs": ["get"]},
     ]
 

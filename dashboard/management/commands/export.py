@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 
 from dashboard.management import base, lines
-from placement.services.editing import exports, policies, previews
+from placement.services.editing import exports, operator_patches, policies, previews
 
 
 class Command(base.Command):
@@ -20,10 +20,17 @@ class Command(base.Command):
         preview = previews.preview_edit(self.actor, cluster, self.key, self.options["constraints"])
         for problem in (*preview.refusals, *preview.warnings):
             self.progress(lines.problem(problem))
+        if patch := operator_patches.of_preview(preview):
+            self.progress("\n".join(patch.notes))
         if self.options["through_git"]:
             policies.deliver_through_git(self.actor, cluster, preview)
         forms = exports.of(preview)
         self.result(
-            {**forms, "refusals": preview.refusals, "warnings": preview.warnings},
+            {
+                **forms,
+                "refusals": preview.refusals,
+                "warnings": preview.warnings,
+                "operator_patch": preview.operator_patch,
+            },
             str(dict(forms)[self.options["form"]]),
         )

@@ -85,7 +85,7 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
         message = f"{harm.message} New nodes would solve it, and this cluster can grow."
         warnings.append(Problem(ProblemCode.NEEDS_NODES, message, {"harm": harm.code, **harm.fields}))
     elif harm:
-        if policy and not refusals:
+        if policy and all(refusal.code == ProblemCode.OPERATOR_OWNED for refusal in refusals):
             ways_out = list(_ways_out(state, workload, policy))
         refusals.append(harm)
     elif prediction.stranded:
@@ -343,6 +343,9 @@ def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterat
     for description, change in _changes_to_try(state, workload, policy):
         # The skews come in rising order, and the lowest that works is enough.
         if change.max_skew and skew_found:
+            continue
+        # An operator's resource has no field for the pace of a rollout.
+        if workload.owner and change.max_unavailable:
             continue
         adjusted = policy.overlaid(change)
         try:

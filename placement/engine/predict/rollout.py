@@ -132,6 +132,8 @@ class _Play:
         up_to_date = {pod.name for pod in (*self.new, *self.waiting)}
         if self.workload.traits.has_ordinals:
             self._replace_by_ordinal({replicas.ordinal(pod) for pod in pods})
+        elif not self.workload.traits.mirrored_as:
+            self._replace_in_place(fresh)
         elif not self.edited.strategy.paused:
             self._replace_by_replica_sets(fresh)
         after = snapshot.distribution([*self.held, *self.old, *self.new])
@@ -275,6 +277,19 @@ class _Play:
                 self.waiting.append(self._new_pod(replicas.ordinal(pod)))
                 self._stop(pod)
             self._place_numbered()
+
+    def _replace_in_place(self, fresh: Pod) -> None:
+        """Replaces the pods that an operator creates itself: one at a time, each keeping its name and its volumes."""
+        of_jobs = [pod for pod in self.old if not pod.controller or pod.controller.kind != self.workload.kind]
+        self.held += of_jobs
+        self.old = [pod for pod in self.old if pod not in of_jobs]
+        self.old.sort(key=lambda pod: pod.name, reverse=self.other_timing)
+        self.old.sort(key=lambda pod: bool(pod.node))
+        while self.old and not self.waiting:
+            pod = self.old[0]
+            self._stop(pod)
+            self.waiting.append(replace(replicas.unbound(pod), spec=replace(pod.spec, rules=fresh.spec.rules)))
+            self._place_waiting()
 
     def _place_numbered(self) -> None:
         """Places a StatefulSet's waiting pods. Unless they are started in order, one that is refused holds up none."""

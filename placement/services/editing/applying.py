@@ -21,7 +21,7 @@ from placement.services.base import jobs
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
-from placement.services.editing import patching, policies, previews, rolling_back, verifying
+from placement.services.editing import operator_patches, patching, policies, previews, rolling_back, verifying
 from placement.services.editing.following import End, Patience, follow
 from placement.services.mirroring import identity
 from placement.services.mirroring.connections import require_live
@@ -53,8 +53,10 @@ def start(
     require_live(cluster)
     if deadline is not None and not 1 <= deadline <= LONGEST_DEADLINE:
         raise Invalid(f"The deadline is from 1 to {LONGEST_DEADLINE} seconds.", "deadline")
-    if preview.refusals and not force:
-        raise refusal(preview)
+    if not preview.patchable and not preview.refusals:
+        raise Refused(f"{preview.key} already has this placement, and only its operator changes it.")
+    if preview.refusals and not (force and preview.patchable):
+        raise Refused(f"{refusal(preview)} {operator_patches.next_step(preview)}".rstrip())
     if previews.read_live(cluster, preview.key).workload.placement != preview.before:
         raise previews.conflict(preview.key, "the preview")
     return create_job(actor, cluster, preview, force=force, rollback=rollback, deadline=deadline)

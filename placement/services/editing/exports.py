@@ -18,8 +18,11 @@ from placement.models import Cluster, Preview, Role
 from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused
+from placement.services.editing import operator_patches
 from placement.services.mirroring import sync, workloads
 from placement.services.mirroring.connections import connected
+
+_NO_CHANGE = "# There is nothing to patch.\n"
 
 
 class Exports(TypedDict):
@@ -30,6 +33,11 @@ class Exports(TypedDict):
 
 def of(preview: Preview) -> Exports:
     """Writes the previewed change for each tool. All of them start from the workload as it was at the preview."""
+    if patch := operator_patches.of_preview(preview):
+        kustomize, kubectl = operator_patches.as_kustomize(patch), operator_patches.as_kubectl(patch)
+        return {"kustomize": kustomize, "helm": _helm(preview), "kubectl": kubectl}
+    if not preview.patchable:
+        return {"kustomize": _NO_CHANGE, "helm": _NO_CHANGE, "kubectl": _NO_CHANGE}
     return {"kustomize": _kustomize(preview), "helm": _helm(preview), "kubectl": _kubectl(preview)}
 
 

@@ -26,7 +26,8 @@ def judge(
 ) -> Judgement:
     """Returns what `harm.judge` does, with admission control's answer added if the edit changes the pods."""
     judgement = harm.judge(state, workload, edited, policy)
-    if cluster.imported or not fields.restarts_pods(workload.placement, edited.placement):
+    can_try_a_pod = not cluster.imported and workload.traits.mirrored_as
+    if not can_try_a_pod or not fields.restarts_pods(workload.placement, edited.placement):
         return judgement
     answer = admission.of_edit(cluster, workload, edited.placement)
     stops_first = rollout.stops_a_pod_first(edited)

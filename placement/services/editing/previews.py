@@ -27,7 +27,7 @@ from placement.models.job_data import JobAction
 from placement.services.base import audit, installation
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Conflict, Invalid, NotFound, Refused
-from placement.services.editing import judging
+from placement.services.editing import judging, operator_patches
 from placement.services.mirroring import mirror, sync, workloads
 from placement.services.mirroring.connections import connected, require_live, require_permissions
 
@@ -43,10 +43,13 @@ def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> 
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     # A bad line is reported before the cluster is asked anything.
     parse(constraints)
-    preview = previewed(actor, cluster, ClusterState(_current_snapshot(cluster, key)), key, constraints)
+    state = ClusterState(_current_snapshot(cluster, key))
+    preview = previewed(actor, cluster, state, key, constraints)
     # The mirror may be a poll behind. The job checks an edit again before it patches; a refusal is checked here.
     if preview.refusals and not cluster.imported:
-        preview = previewed(actor, cluster, ClusterState(sync.fresh(cluster)), key, constraints)
+        state = ClusterState(sync.fresh(cluster))
+        preview = previewed(actor, cluster, state, key, constraints)
+    operator_patches.add_to(preview, cluster, workloads.previewable_in(state.snapshot, key))
     preview.save()
     return preview
 
@@ -54,7 +57,7 @@ def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> 
 def previewed(actor: Actor, cluster: Cluster, state: ClusterState, key: Key, constraints: str) -> Preview:
     """Previews a constraint line against the given state of the cluster. The caller saves the preview, or drops it."""
     policy = parse(constraints)
-    workload = workloads.editable_in(state.snapshot, key)
+    workload = workloads.previewable_in(state.snapshot, key)
     try:
         sent, edit_notices = edit(state, workload, policy)
     except PolicyError as error:
@@ -154,7 +157,7 @@ def _build_preview(
 
 def _dry_run(cluster: Cluster, workload: Workload, sent: Document) -> tuple[Workload, list[str]]:
     """Returns the workload as the patch would leave it, with a notice if the credentials may not make the patch."""
-    if cluster.imported or sent == workload.placement:
+    if cluster.imported or sent == workload.placement or not workload.traits.mirrored_as:
         return fields.with_placement(workload, sent), []
     try:
         edited = send(cluster, workload, workload.placement, sent, dry_run=True)

@@ -27,7 +27,7 @@ def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simul
     actor.require(Role.OPERATOR, cluster.name, key.namespace)
     policy = previews.parse(constraints)
     state = ClusterState(mirror.load(cluster))
-    workload = workloads.editable_in(state.snapshot, key)
+    workload = workloads.previewable_in(state.snapshot, key)
     try:
         placement = edit(state, workload, policy).placement
     except PolicyError as error:

@@ -10,6 +10,7 @@ from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.objects import Workload as WorkloadValue
 from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.constraints import from_pods
 from placement.models import Cluster, Finding, Namespace, Role, Workload, Zone
 from placement.services.base import database
 from placement.services.base.access import Actor
@@ -45,6 +46,12 @@ def editable_in(snapshot: Snapshot, key: Key) -> WorkloadValue:
     if manifests in snapshot.missing:
         raise Refused(f"This {workload.kind} cannot be edited here, because {workload.kind}s were not read.")
     raise Refused(f"This {workload.kind} cannot be edited here. Change the placement where its pod template is.")
+
+
+def previewable_in(snapshot: Snapshot, key: Key) -> WorkloadValue:
+    """Like `editable_in`, but also returns a workload whose pods a known operator creates, with one as its template."""
+    workload = from_pods.with_template(snapshot, in_snapshot(snapshot, key))
+    return workload if workload.editable else editable_in(snapshot, key)
 
 
 def check_namespace(actor: Actor, cluster: Cluster, namespace: str) -> None:

@@ -28,7 +28,7 @@ rules: {{- (printf "roles/%s.yaml" .Values.rbac.access | .Files.Get | fromYaml).
   {{- range .Values.rbac.customOwners }}
   - apiGroups: [{{ quote .group }}]
     resources: [{{ quote .resource }}]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [{{ quote .group }}]
     resources: [{{ printf "%s/scale" .resource | quote }}]
     verbs: [get]
