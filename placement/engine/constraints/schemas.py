@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from placement.engine.cluster.rules import Document
-from placement.engine.constraints.fields import AFFINITY, CONSTRAINTS, NODE_SELECTOR
+from placement.engine.constraints.fields import AFFINITY, CONSTRAINTS, NODE_SELECTOR, TEMPLATE_FIELDS
 from placement.engine.constraints.operators import Field, Item, Path
 
 # What stands for the schema of anything below a field that takes any content.
@@ -97,6 +97,9 @@ def _search(schema: Document, path: Path) -> Iterator[Field]:
             continue
         if in_pod := _part_of_pod(name, described):
             yield Field(in_pod, (*path, name), needs_containers=needs_containers)
+        elif name == "podTemplate" and takes_anything(described):
+            for part in TEMPLATE_FIELDS:
+                yield Field((part,), (*path, name, "spec", part))
         else:
             yield from _search(described, (*path, name))
 

@@ -108,6 +108,7 @@ def test_what_the_resource_cannot_carry_is_named():
     [
         (UNKNOWN.schema, "guess", [f"spec.backend.{RULES}"], "below spec.proxy too"),
         (having(backup=having(**PLACEMENT), **PLACEMENT), "guess", [f"spec.{RULES}"], "This is a guess"),
+        (having(podTemplate=ANY), "guess", [f"spec.podTemplate.spec.{RULES}"], "only the path is checked"),
         (having(size=NUMBER), "not-found", [], "has no field for this change"),
         (ANY, "not-found", [], "has no field for this change"),
         (None, "not-found", [], "could not be read"),
