@@ -5,7 +5,6 @@ from dashboard import reasons
 from dashboard.views.base import page, show_page
 from placement import tasks
 from placement.models import Preview, Role, Workload
-from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError
 from placement.services.editing import applying, exports, operator_patches, policies
@@ -41,7 +40,7 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         call={"undo": True} if preview.undoes_id else {"constraints": preview.constraints},
         exports=exports.of(preview),
         operator_patch=operator_patch,
-        operator_fields=documents.write(operator_patch.manifest) if operator_patch else "",
+        operator_fields=operator_patches.as_yaml(operator_patch, with_notes=False) if operator_patch else "",
         harmful=operator_patches.is_harmful(preview),
         owned=reasons.is_about_owned_workload(preview),
         policy=policies.stored(preview.cluster, preview.key),

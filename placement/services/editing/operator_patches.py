@@ -76,10 +76,12 @@ def _comments(*sentences: str) -> str:
     return "".join(f"# {' '.join(sentence.split())}\n" for sentence in sentences)
 
 
-def as_yaml(patch: OperatorPatch) -> str:
+def as_yaml(patch: OperatorPatch, *, with_notes: bool = True) -> str:
     """Writes the fields to merge into the resource's manifest in Git, below the patch's notes."""
-    heading = f"Set these fields in the manifest of {patch.kind} {patch.name}, and keep the rest."
-    return _comments(*patch.notes, *([heading] if patch.paths else [])) + documents.write(patch.manifest)
+    comments = list(patch.notes) if with_notes else []
+    if patch.paths:
+        comments.append(f"Set these fields in {patch.kind} {patch.name}. Applied alone, they may drop the rest.")
+    return _comments(*comments) + documents.write(patch.manifest)
 
 
 def as_kubectl(patch: OperatorPatch) -> str:
