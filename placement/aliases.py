@@ -17,6 +17,7 @@ ALIASES = {
     "engine.edit": "engine.constraints.edit",
     "engine.explain": "engine.predict.explain",
     "engine.fields": "engine.constraints.fields",
+    "engine.findings.of_policy:differences": "engine.constraints.intent:differences",
     "engine.fit": "engine.scheduler.fit",
     "engine.groups": "engine.cluster.groups",
     "engine.harm": "engine.predict.harm",

@@ -41,27 +41,34 @@ class Findings(Collection):
 
 
 class MuteSerializer(serializers.ModelSerializer[Mute]):
+    status = serializers.ChoiceField(mutes.STATUSES, read_only=True)
+
     class Meta:
         model = Mute
-        fields = ["id", *KEY_FIELDS, "code", "reason", "actor", "at"]
+        fields = ["id", *KEY_FIELDS, "code", "reason", "actor", "at", "severity", "until", "status"]
 
 
 class NewMute(Input):
     workload = serializers.IntegerField(min_value=1, max_value=2**62)
     code = serializers.CharField()
     reason = serializers.CharField()
+    until = serializers.DateField(default=None, allow_null=True, help_text="The mute's last day, in UTC.")
 
 
 class Mutes(Collection):
     model = Mute
     serializer_class = MuteSerializer
-    filterset_class = filters(*KEY_FIELDS, "code")
+    filterset_class = filters(*KEY_FIELDS, "code", "status")
+
+    def get_queryset(self) -> QuerySet[Mute]:
+        return mutes.with_status(super().get_queryset())
 
     @extend_schema(request=NewMute, responses={201: MuteSerializer})
     def create(self, request: Request) -> Response:
         given = validated(NewMute, request.data)
         workload = get_object_or_404(self.actor.visible(Workload), pk=given["workload"])
-        return Response(MuteSerializer(mutes.mute(self.actor, workload, given["code"], given["reason"])).data, 201)
+        mute = mutes.mute(self.actor, workload, given["code"], given["reason"], given["until"])
+        return Response(MuteSerializer(mute).data, 201)
 
     def destroy(self, request: Request, pk: str) -> Response:
         mute = self.get_object()

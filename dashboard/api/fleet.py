@@ -17,6 +17,7 @@ from dashboard.api.previews import PreviewSummarySerializer
 from dashboard.api.schema import schema_of, value_field
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
+from placement.engine.constraints.intent import RuleName
 from placement.engine.rebalance.plan import Skip
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.models.base import KEY_FIELDS
@@ -176,9 +177,23 @@ class Batches(Collection):
 
 
 class PolicySerializer(serializers.ModelSerializer[AppliedPolicy]):
+    status = serializers.ChoiceField(policies.STATUSES, read_only=True)
+    written_rules = value_field(list[RuleName], source="intent.written_rules", read_only=True)
+    also = value_field(list[str], source="intent.also", read_only=True)
+
     class Meta:
         model = AppliedPolicy
-        fields = ["id", *KEY_FIELDS, "constraints", "default", "through_git", "awaited"]
+        fields = [
+            "id",
+            *KEY_FIELDS,
+            "constraints",
+            "default",
+            "through_git",
+            "awaited",
+            "status",
+            "written_rules",
+            "also",
+        ]
 
 
 class Policies(Collection):
@@ -186,10 +201,10 @@ class Policies(Collection):
 
     model = AppliedPolicy
     serializer_class = PolicySerializer
-    filterset_class = filters(*KEY_FIELDS)
+    filterset_class = filters(*KEY_FIELDS, "status")
 
     def get_queryset(self) -> QuerySet[AppliedPolicy]:
-        return super().get_queryset().order_by(*KEY_FIELDS)
+        return policies.with_status(super().get_queryset()).order_by(*KEY_FIELDS)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Forgets the policy, which ends drift findings and delivery through Git. The workload is not touched."""

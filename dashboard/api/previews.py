@@ -32,6 +32,7 @@ class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
             *KEY_FIELDS,
             "at",
             "constraints",
+            "default",
             "undoes",
             "changed",
             "restarts",
@@ -64,6 +65,10 @@ class ApplyOptions(Input):
     )
 
 
+class DeliveryOptions(Input):
+    force = serializers.BooleanField(default=False, help_text="Go ahead although the preview refuses.")
+
+
 class Previews(Collection):
     """Made by POST to a workload's `preview/`."""
 
@@ -78,10 +83,11 @@ class Previews(Collection):
         """Sends exactly what was previewed, or answers 409 if the placement has changed since."""
         return accepted(request, applying.start(self.actor, self.get_object(), **validated(ApplyOptions, request.data)))
 
-    @extend_schema(request=None, responses={204: None})
+    @extend_schema(request=DeliveryOptions, responses={204: None})
     @action(detail=True, methods=["post"], url_path="through-git", url_name="git")
     def through_git(self, request: Request, pk: str) -> Response:
         """Records the policy without patching. See `policies/` for when the cluster has caught up."""
         preview = self.get_object()
-        policies.deliver_through_git(self.actor, clusters.find(self.actor, preview.cluster), preview)
+        force = validated(DeliveryOptions, request.data)["force"]
+        policies.deliver_through_git(self.actor, clusters.find(self.actor, preview.cluster), preview, force=force)
         return Response(status=204)

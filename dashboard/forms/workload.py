@@ -13,6 +13,7 @@ class MuteForm(Form):
     reason = forms.CharField(
         max_length=mutes.LONGEST_REASON, error_messages={"required": "Say why this is acceptable."}
     )
+    until = forms.DateField(required=False, input_formats=["%Y-%m-%d"])
 
 
 class SplitForm(Form):

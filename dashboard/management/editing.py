@@ -67,6 +67,9 @@ class EditCommand(base.Command):
         elif preview.changed:
             self.say("\nNo pod will restart.")
 
+        if preview.default:
+            self.say(f"\nThis is what the default {preview.default} asks for, so the workload goes on following it.")
+
         if patch := operator_patches.of_preview(preview):
             self.say(f"\n{operator_patches.as_yaml(patch)}")
             if patch.command and not operator_patches.is_harmful(preview):

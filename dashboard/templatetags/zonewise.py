@@ -54,6 +54,9 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "incomplete",
             "held-back",
             "awaited",
+            "drifted",
+            "orphaned",
+            "worsened",
         ),
     ),
     "good": (
@@ -70,6 +73,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "fresh",
             "compliant",
             "caught up",
+            "in-place",
             "safe",
             "as predicted",
         ),

@@ -45,5 +45,7 @@ def ordered(request: HttpRequest, rows: QuerySet[M], columns: Mapping[str, Seque
     return rows
 
 
-def paged(request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], size: int = 50) -> Page[Any]:
-    return Paginator(rows, size).get_page(request.GET.get("page"))
+def paged(
+    request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], size: int = 50, parameter: str = "page"
+) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get(parameter))

@@ -1,8 +1,10 @@
 from collections import Counter, defaultdict
 from copy import copy
+from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, QuerySet
+from django.core.paginator import Page
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -18,7 +20,9 @@ from placement.engine.cluster.reasons import Reason
 from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy, Role, Workload
 from placement.services.base import documents
 from placement.services.base.access import Actor
+from placement.services.editing import policies
 from placement.services.fleet import batches, defaults, groups, policy_files, setbacks
+from placement.services.mirroring import mutes
 
 
 def _find(actor: Actor, cluster: Cluster, pk: int) -> DefaultPolicy:
@@ -36,6 +40,13 @@ def _defaults_with_standings(
             counts[standing["default"]][standing["code"]] += count
     visible = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
     return [(default, sorted(counts[default.name].items()), defaults.pause_of(default)) for default in visible]
+
+
+def _with_rights(actor: Actor, cluster: Cluster, rows: Page[Any]) -> Page[Any]:
+    """Notes on each row whether the actor may remove it."""
+    for row in rows:
+        row.may_edit = actor.can(Role.OPERATOR, cluster.name, row.namespace)
+    return rows
 
 
 @page("GET", "POST")
@@ -60,14 +71,17 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         with attempt(group_form):
             groups.declare(actor, cluster, **group_form.cleaned_data)
             return redirect("policies", cluster.name)
-    applied = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="")
+    held = policies.with_status(actor.visible(AppliedPolicy).filter(cluster=cluster.name))
+    # A default's own page lists the workloads that follow it, but not those that have gone.
+    applied = held.filter(Q(default="") | Q(status="orphaned"))
     return show_page(
         request,
         actor,
         "policies/index.html",
         cluster,
         rows=_defaults_with_standings(actor, cluster),
-        applied=paged(request, applied.order_by("namespace", "name", "kind"), size=25),
+        applied=_with_rights(actor, cluster, paged(request, applied.order_by("namespace", "name", "kind"), size=25)),
+        mutes=_with_rights(actor, cluster, paged(request, mutes.listed(actor, cluster.name), 25, "mutes_page")),
         groups=groups.listed(actor, cluster),
         file_form=file_form,
         group_form=group_form,

@@ -16,12 +16,13 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     """Shows a preview. A POST applies it, or records that it will be delivered through Git."""
     preview = get_object_or_404(actor.visible(Preview), pk=pk)
     problem = None
-    if "git" in request.POST:
-        policies.deliver_through_git(actor, clusters.find(actor, preview.cluster), preview)
-        return redirect("workload", preview.cluster, *preview.key)
+    force = "force" in request.POST
     if request.method == "POST":
         try:
-            job = applying.start(actor, preview, force="force" in request.POST)
+            if "git" in request.POST:
+                policies.deliver_through_git(actor, clusters.find(actor, preview.cluster), preview, force=force)
+                return redirect("workload", preview.cluster, *preview.key)
+            job = applying.start(actor, preview, force=force)
         except ServiceError as error:
             problem = error
         else:

@@ -1,10 +1,10 @@
 """One workload's page, with its editor and the actions on it."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from django.contrib import messages
-from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils import timezone
@@ -15,9 +15,10 @@ from dashboard.forms.policy import LineForm, PolicyForm
 from dashboard.forms.workload import MuteForm, SplitForm
 from dashboard.views.base import ask_to_confirm, download, page, sent, show_page
 from dashboard.views.listing import paged
+from placement.engine.cluster.objects import Key
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PRESETS
-from placement.models import Change, Cluster, DefaultPolicy, Job, Pod, Role, Workload
+from placement.models import AppliedPolicy, Change, Cluster, DefaultPolicy, Job, Mute, Pod, Role, Workload
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import NotFound
@@ -63,8 +64,10 @@ def _back_to(workload: Workload) -> HttpResponse:
     return redirect("workload", workload.cluster_id, *workload.key)
 
 
-def _mute(request: HttpRequest, actor: Actor, workload: Workload, code: str, reason: str) -> HttpResponse:
-    mutes.mute(actor, workload, code, reason)
+def _mute(
+    request: HttpRequest, actor: Actor, workload: Workload, code: str, reason: str, until: date | None = None
+) -> HttpResponse:
+    mutes.mute(actor, workload, code, reason, until)
     messages.success(request, f"Muted {code}.")
     return _back_to(workload)
 
@@ -109,6 +112,7 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         status=400 if form.errors or mute_form.errors or split_form.errors else 200,
         workload=workload,
         findings=findings,
+        mutes=mutes.listed(actor, cluster.name).filter(**workload.identity),
         pods=paged(request, _pods(actor, cluster, workload), size=25),
         timeline=timeline,
         chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
@@ -150,37 +154,51 @@ def undo(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
 
 @page("POST")
 def mute(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    workload = _find(actor, cluster, key)
     code = request.POST.get("code", "")
     if "reason" in request.POST:
-        return _mute(request, actor, workload, code, request.POST["reason"])
-    mutes.unmute(actor, cluster.name, workload.key, code)
+        return _mute(request, actor, _find(actor, cluster, key), code, request.POST["reason"])
+    back = _page_after(actor, cluster, key, Mute, from_list="listed" in request.POST)
+    mutes.unmute(actor, cluster.name, Key(**key), code)
     messages.success(request, f"Unmuted {code}.")
-    return _back_to(workload)
+    return redirect(back)
+
+
+def _page_after(
+    actor: Actor, cluster: Cluster, key: dict[str, str], record: type[Model], *, from_list: bool = False
+) -> str:
+    """Returns where to go after removing a workload's mute or policy, which may have outlived the workload."""
+    identity = {"cluster": cluster.name, **key}
+    exists = actor.visible(Workload).filter(**identity).exists()
+    if not exists and not actor.visible(record).filter(**identity).exists():
+        raise Http404
+    if exists and not from_list:
+        return reverse("workload", args=[cluster.name, *Key(**key)])
+    return reverse("policies", args=[cluster.name])
 
 
 @page("GET", "POST")
 def forget(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) -> HttpResponse:
-    workload = _find(actor, cluster, key)
-    actor.require(Role.OPERATOR, cluster.name, workload.namespace)
-    if request.method == "POST":
-        policies.forget(actor, cluster, workload.key)
-        messages.success(request, "Forgot the policy. The workload stays as it is.")
-        return _back_to(workload)
-    policy = policies.stored(cluster.name, workload.key)
+    back = _page_after(actor, cluster, key, AppliedPolicy)
+    subject = Key(**key)
+    actor.require(Role.OPERATOR, cluster.name, subject.namespace)
+    policy = policies.stored(cluster.name, subject)
     if policy is None:
-        raise NotFound(f"Zonewise holds no policy for {workload.key}.")
-    consequences = [f"Drift from {policy.constraints} is no longer reported.", "The workload stays as it is."]
+        raise NotFound(f"Zonewise holds no policy for {subject}.")
+    is_orphaned = policy.status == "orphaned"
+    if request.method == "POST":
+        policies.forget(actor, cluster, subject)
+        messages.success(
+            request, "Forgot the policy." if is_orphaned else "Forgot the policy. The workload stays as it is."
+        )
+        return redirect(back)
+    consequences = [f"Drift from {policy.constraints} is no longer reported."]
+    consequences.append(
+        "A new workload of this name starts with no policy." if is_orphaned else "The workload stays as it is."
+    )
     if policy.through_git:
         consequences.append("Its delivery through Git ends, so Zonewise may patch it again.")
-    return ask_to_confirm(
-        request,
-        actor,
-        cluster,
-        action=f"Forget the policy of {workload.name}",
-        consequences=consequences,
-        back=reverse("workload", args=[cluster.name, *workload.key]),
-    )
+    action = f"Forget the policy of {subject.name}"
+    return ask_to_confirm(request, actor, cluster, action=action, consequences=consequences, back=back)
 
 
 @page("POST")

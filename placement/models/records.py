@@ -1,16 +1,28 @@
 """What people decided and what happened, none of which can be read back from a cluster."""
 
+from typing import Any
+
+import msgspec
 from django.db import models
 from django.utils import timezone
 
 from placement.engine.cluster import kinds
+from placement.engine.constraints.intent import Intent
 from placement.models.base import KEY_FIELDS, Keyed
+
+
+def details_of(intent: Intent) -> dict[str, Any]:
+    """Returns what an intent holds besides its line, as AppliedPolicy stores it."""
+    details = {"written_rules": list(intent.written_rules), "also": list(intent.also)}
+    return {name: values for name, values in details.items() if values}
 
 
 class AppliedPolicy(Keyed):
     """What a workload's placement is meant to be, against which drift is found."""
 
     constraints = models.TextField()
+    # The rest of the Intent. With none, only the line is held against the workload.
+    details = models.JSONField(null=True)
     dropped_fields = models.JSONField(default=list)
     workload_uid = models.CharField(max_length=64)
     generation = models.BigIntegerField()
@@ -21,9 +33,15 @@ class AppliedPolicy(Keyed):
     through_git = models.BooleanField(default=False)
     # Delivered through Git, and not yet seen in the cluster.
     awaited = models.BooleanField(default=False)
+    # No column: editing.policies.with_status adds it.
+    status: str
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=KEY_FIELDS, name="applied_policy_identity")]
+
+    @property
+    def intent(self) -> Intent:
+        return msgspec.convert({"constraints": self.constraints, **(self.details or {})}, Intent)
 
 
 class Mute(Keyed):
@@ -31,6 +49,12 @@ class Mute(Keyed):
     reason = models.TextField()
     actor = models.CharField(max_length=200)
     at = models.DateTimeField(default=timezone.now)
+    # The finding's severity when it was muted. A worse one is not muted. Blank covers any.
+    severity = models.CharField(max_length=10, blank=True, default="", db_default="")
+    # The last day, in UTC, on which it holds.
+    until = models.DateField(null=True)
+    # No column: mirroring.mutes.with_status adds it.
+    status: str
 
     class Meta:
         ordering = ["-id"]
@@ -61,6 +85,8 @@ class Preview(Keyed):
     constraints = models.TextField(blank=True)
     undoes = models.ForeignKey("Change", models.CASCADE, null=True, related_name="+")
     batch = models.ForeignKey("Batch", models.CASCADE, null=True, related_name="previews")
+    # The default policy that the workload follows by this edit, if it is not to have a policy of its own.
+    default = models.CharField(max_length=63, blank=True, default="", db_default="")
     workload_uid = models.CharField(max_length=64)
     containers = models.JSONField(default=list)
     before = models.JSONField()
@@ -112,6 +138,8 @@ class Change(Keyed):
     workload_uid = models.CharField(max_length=64, blank=True)
     # The applied policy's line before this change, which an undo brings back.
     previous_policy = models.TextField(blank=True)
+    # That policy's other fields.
+    previous_policy_rest = models.JSONField(null=True)
     job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="changes")
 
     class Meta:

@@ -48,7 +48,9 @@ def outputs(source, **names):
         install(product, source)
         printed = {}
         for command in COMMANDS:
-            printed[command] = product.json(*(word.format(**names) for word in shlex.split(command)))
+            # The edit is a refused one, for which the first release's `export` wrongly exited 0.
+            status = 1 if source == TODAY and command.startswith("export") else 0
+            printed[command] = product.json(*(word.format(**names) for word in shlex.split(command)), status=status)
             if command == "report":
                 printed["report -o csv"] = csv_rows(product.run("report", "-o", "csv").stdout)
         return printed

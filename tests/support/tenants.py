@@ -75,7 +75,7 @@ class Tenant:
         )
         batch = batches.preview(admin, cluster, default)
         stuck = previews.preview_edit(admin, cluster, self.stuck, "zones=a,b")
-        policies.deliver_through_git(admin, cluster, stuck)
+        policies.deliver_through_git(admin, cluster, stuck, force=True)
         preview = previews.preview_edit(admin, cluster, self.web, "zones=a,b")
         workload = models.Workload.objects.get(**keyed)
         self.rows = {

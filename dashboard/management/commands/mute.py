@@ -1,8 +1,16 @@
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from datetime import date
 
 from dashboard.management import base
-from placement.models import Workload
+from placement.models import Mute, Workload
 from placement.services.mirroring import mirror, mutes, workloads
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a date, such as 2030-01-31") from None
 
 
 class Command(base.Command):
@@ -14,15 +22,22 @@ class Command(base.Command):
         action = parser.add_mutually_exclusive_group(required=True)
         action.add_argument("--reason", help="why the finding is acceptable")
         action.add_argument("--off", action="store_true", help="unmute")
+        parser.add_argument("--until", type=_day, metavar="DATE", help="the mute's last day, in UTC")
 
     def run(self) -> None:
+        if self.options["until"] and self.options["reason"] is None:
+            self.fail("--until goes with --reason.", base.BAD_USAGE)
         cluster = self.fresh_cluster()
         code = self.options["code"]
-        key = workloads.in_snapshot(mirror.load(cluster), self.key).key
-        workload = Workload.objects.get(cluster=cluster, **key._asdict())
+        key = self.key
+        # A mute can be removed after its workload has gone.
+        if not (self.options["off"] and Mute.objects.filter(cluster=cluster.name, **key._asdict()).exists()):
+            key = workloads.in_snapshot(mirror.load(cluster), key).key
+        identity = {"cluster": cluster.name, **key._asdict()}
         if self.options["off"]:
             mutes.unmute(self.actor, cluster.name, key, code)
         else:
-            mutes.mute(self.actor, workload, code, self.options["reason"])
+            workload = Workload.objects.get(**identity)
+            mutes.mute(self.actor, workload, code, self.options["reason"], self.options["until"])
         verb = "Unmuted" if self.options["off"] else "Muted"
-        self.result({**workload.identity, "code": code, "muted": not self.options["off"]}, f"{verb} {code} for {key}.")
+        self.result({**identity, "code": code, "muted": not self.options["off"]}, f"{verb} {code} for {key}.")

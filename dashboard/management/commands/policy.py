@@ -1,15 +1,16 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 
-from dashboard.api.fleet import BatchSerializer, DefaultSerializer
+from dashboard.api.findings import MuteSerializer
+from dashboard.api.fleet import BatchSerializer, DefaultSerializer, PolicySerializer
 from dashboard.api.jobs import job_as_json
 from dashboard.management import base, lines
 from placement.engine.cluster import wording
-from placement.models import Batch, Cluster, DefaultPolicy
+from placement.models import AppliedPolicy, Batch, Cluster, DefaultPolicy
 from placement.services.base import documents
 from placement.services.base.errors import NotFound
 from placement.services.editing import policies
 from placement.services.fleet import batches, defaults, policy_files, setbacks
-from placement.services.mirroring import sync
+from placement.services.mirroring import mutes, sync
 from placement.services.worker import runner
 
 
@@ -57,6 +58,9 @@ class Command(base.Command):
             action.add_argument("--dry-run", action="store_true", help="change nothing")
         for action in (change, imported):
             base.add_insist(action)
+        instead = listing.add_mutually_exclusive_group()
+        instead.add_argument("--workloads", action="store_true", help="list the workloads' policies instead")
+        instead.add_argument("--mutes", action="store_true", help="list the muted findings instead")
         base.add_workload(forget)
         _add_settings(change)
         retry.add_argument("workload", metavar="KIND/NAME", nargs="?", type=base.kind_and_name)
@@ -98,6 +102,10 @@ class Command(base.Command):
                 self.print_yaml(policy_files.export(self.actor, cluster))
             case "import":
                 self._import(cluster)
+            case _ if self.options["workloads"]:
+                self._list_of_workloads(self.fresh_cluster())
+            case _ if self.options["mutes"]:
+                self._list_mutes(self.fresh_cluster())
             case _:
                 self._list(cluster)
 
@@ -138,6 +146,26 @@ class Command(base.Command):
             self.print_json(DefaultSerializer(visible, many=True).data)
             return
         self.table(["NAME", "NAMESPACE", "LABELS", "CONSTRAINTS", "MODE"], [_table_row(default) for default in visible])
+
+    def _list_of_workloads(self, cluster: Cluster) -> None:
+        visible = self.actor.visible(AppliedPolicy).filter(cluster=cluster.name).order_by("namespace", "name", "kind")
+        rows = policies.with_status(visible)
+        if self.wants_json:
+            self.print_json(PolicySerializer(rows, many=True).data)
+            return
+        cells = []
+        for policy in rows:
+            delivery = "git" if policy.through_git else "cluster"
+            cells.append([policy.key, policy.status, delivery, policy.default or "-", policy.constraints])
+        self.table(["WORKLOAD", "STATUS", "DELIVERY", "DEFAULT", "CONSTRAINTS"], cells)
+
+    def _list_mutes(self, cluster: Cluster) -> None:
+        rows = mutes.listed(self.actor, cluster.name)
+        if self.wants_json:
+            self.print_json(MuteSerializer(rows, many=True).data)
+            return
+        cells = [[mute.key, mute.code, mute.status, mute.until or "-", mute.actor, mute.reason] for mute in rows]
+        self.table(["WORKLOAD", "CODE", "STATUS", "UNTIL", "BY", "REASON"], cells)
 
     def _apply(self, cluster: Cluster) -> None:
         default = self._default(cluster)

@@ -53,6 +53,8 @@ class History(Value, frozen=True):
     through_git: bool = False
     # A sentence on how the default was taken back, if it was.
     how_reverted: str = "The default was applied and then reverted."
+    # Its own policy asks for no zone rule.
+    spread_turned_off: bool = False
 
 
 def softened(policy: Policy) -> Policy:
@@ -103,6 +105,8 @@ def _judge(state: ClusterState, workload: Workload, default: Default, history: H
         return "own-rule", "The workload has a zone rule of its own, which a default never overrides.", ""
     if reason := _skip_reason(state, workload, default, history):
         return "skipped", reason, ""
+    if history.spread_turned_off:
+        return "own-rule", "Its own policy is spread=off, which a default never overrides.", ""
     policy = _applicable_part(softened(default.policy), workload, own_policy)
     try:
         wanted = fields.with_placement(workload, edit(state, workload, policy).placement)

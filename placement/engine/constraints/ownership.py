@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import FieldOwner, Workload
-from placement.engine.cluster.rules import Value
+from placement.engine.cluster.rules import Document, Value
+from placement.engine.constraints import fields
 
 OURSELVES = "zonewise"
 OPERATOR = "Operator"
@@ -83,14 +86,41 @@ def written_at(workload: Workload) -> str:
     return max((owner.time for owner in workload.field_owners if owner.manager == OURSELVES), default="")
 
 
-def who_changed(workload: Workload, since: str) -> str:
-    """Returns a sentence that says who changed the workload's placement since that time, as far as can be told."""
+def who_changed(workload: Workload, since: str, meant: Document | None = None) -> str:
+    """Returns a sentence that says who took the placement away from `meant` since that time, as far as can be told.
+
+    A manager is named for certain only if it owns a field whose value is wrong. Without `meant`, any rule counts.
+    """
     others = [owner for owner in workload.field_owners if owner.manager != OURSELVES and owner.time >= since]
     others.sort(key=lambda owner: owner.time)
+    wrong = fields.TEMPLATE_FIELDS if meant is None else tuple(_wrong_paths(workload.placement, meant))
     for owner in reversed(others):
-        if any(not path.startswith("maxUnavailable") for path in owner.paths):
+        if any(path.startswith(wrong) for path in owner.paths):
             return f"It was set by {owner.manager}."
     suspects = [others[-1].manager] if others else [str(manager) for manager in managers(workload)]
     if suspects:
         return f"Kubernetes does not record who removes a field; the likeliest is {suspects[0]}."
     return "Kubernetes does not record who removes a field."
+
+
+def _wrong_paths(placement: Document, meant: Document) -> Iterator[str]:
+    """Yields how the managedFields paths begin of the values that the placement has and should not."""
+    for name in (fields.NODE_SELECTOR, fields.MAX_UNAVAILABLE):
+        if name in placement and placement[name] != meant.get(name):
+            yield name
+    for section, strengths in (placement.get(fields.AFFINITY) or {}).items():
+        meant_strengths = (meant.get(fields.AFFINITY) or {}).get(section) or {}
+        for strength, terms in (strengths or {}).items():
+            if terms != meant_strengths.get(strength):
+                yield f"{fields.AFFINITY}/f:{section}/f:{strength}"
+    meant_rules = {_path_of(constraint): constraint for constraint in meant.get(fields.CONSTRAINTS) or ()}
+    for constraint in placement.get(fields.CONSTRAINTS) or ():
+        path = _path_of(constraint)
+        for name, value in constraint.items():
+            if value != meant_rules.get(path, {}).get(name):
+                yield f"{path}/f:{name}"
+
+
+def _path_of(constraint: Document) -> str:
+    identity = {name: constraint.get(name) for name in ("topologyKey", "whenUnsatisfiable")}
+    return f"{fields.CONSTRAINTS}/k:{msgspec.json.encode(identity).decode()}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from placement.engine.constraints import line
 from placement.engine.findings.subject import Finding, FindingCode
 from placement.engine.predict.explain import Fix
 
@@ -20,18 +19,8 @@ def unsupported_field(name: str) -> str:
     return f"The API server drops {name}."
 
 
-def differences(present: str, meant: str) -> str:
-    """Says where the constraint line `present` departs from `meant`, or returns a blank if it does not."""
-    present_values = line.split(present)
-    departures = []
-    for key, value in line.split(meant).items():
-        if present_values.get(key) != value:
-            departures.append(f"{key} is {present_values.get(key, 'unset')}, not {value}")
-    return "; ".join(departures)
-
-
 def drift(found: str, meant: str, blame: str, *, enforced: bool) -> Finding:
-    """Reports that the placement was changed after the policy was applied. `found` comes from `differences`."""
+    """Reports that the placement was changed after the policy was applied. `found` comes from `departures`."""
     message = f"The placement is not what the policy says: {found}. {blame}"
     if enforced:
         message += " Enforcement has given up on this workload, so as not to fight over it."

@@ -59,6 +59,7 @@ def start(
         raise Refused(f"{refusal(preview)} {operator_patches.next_step(preview)}".rstrip())
     if previews.read_live(cluster, preview.key).workload.placement != preview.before:
         raise previews.conflict(preview.key, "the preview")
+    policies.require_same_default(preview)
     return create_job(actor, cluster, preview, force=force, rollback=rollback, deadline=deadline)
 
 

@@ -4,7 +4,6 @@ from django.db import transaction
 
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.rules import Document
-from placement.engine.constraints import fields
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Change, Cluster, Preview, Step
 from placement.models.job_data import PatchData, StepAction
@@ -37,6 +36,7 @@ def _record_intent(handle: Run, preview: Preview, *, force: bool) -> Step:
     workload = workloads.in_snapshot(snapshot, preview.key)
     if workload.placement != preview.before:
         raise previews.conflict(preview.key, "the preview")
+    policies.require_same_default(preview)
     if not force:
         edited = previews.send(handle.cluster, workload, preview.before, preview.sent, dry_run=True)
         if refusals := judging.judge(handle.cluster, ClusterState(snapshot), workload, edited, None).refusals:
@@ -52,11 +52,11 @@ def _record_intent(handle: Run, preview: Preview, *, force: bool) -> Step:
             state=Change.State.INTENDED,
             before=preview.before,
             after=preview.after,
-            default=_default_name(preview),
+            default=policies.default_of(preview),
             forced=bool(preview.refusals),
             workload_uid=preview.workload_uid,
-            previous_policy=policies.applied_line(preview.cluster, workload),
             job=handle.job,
+            **policies.as_previous(preview.cluster, preview.key),
         )
         already_pending = sum(not pod.node for pod in snapshot.pods_of(preview.key))
         data = PatchData(change=change.pk, tolerated=already_pending)
@@ -110,44 +110,25 @@ def _record_not_made(handle: Run, step: Step, change: Change, state: JobState, m
 
 def _record_made(handle: Run, step: Step, change: Change, preview: Preview, patched: Workload) -> None:
     """Marks the audit row as done, stores the workload's new policy and ends the step, in one transaction."""
-    if preview.undoes:
-        policy_line = preview.undoes.previous_policy
-    else:
-        state = ClusterState(mirror.load(handle.cluster))
-        policy_line = policies.resulting_line(state, patched, preview.constraints, change.previous_policy)
+    state = ClusterState(mirror.load(handle.cluster))
     with transaction.atomic():
         change.state = Change.State.DONE
         change.after = patched.placement
         change.save()
         if preview.undoes:
             Change.objects.filter(pk=preview.undoes.pk).update(state=Change.State.UNDONE)
-        policies.remember(
-            preview.cluster,
-            patched,
-            policy_line,
-            dropped_fields=fields.dropped(preview.sent, patched.placement),
-            default=change.default,
-        )
+            policies.bring_back(preview.undoes, patched)
+        else:
+            policies.remember_edit(state, preview, patched)
         handle.end(step, JobState.SUCCEEDED, f"Patched {preview.key}.")
 
 
 def remember_without_patching(handle: Run, preview: Preview) -> None:
     """Stores the policy of a workload that has the previewed placement already."""
     snapshot = sync.fresh(handle.cluster)
-    workload = workloads.in_snapshot(snapshot, preview.key)
-    previous_line = policies.applied_line(preview.cluster, workload)
-    policy_line = policies.resulting_line(ClusterState(snapshot), workload, preview.constraints, previous_line)
+    workload = workloads.editable_in(snapshot, preview.key)
+    state = ClusterState(snapshot)
     with transaction.atomic():
         handle.lease.update()
-        policies.remember(
-            preview.cluster,
-            workload,
-            policy_line,
-            dropped_fields=fields.dropped(preview.sent, preview.after),
-            default=_default_name(preview),
-        )
-
-
-def _default_name(preview: Preview) -> str:
-    """Returns the name of the default policy that the preview was made for, or blank if there is none."""
-    return preview.batch.default if preview.batch else ""
+        policies.remember_edit(state, preview, workload)
+    sync.request_analysis(preview.cluster)

@@ -11,7 +11,6 @@ from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import fields, line
-from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.findings.of_policy import unsupported_field
 from placement.engine.predict import trying
@@ -27,7 +26,7 @@ from placement.models.job_data import JobAction
 from placement.services.base import audit, installation
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Conflict, Invalid, NotFound, Refused
-from placement.services.editing import judging, operator_patches
+from placement.services.editing import judging, operator_patches, policies
 from placement.services.mirroring import mirror, sync, workloads
 from placement.services.mirroring.connections import connected, require_live, require_permissions
 
@@ -58,13 +57,11 @@ def previewed(actor: Actor, cluster: Cluster, state: ClusterState, key: Key, con
     """Previews a constraint line against the given state of the cluster. The caller saves the preview, or drops it."""
     policy = parse(constraints)
     workload = workloads.previewable_in(state.snapshot, key)
-    try:
-        sent, edit_notices = edit(state, workload, policy)
-    except PolicyError as error:
-        raise Invalid(str(error), error.key) from error
+    sent, edit_notices = policies.plan_edit(cluster.name, state, workload, policy)
     notices = [*line.notices(constraints), *edit_notices]
     preview = _build_preview(actor, cluster, state, workload, sent=sent, policy=policy, notices=notices)
     preview.constraints = line.format_line(policy)
+    preview.default = policies.default_asking_for(cluster.name, workload.key, preview.constraints)
     return preview
 
 

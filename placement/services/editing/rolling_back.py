@@ -79,7 +79,7 @@ def _restore_rules(handle: Run, step: Step, preview: Preview, change: Change, ha
         if preview.undoes_id:
             # Rolling back an undo puts the change that it undid in force again.
             Change.objects.filter(pk=preview.undoes_id).update(state=Change.State.DONE)
-        policies.remember(change.cluster, restored, change.previous_policy)
+        policies.bring_back(change, restored)
 
 
 def _record_whole(handle: Run, step: Step) -> None:

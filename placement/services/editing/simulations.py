@@ -4,14 +4,11 @@ from dataclasses import dataclass
 
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints import fields, line
-from placement.engine.constraints.edit import edit
-from placement.engine.constraints.policy import PolicyError
 from placement.engine.predict import harm
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
-from placement.services.base.errors import Invalid
-from placement.services.editing import previews
+from placement.services.editing import policies, previews
 from placement.services.mirroring import mirror, workloads
 
 
@@ -28,10 +25,7 @@ def of_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> Simul
     policy = previews.parse(constraints)
     state = ClusterState(mirror.load(cluster))
     workload = workloads.previewable_in(state.snapshot, key)
-    try:
-        placement = edit(state, workload, policy).placement
-    except PolicyError as error:
-        raise Invalid(str(error), error.key) from error
+    placement = policies.plan_edit(cluster.name, state, workload, policy).placement
     judgement = harm.judge(state, workload, fields.with_placement(workload, placement), policy)
     return Simulation(
         constraints=line.format_line(policy),

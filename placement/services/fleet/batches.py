@@ -17,7 +17,7 @@ from placement.services.base import access, authors, jobs, timetable
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid
 from placement.services.base.jobs import Outcome, Run
-from placement.services.editing import applying
+from placement.services.editing import applying, policies
 from placement.services.fleet import drafts, setbacks
 from placement.services.fleet.rolling import BatchRoller
 from placement.services.mirroring import identity, sync
@@ -82,12 +82,23 @@ def start(actor: Actor, batch: Batch, at_once: int = AT_ONCE) -> Job:
     if timezone.now() - batch.at > applying.PREVIEW_LIFETIME:
         raise Conflict("This preview is out of date. Preview again.")
     require_live(cluster)
+    if not Batch.objects.filter(pk=batch.pk, job__isnull=False).exists():
+        _require_same_default(batch)
     arguments = BulkApplyArguments(at_once=at_once)
     with transaction.atomic():
         job = jobs.create(actor, JobAction.BULK_APPLY, batch.cluster, batch.key, arguments.stored())
         if not Batch.objects.filter(pk=batch.pk, job=None).update(job=job):
             raise Conflict("This preview has been applied already.")
     return job
+
+
+def _require_same_default(batch: Batch) -> None:
+    """Raises Conflict if the batch's default no longer asks for what was previewed."""
+    if batch.default and not DefaultPolicy.objects.filter(cluster=batch.cluster, name=batch.default).exists():
+        raise Conflict(f"The default {batch.default} was deleted since this preview. Nothing was applied.")
+    for preview in batch.previews.all():
+        if Workload.objects.filter(cluster=batch.cluster, **preview.key._asdict()).exists():
+            policies.require_same_default(preview)
 
 
 def enforce_due(cluster_name: str) -> Job | None:

@@ -1,20 +1,25 @@
 """A cluster's policies as one YAML file, so that they can live in Git."""
 
+from datetime import date
 from typing import Literal
 
 import msgspec
 from django.db import transaction
 
-from placement.engine.cluster.objects import Key
-from placement.engine.constraints import line
+from placement.engine.cluster import kinds
+from placement.engine.cluster.objects import Key, Workload
+from placement.engine.constraints import intent, line
+from placement.engine.constraints.intent import Intent, RuleName
+from placement.engine.constraints.policy import PolicyError
+from placement.engine.findings.subject import Severity
 from placement.engine.scheduler.state import ClusterState
-from placement.models import AppliedPolicy, Cluster, DefaultPolicy
+from placement.models import AppliedPolicy, Cluster, DefaultPolicy, Mute, Role
 from placement.services.base import documents
 from placement.services.base.access import Actor
-from placement.services.base.errors import Invalid, ServiceError
+from placement.services.base.errors import Invalid, NotFound, ServiceError
 from placement.services.editing import policies, previews
 from placement.services.fleet import defaults
-from placement.services.mirroring import mirror, names, sync
+from placement.services.mirroring import mirror, mutes, names, sync, workloads
 from placement.services.mirroring.names import NameCheck
 
 
@@ -39,20 +44,39 @@ class _Default(_Entry):
         return f"default {self.name}"
 
 
-class _Workload(_Entry):
+class _OfWorkload(_Entry, kw_only=True):
     namespace: str
     kind: str
     name: str
-    constraints: str
-    delivery: Literal["cluster", "git"] = "cluster"
+    # The workload is known not to exist, so its name is no misspelling.
+    orphaned: bool = False
 
     @property
     def key(self) -> Key:
-        return Key(self.namespace, self.kind, self.name)
+        return Key(self.namespace, kinds.from_spelling(self.kind), self.name)
+
+
+class _Workload(_OfWorkload, kw_only=True):
+    constraints: str
+    delivery: Literal["cluster", "git"] = "cluster"
+    # An export always states these. Without them, the line is read as an edit of the workload as it is.
+    written_rules: list[RuleName] | None = None
+    also: list[str] = []
 
     @property
     def subject(self) -> str:
         return str(self.key)
+
+
+class _Mute(_OfWorkload, kw_only=True):
+    code: str
+    reason: str
+    severity: Severity | None = None
+    until: date | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"the mute of {self.code} for {self.key}"
 
 
 class _File(_Entry):
@@ -60,17 +84,19 @@ class _File(_Entry):
     kind: Literal["Policies"]
     defaults: list[_Default] | None = None
     workloads: list[_Workload] | None = None
+    mutes: list[_Mute] | None = None
 
 
 def export(actor: Actor, cluster: Cluster) -> str:
-    """Writes the defaults and the workloads' own policies that the actor can see."""
+    """Writes the defaults, the workloads' own policies and the mutes that the actor can see."""
     default_rows = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
     own_policies = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by(*Key._fields)
     file = _File(
         api_version="zonewise.io/v1",
         kind="Policies",
         defaults=[_Default(**defaults.settings_of(default)) for default in default_rows],
-        workloads=[_workload_entry(policy) for policy in own_policies],
+        workloads=[_workload_entry(policy) for policy in policies.with_status(own_policies)],
+        mutes=[_mute_entry(mute) for mute in mutes.listed(actor, cluster.name)] or None,
     )
     return documents.write(msgspec.to_builtins(file))
 
@@ -82,7 +108,15 @@ def _workload_entry(policy: AppliedPolicy) -> _Workload:
         name=policy.name,
         constraints=policy.constraints,
         delivery="git" if policy.through_git else "cluster",
+        written_rules=list(policy.intent.written_rules),
+        also=list(policy.intent.also),
+        orphaned=policy.status == "orphaned",
     )
+
+
+def _mute_entry(mute: Mute) -> _Mute:
+    terms = {"code": mute.code, "reason": mute.reason, "severity": mute.severity or None, "until": mute.until}
+    return msgspec.convert({**mute.key._asdict(), **terms, "orphaned": mute.status == "orphaned"}, _Mute)
 
 
 def import_file(
@@ -105,6 +139,8 @@ def import_file(
                 seen.add(entry.subject)
                 if isinstance(entry, _Workload):
                     changed = _import_workload(actor, cluster, state, entry, name_check)
+                elif isinstance(entry, _Mute):
+                    changed = _import_mute(actor, cluster, state, entry, name_check)
                 else:
                     changed = _import_default(actor, cluster, entry, name_check)
             except ServiceError as error:
@@ -117,17 +153,18 @@ def import_file(
     return changes
 
 
-def _read_entries(data: bytes) -> list[_Default | _Workload]:
+def _read_entries(data: bytes) -> list[_Default | _Workload | _Mute]:
     try:
         files = msgspec.convert(documents.read(data), list[_File])
     except msgspec.ValidationError as error:
         raise Invalid(f"This is not a Zonewise policy file: {error}.", "file") from error
     if not files:
         raise Invalid("The file is empty.", "file")
-    entries: list[_Default | _Workload] = []
+    entries: list[_Default | _Workload | _Mute] = []
     for file in files:
         entries += file.defaults or []
         entries += file.workloads or []
+        entries += file.mutes or []
     return entries
 
 
@@ -135,12 +172,71 @@ def _import_workload(
     actor: Actor, cluster: Cluster, state: ClusterState, entry: _Workload, name_check: NameCheck
 ) -> bool:
     """Stores a workload's own policy, and returns whether that changed anything."""
+    actor.require(Role.OPERATOR, cluster.name, entry.namespace)
     policy = previews.parse(entry.constraints)
     through_git = entry.delivery == "git"
-    changed = policies.expect(actor, cluster, state, entry.key, line.format_line(policy), through_git=through_git)
-    doubts = names.of_places(cluster, policy, "file")
-    name_check.review(doubts, accepted=() if changed else doubts)
+    by_default: list[RuleName] = ["zone"] if policy.spread == "off" else []
+    meant = Intent(
+        constraints=line.format_line(policy),
+        written_rules=tuple(by_default if entry.written_rules is None else entry.written_rules),
+        also=tuple(line.format_line(previews.parse(further)) for further in entry.also),
+    )
+    key, doubts = _find(actor, cluster, state, entry)
+    held = policies.stored(cluster.name, key)
+    if held and _is_stored(held, entry, meant):
+        changed = False
+    elif key not in state.snapshot.workloads:
+        if not kinds.of(key.kind).mirrored_as:
+            raise Invalid(f"A {key.kind} cannot have a policy.")
+        absent = Workload(key.namespace, key.name, key.kind)
+        changed = policies.hold(actor, cluster, absent, meant, meant.constraints, through_git=through_git)
+    elif entry.written_rules is None and not entry.also:
+        changed = policies.expect(actor, cluster, state, key, meant.constraints, through_git=through_git)
+    else:
+        workload = workloads.editable_in(state.snapshot, key)
+        _require_possible(state, workload, meant)
+        changed = policies.hold(actor, cluster, workload, meant, meant.constraints, through_git=through_git)
+    of_places = names.of_places(cluster, policy, "file")
+    name_check.review([*doubts, *of_places], accepted=[*(doubts if held else ()), *(() if changed else of_places)])
     return changed
+
+
+def _is_stored(held: AppliedPolicy, entry: _Workload, meant: Intent) -> bool:
+    """Whether the entry states the stored policy, as far as it goes. Earlier releases exported only the line."""
+    if held.default or held.through_git != (entry.delivery == "git"):
+        return False
+    if entry.written_rules is None and not entry.also:
+        return held.constraints == meant.constraints
+    return held.intent == meant
+
+
+def _require_possible(state: ClusterState, workload: Workload, meant: Intent) -> None:
+    try:
+        intent.realised(state, workload, meant)
+    except PolicyError as error:
+        raise Invalid(str(error), error.key) from error
+
+
+def _import_mute(actor: Actor, cluster: Cluster, state: ClusterState, entry: _Mute, name_check: NameCheck) -> bool:
+    """Stores a mute, and returns whether that changed anything."""
+    actor.require(Role.OPERATOR, cluster.name, entry.namespace)
+    if mutes.has_expired(entry.until):
+        name_check.warnings.append(f"Left out {entry.subject}, which expired after {entry.until}.")
+        return False
+    key, doubts = _find(actor, cluster, state, entry)
+    is_known = Mute.objects.filter(cluster=cluster.name, **key._asdict()).exists()
+    name_check.review(doubts, accepted=doubts if is_known else ())
+    severity = entry.severity or ""
+    return mutes.store(actor, cluster.name, key, entry.code, reason=entry.reason, severity=severity, until=entry.until)
+
+
+def _find(actor: Actor, cluster: Cluster, state: ClusterState, entry: _OfWorkload) -> tuple[Key, list[names.Doubt]]:
+    """Returns the key of the entry's workload, with the doubts about it if there is no such workload."""
+    try:
+        return workloads.in_snapshot(state.snapshot, entry.key).key, []
+    except NotFound:
+        doubts = names.of_absent_workload(actor, cluster.name, state.snapshot, entry.key, "file")
+        return entry.key, [] if entry.orphaned else doubts
 
 
 def _import_default(actor: Actor, cluster: Cluster, entry: _Default, name_check: NameCheck) -> bool:

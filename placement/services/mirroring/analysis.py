@@ -98,13 +98,6 @@ def _code_digest() -> str:
     return version.current()
 
 
-def _mutes(cluster: Cluster) -> dict[Key, dict[str, str]]:
-    mutes: dict[Key, dict[str, str]] = {}
-    for mute in models.Mute.objects.filter(cluster=cluster.name).order_by("code"):
-        mutes.setdefault(mute.key, {})[mute.code] = mute.reason
-    return mutes
-
-
 def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> Results:
     """Assesses each workload whose stored result may no longer hold.
 
@@ -114,7 +107,7 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     rows = models.Workload.objects.filter(cluster=cluster).order_by().values_list(*Key._fields, *_Stored._fields)
     stored = {Key(*row[:3]): _Stored(*row[3:]) for row in rows}
     decisions = governing.Decisions.of(cluster.name)
-    mutes = _mutes(cluster)
+    mutes = governing.mutes_of(cluster.name)
     review = Review(difference, state)
     shared_circumstances = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
     results = Results(
@@ -155,7 +148,7 @@ def _assess(
     state: RecordingState,
     decisions: governing.Decisions,
     workload: Workload,
-    muted: dict[str, str],
+    mutes: dict[str, governing.Muting],
     circumstances: str,
 ) -> _Assessed:
     assessment, basis = state.assess(workload)
@@ -167,6 +160,7 @@ def _assess(
         from_records += chores.foreign_marks(cluster.name, state.snapshot, workload)
     if from_records:
         assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *from_records]))
+    muted = governing.muted_among(assessment.findings, mutes)
     governance: dict[str, object] = {"standing": standing, "group": state.snapshot.groups.get(workload.key)}
     grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
     return _Assessed(workload, assessment, muted, governance, grounds)

@@ -1,5 +1,6 @@
-"""Holds each workload against what people have decided for it: its applied policy, and the defaults."""
+"""Holds each workload against what people have decided for it: its applied policy, the defaults and its mutes."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,13 +8,14 @@ from django.forms.models import model_to_dict
 
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.rules import Document
-from placement.engine.constraints import defaults, line, ownership, syntax
+from placement.engine.constraints import defaults, intent, line, ownership, syntax
 from placement.engine.constraints.defaults import History, Standing
+from placement.engine.constraints.policy import PolicyError
 from placement.engine.findings import of_policy
-from placement.engine.findings.subject import Finding, FindingCode
+from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode
 from placement.engine.predict.explain import Fix
 from placement.engine.scheduler.state import ClusterState
-from placement.models import AppliedPolicy, Change, DefaultPolicy, Lock
+from placement.models import AppliedPolicy, Change, DefaultPolicy, Lock, Mute
 from placement.models.job_data import JobAction
 from placement.services.base import audit
 
@@ -97,13 +99,13 @@ class Decisions:
             # The default was applied to an earlier workload of this name.
             policy = None
         shows_drift = policy is not None and self._can_show_drift(workload, policy)
-        differences = of_policy.differences(constraints, policy.constraints) if policy and shows_drift else ""
+        differences = _departures(state, workload, policy, constraints) if policy and shows_drift else ""
         history = self._history(workload, policy, differences)
         standing = defaults.standing(state, workload, self.defaults, history) if self.defaults else None
         findings: list[Finding] = []
         if policy and shows_drift:
             gave_up = standing is not None and standing.code == "gave-up"
-            findings += _policy_findings(workload, policy, differences, gave_up=gave_up)
+            findings += _policy_findings(state, workload, policy, differences, gave_up=gave_up)
             if policy.awaited and not differences:
                 self.caught_up.append(policy.pk)
         if standing and standing.code == "due":
@@ -126,6 +128,7 @@ class Decisions:
             reverted=bool(how_reverted),
             how_reverted=how_reverted,
             through_git=bool(policy and policy.through_git),
+            spread_turned_off=bool(policy and not policy.default and policy.intent.turns_spread_off),
         )
 
     def _can_show_drift(self, workload: Workload, policy: AppliedPolicy) -> bool:
@@ -134,10 +137,51 @@ class Decisions:
         return workload.key not in self.busy and not predates_patch
 
 
-def _policy_findings(workload: Workload, policy: AppliedPolicy, differences: str, *, gave_up: bool) -> list[Finding]:
+def _departures(state: ClusterState, workload: Workload, policy: AppliedPolicy, constraints: str) -> str:
+    if not workload.editable:
+        # Only its pods are known, and they show no more than the settings.
+        return intent.differences(constraints, policy.constraints)
+    return intent.departures(state, workload, policy.intent, policy.dropped_fields)
+
+
+def _blame(state: ClusterState, workload: Workload, policy: AppliedPolicy) -> str:
+    try:
+        meant = intent.realised(state, workload, policy.intent) if workload.editable else workload
+    except PolicyError:
+        meant = workload
+    return ownership.who_changed(workload, policy.written_at, meant.placement)
+
+
+def _policy_findings(
+    state: ClusterState, workload: Workload, policy: AppliedPolicy, differences: str, *, gave_up: bool
+) -> list[Finding]:
     if differences and policy.awaited:
         return [of_policy.awaited(differences, policy.constraints)]
     if differences:
-        blame = ownership.who_changed(workload, policy.written_at)
+        blame = _blame(state, workload, policy)
         return [of_policy.drift(differences, policy.constraints, blame, enforced=gave_up)]
     return [of_policy.dropped(policy.dropped_fields)] if policy.dropped_fields else []
+
+
+class Muting(NamedTuple):
+    reason: str
+    # The worst severity that it covers. Blank covers any.
+    severity: str
+
+
+def mutes_of(cluster: str) -> dict[Key, dict[str, Muting]]:
+    """Returns each workload's mutes by finding code."""
+    mutes: dict[Key, dict[str, Muting]] = {}
+    for mute in Mute.objects.filter(cluster=cluster).order_by("code"):
+        mutes.setdefault(mute.key, {})[mute.code] = Muting(mute.reason, mute.severity)
+    return mutes
+
+
+def muted_among(findings: Iterable[Finding], mutes: Mapping[str, Muting]) -> dict[str, str]:
+    """Returns the reason for each code that is muted, which it is not while a finding is worse than what was muted."""
+    muted = {code: mute.reason for code, mute in mutes.items()}
+    for finding in findings:
+        mute = mutes.get(finding.code)
+        if mute and mute.severity in SEVERITIES[SEVERITIES.index(finding.severity) + 1 :]:
+            muted.pop(finding.code, None)
+    return muted

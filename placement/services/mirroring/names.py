@@ -4,11 +4,14 @@ Such a name may be one that is yet to come, so only a plain misspelling is refus
 Only what the actor may see counts as known: neither a suggestion nor the lack of one gives another name away.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from placement.engine.cluster import selectors, typos, wording
+from placement.engine.cluster.objects import Key
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import Policy
 from placement.models import Cluster, Namespace, Role, Workload
@@ -78,6 +81,18 @@ def of_namespaces(actor: Actor, cluster: str, names: Iterable[str], field: str, 
     known = {namespace for cluster_name, namespace in pairs if actor.can(Role.VIEWER, cluster_name, namespace)}
     limit = "" if actor.can(Role.VIEWER, cluster) else " that you may see"
     return _doubts(wanted, known, f"There is no namespace {{}} in {cluster or 'any cluster'}{limit}.", field, part)
+
+
+def of_absent_workload(actor: Actor, cluster: str, snapshot: Snapshot, key: Key, field: str) -> list[Doubt]:
+    """Checks the key of a workload that does not exist. Raises Invalid if none could have it."""
+    for part, text in key._asdict().items():
+        longest = Workload._meta.get_field(part).max_length  # type: ignore[union-attr]
+        if not re.fullmatch(rf"[A-Za-z0-9][-A-Za-z0-9.:_]{{0,{(longest or 1) - 1}}}", text):
+            raise Invalid(f"{text[:80]!r} cannot be a workload's {part}.", field)
+    if doubts := of_namespaces(actor, cluster, [key.namespace], field):
+        return doubts
+    known = [f"{other.kind.lower()}/{other.name}" for other in snapshot.workloads if other.namespace == key.namespace]
+    return _doubts([f"{key.kind.lower()}/{key.name}"], known, f"There is no {{}} in namespace {key.namespace}.", field)
 
 
 def of_places(cluster: Cluster, policy: Policy, field: str) -> list[Doubt]:

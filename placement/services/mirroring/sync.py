@@ -22,7 +22,7 @@ from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
-from placement.services.mirroring import analysis, mirror, missing, node_rows, upkeep, version, waiting
+from placement.services.mirroring import analysis, mirror, missing, mute_rows, node_rows, upkeep, version, waiting
 from placement.services.mirroring.connections import connected
 from placement.services.mirroring.zone_rows import ZoneWrites
 
@@ -41,6 +41,7 @@ def claim_due() -> list[Cluster]:
 
     An import has nothing to poll, and is due only when another version analysed it.
     """
+    mute_rows.end_expired()
     now = timezone.now()
     pollable = Q(imported=False) | ~Q(mirror_version=version.current())
     claimed = []
@@ -106,6 +107,7 @@ def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Sn
     With `exact`, small kinds are listed, which is quicker than a watch. With `maintain`, due upkeep is queued as a job.
     A web request waits only so long for another's sync, and then gets ClusterDown.
     """
+    mute_rows.end_expired()
     asked = timezone.now()
     waiting_since = time.monotonic()
     while True:

@@ -16,6 +16,7 @@ from placement.engine.findings.subject import SEVERITIES, FindingCode
 from placement.models import Alert, AlertCursor, Cluster, Finding, Job, Mute, Plan, Workload
 from placement.models.job_data import JobAction, PlanResult, UpkeepResult
 from placement.services.base import database
+from placement.services.mirroring import mutes
 from placement.services.monitoring import notifications
 from placement.services.monitoring.notifications import as_text, link
 
@@ -151,6 +152,7 @@ def _look_at(name: str) -> None:
 def _read(cluster: Cluster, at: datetime, last: datetime | None) -> _Look:
     found = Finding.objects.filter(workload__cluster=cluster).order_by("-position")
     workloads = Workload.objects.filter(cluster=cluster).order_by()
+    held = mutes.with_status(Mute.objects.filter(cluster=cluster.name))
     return _Look(
         at=at,
         after_gap=last is None or at - last > timedelta(seconds=4 * cluster.poll_seconds + 60),
@@ -159,7 +161,7 @@ def _read(cluster: Cluster, at: datetime, last: datetime | None) -> _Look:
             (Key(*key), code): _Seen(severity, message)
             for *key, code, severity, message in found.values_list(*_WORKLOAD, "code", "severity", "message")
         },
-        muted={(mute.key, mute.code) for mute in Mute.objects.filter(cluster=cluster.name)},
+        muted={(mute.key, mute.code) for mute in held if mute.status != "worsened"},
         rolling={Key(*key): rolling for *key, rolling in workloads.values_list(*Key._fields, "rolling")},
     )
 
