@@ -22,6 +22,11 @@ FINDING_TITLES = {
     "unsupported-field": "This Kubernetes version ignores part of its rule",
     "policy-drift": "It is not placed as its policy says",
     "foreign-mark": "It waits for another installation of Zonewise",
+    "objective-missed": "It would not withstand the loss of a zone",
+    "recovery-blocked": "Its rules keep lost pods from coming back",
+    "template-single-zone": "Its next restart leaves it in too few zones",
+    "autoscaler-floor": "Its autoscaler may leave too few pods",
+    "dependency-fragile": "Others would fail with it",
 }
 
 # Each term with the pattern that finds it in a message.

@@ -114,6 +114,7 @@ ALIASES = {
     "engine.cluster.objects:STATEFUL_SET": "engine.cluster.kinds:STATEFUL_SET",
     "engine.cluster.objects:UNREPLACED_KINDS": "engine.cluster.kinds:UNREPLACED_KINDS",
     "engine.cluster.snapshot:WITHOUT": "kube.resources:WITHOUT",
+    "engine.predict.drill:DETECTION_SECONDS": "engine.predict.timing:DETECTION_SECONDS",
     "engine.predict.drill:dead": "engine.predict.drill:_dead",
     "engine.predict.rollout:Rollout": "engine.predict.rollout:RolloutPrediction",
     "engine.rebalance.disorder:Tallies": "engine.rebalance.disorder:RuleCounts",

@@ -20,6 +20,7 @@ _KEPT_ANNOTATIONS = frozenset(
         labels.DELETION_COST,
         labels.OWN_DELETION_COST,
         labels.MIRROR_POD,
+        labels.OBJECTIVE,
         labels.SURGE,
         labels.SURGED_BY,
         labels.KEPT_BY,
@@ -152,7 +153,14 @@ def _shared_spec(encoded: bytes) -> PodSpec:
             for volume in volumes
             if volume.ephemeral
         ),
+        uses_cluster_dns=_uses_cluster_dns(spec),
     )
+
+
+def _uses_cluster_dns(spec: wire.PodSpec) -> bool:
+    if spec.host_network:
+        return spec.dns_policy == "ClusterFirstWithHostNet"
+    return spec.dns_policy not in ("Default", "None")
 
 
 def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status: wire.PodStatus) -> Pod:
@@ -167,11 +175,18 @@ def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status
                 claims.append(f"{metadata.name}-{volume.name}")
     ready = False
     unschedulable = ""
+    ready_at = placed_at = None
     for condition in status.conditions or ():
         if condition.type == "Ready":
             ready = condition.status == "True"
-        elif condition.type == "PodScheduled" and condition.reason == "Unschedulable" and not spec.node_name:
-            unschedulable = condition.message or condition.reason
+            ready_at = condition.last_transition_time
+        elif condition.type == "PodScheduled":
+            placed_at = condition.last_transition_time
+            if condition.reason == "Unschedulable" and not spec.node_name:
+                unschedulable = condition.message or condition.reason
+    start_seconds = None
+    if ready and ready_at and placed_at:
+        start_seconds = max(round(ready_at.timestamp() - placed_at.timestamp()), 0)
     return Pod(
         namespace=namespace,
         name=metadata.name,
@@ -188,6 +203,7 @@ def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status
         terminating=metadata.deletion_timestamp is not None,
         unschedulable=unschedulable,
         created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0,
+        start_seconds=start_seconds,
     )
 
 

@@ -49,6 +49,7 @@ class Condition(Wire, frozen=True):
     status: str
     reason: str = ""
     message: str = ""
+    last_transition_time: datetime | None = None
 
 
 class Resources(Wire, frozen=True):
@@ -113,6 +114,7 @@ class PodSpec(Wire, frozen=True):
     overhead: Quantities | None = None
     volumes: list[PodVolume] | None = None
     host_network: bool = False
+    dns_policy: str = ""
     priority: shapes.Int32 = 0
     preemption_policy: str = ""
     scheduler_name: str = ""

@@ -25,14 +25,17 @@ from placement.models.mirror import (
     Volume,
     Workload,
 )
+from placement.models.objectives import Exemption, Objective
 from placement.models.rebalancing import Backoff, Plan, Schedule
 from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sample
 from placement.models.submissions import Submission
 
 __all__ = [
     "Alert", "AlertCursor", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change",
-    "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Finding", "Forecast", "Grant", "Identity", "Installation",
-    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "OtherObject", "Outage", "OutageComparison", "Plan",
+    "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Exemption",
+    "Finding", "Forecast", "Grant", "Identity", "Installation",
+    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "Objective",
+    "OtherObject", "Outage", "OutageComparison", "Plan",
     "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass",
     "Submission", "Tally", "Token", "UnreadableObject", "Volume", "Workload", "Zone",
 ]  # fmt: skip

@@ -23,6 +23,8 @@ class Cluster(Leased):
     declared_groups = models.JSONField(default=list)
     # The scheduler's defaultConstraints, where it has been configured with its own.
     scheduler_defaults = models.JSONField(null=True)
+    # The flags of the node controller that differ from Kubernetes' defaults. See engine.cluster.declared.
+    node_controller = models.JSONField(default=dict, db_default={})
     paused = models.BooleanField(default=False)
 
     # Of the code that last listed and analysed the cluster. Other code may keep other fields, and so starts afresh.

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import msgspec
 from django.db import models
 
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints.operators import POD_CREATING_KINDS
+from placement.engine.objectives.judgement import Judgement
 from placement.models.clusters import Cluster, Room
 
 
@@ -143,6 +145,10 @@ class Workload(Mirrored):
     group = models.JSONField(null=True)
     # Under the default policy that governs it, if one does.
     standing = models.JSONField(null=True)
+    # Against its objective: the result, whether it has no ready pod now, and the whole judgement. Blank if it has none.
+    result = models.CharField(max_length=10, blank=True, default="", db_default="")
+    down = models.BooleanField(default=False, db_default=False)
+    judgement = models.JSONField(null=True)
     health = models.PositiveSmallIntegerField(choices=Health.choices)
     # Of all the above and the findings, so that a poll can tell what to leave alone.
     digest = models.CharField(max_length=32)
@@ -168,6 +174,10 @@ class Workload(Mirrored):
     def previewable(self) -> bool:
         """Whether an edit can be previewed, if only to be made in an operator's resource."""
         return self.editable or self.kind in POD_CREATING_KINDS
+
+    @property
+    def judged(self) -> Judgement | None:
+        return msgspec.convert(self.judgement, Judgement) if self.judgement else None
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -21,12 +21,13 @@ from django.utils import timezone
 from placement import garbage, tasks
 from placement.engine.cluster.objects import Key
 from placement.engine.findings.assess import assess
+from placement.engine.objectives.judge import Judge
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.accounts import tokens
 from placement.services.base import access, database
 from placement.services.editing import previews
-from placement.services.mirroring import clusters, mirror
+from placement.services.mirroring import clusters, mirror, outlooks
 from placement.services.reports import drills
 from placement.services.worker import background
 from tests.benchmarks.fleet import ZONES
@@ -52,7 +53,9 @@ def all_findings():
 
     def assess_all():
         state = ClusterState(snapshot)
-        assert any([assess(state, workload).findings for workload in snapshot.workloads.values()])  # noqa: C419
+        # As in a poll: the times of recovery come from the stored forecast, and `verify` measures the drills.
+        judge = Judge(state, outlooks.stored(Cluster.objects.get()))
+        assert any([assess(state, workload, judge).findings for workload in snapshot.workloads.values()])  # noqa: C419
 
     return _seconds(assess_all)
 

@@ -1,4 +1,4 @@
-"""StatefulSets that are pinned one to a zone on purpose, and together make one application."""
+"""StatefulSets that are meant to be one to a zone, and together make one application."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ class Group(Value, frozen=True, omit_defaults=False):
     members: tuple[str, ...]
 
 
-def _only_zone(workload: Workload) -> str | None:
+def pinned_zone(workload: Workload) -> str | None:
     """The zone that the workload's template pins its pods to, if it allows exactly one."""
     assert workload.template is not None
     rules = workload.template.spec.rules
@@ -43,15 +43,16 @@ def _stem(name: str, zone: str) -> str | None:
     return name[: parts[-1].start()] + name[parts[-1].end() :] if parts else None
 
 
+def _labelled_group(workload: Workload) -> str | None:
+    return next((workload.labels[label] for label in _GROUP_LABELS if workload.labels.get(label)), None)
+
+
 def _group_name(workload: Workload) -> str | None:
-    """The name of the group that a StatefulSet seems to be part of, by its pin to a zone and its labels or name."""
-    zone = _only_zone(workload)
-    if not zone:
-        return None
-    for label in _GROUP_LABELS:
-        if name := workload.labels.get(label):
-            return name
-    return _stem(workload.name, zone)
+    """The name of the group that a StatefulSet seems to be part of, by its labels, or by its name and its pin."""
+    if labelled := _labelled_group(workload):
+        return labelled
+    zone = pinned_zone(workload)
+    return _stem(workload.name, zone) if zone else None
 
 
 def may_join(workload: Workload, other: UnreadableObject, declared: Iterable[Group]) -> bool:
@@ -90,7 +91,8 @@ def find(stateful_sets: Iterable[Workload], declared: Iterable[Group]) -> Mappin
         if workload.key not in found and (group_name := _group_name(workload)):
             candidates[workload.namespace, group_name].append(workload)
     for (namespace, group_name), members in candidates.items():
-        zones = {_only_zone(member) for member in members}
-        if len(zones) == len(members):
+        # Names alone may be alike by chance. A label says that they belong together, wherever they are.
+        zones = {pinned_zone(member) for member in members}
+        if len(zones) == len(members) or all(map(_labelled_group, members)):
             found |= _grouped(namespace, group_name, members)
     return found

@@ -25,6 +25,9 @@ NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 # Cluster Autoscaler and Karpenter put these on a node that they are about to remove.
 REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
+# On a node: the node controller leaves it out when it judges a zone's health.
+EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
+
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR_POD = "kubernetes.io/config.mirror"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
@@ -42,6 +45,7 @@ SURGE = "zonewise.io/surge"
 SURGED_BY = "zonewise.io/surged-by"
 KEPT_BY = "zonewise.io/kept-by"
 GROUP = "zonewise.io/group"
+OBJECTIVE = "zonewise.io/objective"
 # Names the installation that cordoned the node. Earlier releases wrote "true", which is nobody's.
 CORDONED = "zonewise.io/cordoned"
 CORDONED_BY_ANYONE = "true"

@@ -107,6 +107,7 @@ class PodSpec(Value, frozen=True, cache_hash=True):
     local_storage: bool = False
     # (volume name, storage class) of each generic ephemeral volume; None is the default class.
     ephemeral_volumes: tuple[tuple[str, str | None], ...] = ()
+    uses_cluster_dns: bool = True
 
 
 class Pod(Object, frozen=True):
@@ -125,6 +126,8 @@ class Pod(Object, frozen=True):
     # The scheduler's own message while it cannot place the pod.
     unschedulable: str = ""
     created: float = 0
+    # From being placed until it last turned ready, if it is ready and its conditions say when.
+    start_seconds: int | None = None
 
     @property
     def finished(self) -> bool:
@@ -239,10 +242,28 @@ class Namespace(Object, frozen=True):
     labels: dict[str, str] = {}
     # Whether OpenShift has given it a range of users, from which its containers get theirs.
     assigns_users: bool = False
+    # The line in its objective annotation, if it has one.
+    objective: str | None = None
 
 
 class Service(Object, frozen=True):
     selector: Selector | None = None
+
+
+class PodWebhook(Value, frozen=True):
+    """An admission webhook that is asked about new pods, and refuses them while its Service does not answer."""
+
+    name: str
+    service_namespace: str
+    service_name: str
+    namespace_selector: Selector = ()
+    object_selector: Selector = ()
+    # Whether it has match conditions, which are not evaluated.
+    conditional: bool = False
+
+
+class WebhookConfiguration(Object, frozen=True):
+    webhooks: tuple[PodWebhook, ...] = ()
 
 
 class CSINode(Object, frozen=True):

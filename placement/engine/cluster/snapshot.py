@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from placement.engine.cluster import doubts, groups, kinds, labels
+from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
     BatchJob,
@@ -81,6 +82,9 @@ class Snapshot:
     other_kinds: Mapping[str, Mapping[Name, Object]] = field(default_factory=dict)
     # By mirrored kind, the objects that could not be decoded. A kind that has none has no entry.
     unreadable: Mapping[str, Mapping[Name, UnreadableObject]] = field(default_factory=dict)
+    objectives: tuple[DeclaredObjective, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
+    node_controller: NodeController = field(default_factory=NodeController)
 
     @property
     def kind_names(self) -> tuple[str, ...]:
@@ -137,6 +141,10 @@ class Snapshot:
     def zone_of(self) -> dict[str, str]:
         """Each node's zone, by the node's name."""
         return {node.name: node.zone for node in self.nodes.values()}
+
+    @cached_property
+    def unready_nodes(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.nodes.values() if not node.ready)
 
     @cached_property
     def zones(self) -> tuple[str, ...]:

@@ -9,6 +9,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def duration(seconds: int) -> str:
+    """A time as people say it, such as "45 s", "6 min 5 s" or "2 h"."""
+    parts = ((seconds // 3600, "h"), (seconds % 3600 // 60, "min"), (seconds % 60, "s"))
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount) or "0 s"
+
+
 def zone_name(zone: str) -> str:
     return zone or "no zone"
 

@@ -9,8 +9,10 @@ from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import line, present
-from placement.engine.findings import of_restarts, of_rules, of_zones
+from placement.engine.findings import of_objective, of_restarts, of_rules, of_zones
 from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Subject
+from placement.engine.objectives.judge import Judge
+from placement.engine.objectives.judgement import Judgement, Result
 from placement.engine.predict import explain
 from placement.engine.predict.explain import PendingPod
 from placement.engine.scheduler import score, unseen
@@ -36,6 +38,12 @@ _WHEN_REPLICATED: tuple[Check, ...] = (
 # These say that a pod would find no node, which cannot be said of a pod that the model does not fully cover.
 _NEED_THE_FULL_MODEL = (FindingCode.RESTART_PENDING, FindingCode.ROLLOUT_DEADLOCK)
 _MOST_PENDING_GROUPS = 20
+_ANSWERS: dict[Result, Answer] = {
+    Result.PASS: "yes",
+    Result.FAIL: "no",
+    Result.UNKNOWN: "unknown",
+    Result.EXEMPT: "not-applicable",
+}
 
 
 class Verdict(Value, frozen=True, omit_defaults=False):
@@ -67,8 +75,32 @@ class Assessment(Value, frozen=True, omit_defaults=False):
     unknown_cause: str = ""
 
 
-def assess(state: ClusterState, workload: Workload) -> Assessment:
-    """Describes where the workload's pods are, and judges that if the workload is one that can be judged."""
+def assess(state: ClusterState, workload: Workload, judge: Judge | None = None) -> Assessment:
+    """Describes where the workload's pods are, and what is wrong with that.
+
+    To assess many workloads, give all of them one `judge`, so that each zone is drilled once.
+    """
+    return with_judgement(assess_placement(state, workload), (judge or Judge(state)).of(workload.key))
+
+
+def with_judgement(assessment: Assessment, judgement: Judgement | None) -> Assessment:
+    """Adds what follows from the workload's objective: its findings, and the verdict on the loss of a zone."""
+    if judgement is None or assessment.unknown_cause:
+        return assessment
+    reason = judgement.summary
+    if judgement.exemption:
+        reason = f"It is exempt: {judgement.exemption.reason}"
+    elif judgement.needed and judgement.notes:
+        reason += f" {' '.join(judgement.notes)}"
+    return replace(
+        assessment,
+        verdicts=replace(assessment.verdicts, survives_zone_loss=Verdict(_ANSWERS[judgement.result], reason)),
+        findings=ordered([*assessment.findings, *of_objective.findings(judgement)]),
+    )
+
+
+def assess_placement(state: ClusterState, workload: Workload) -> Assessment:
+    """The part of an assessment that needs no objective. Its verdict on the loss of a zone is yet to be drawn."""
     snapshot = state.snapshot
     pods = snapshot.pods_of(workload.key)
     waiting = [pod for pod in pods if not pod.node]
@@ -93,8 +125,9 @@ def assess(state: ClusterState, workload: Workload) -> Assessment:
     if not workload.replicas:
         return replace(unjudged, verdicts=_same_verdicts("not-applicable", "It is scaled to zero."))
     if not pods and not workload.editable:
-        unknown = _same_verdicts("unknown", "It has no pod, and its pod template is elsewhere.")
-        return replace(unjudged, verdicts=replace(unknown, survives_zone_loss=Verdict("no", "No pod is ready.")))
+        return replace(
+            unjudged, verdicts=_same_verdicts("unknown", "It has no pod, and its pod template is elsewhere.")
+        )
     return _judged(Subject(state, workload), unjudged)
 
 
@@ -140,7 +173,7 @@ def _judged(subject: Subject, unjudged: Assessment) -> Assessment:
         rolling=subject.rolling,
         verdicts=Verdicts(
             rule_met=_rule_met(subject),
-            survives_zone_loss=_noting_unknown_count(workload, _survives(subject)),
+            survives_zone_loss=Verdict("unknown", "It has not been held against its objective."),
             reschedulable=_reschedulable(findings, unknown),
         ),
         findings=ordered(findings),
@@ -230,31 +263,6 @@ def _pods_outside_allowed_nodes(subject: Subject) -> list[Pod]:
     if not barred:
         return []
     return [pod for pod in subject.bound if index.named([pod.node]) & barred]
-
-
-def _survives(subject: Subject) -> Verdict:
-    """Judges whether a ready pod of the workload, or of its group, is left whichever zone is lost."""
-    snapshot = subject.state.snapshot
-    ready = snapshot.distribution(pod for pod in subject.together if pod.ready)
-    in_real_zones = {zone: pods for zone, pods in ready.items() if snapshot.is_real_zone(zone)}
-    if len(in_real_zones) > 1:
-        fullest = max(in_real_zones, key=lambda zone: in_real_zones[zone])
-        left = sum(in_real_zones.values()) - in_real_zones[fullest]
-        return Verdict("yes", f"Losing zone {fullest} leaves {left} of {sum(ready.values())} ready pods.")
-    if not ready:
-        return Verdict("no", "No pod is ready.")
-    if ready.keys() <= snapshot.fault_domains:
-        return Verdict("no", f"No ready pod is in an availability zone. {wording.one_place(snapshot.fault_domains)}")
-    if in_real_zones != ready:
-        return Verdict("unknown", "Some pods are on nodes in no availability zone, which may fail with any zone.")
-    (only_zone,) = in_real_zones
-    return Verdict("no", f"Every ready pod is in zone {only_zone}.")
-
-
-def _noting_unknown_count(workload: Workload, verdict: Verdict) -> Verdict:
-    if workload.replicas_known:
-        return verdict
-    return replace(verdict, reason=f"{verdict.reason} How many pods it wants is unknown, so some may be missing.")
 
 
 def _reschedulable(findings: list[Finding], unknown: list[str]) -> Verdict:

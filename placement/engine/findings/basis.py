@@ -17,7 +17,7 @@ from placement.engine.cluster.rules import PodTerm, Value
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector
 from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Snapshot
-from placement.engine.findings.assess import Assessment, assess, next_zones
+from placement.engine.findings.assess import Assessment, assess_placement, next_zones
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, members
 from placement.engine.scheduler.state import ClusterState, PodGroup, TermHolders
 
@@ -75,7 +75,7 @@ class RecordingState(ClusterState):
     def assess(self, workload: Workload) -> tuple[Assessment, Basis]:
         notes = self._notes = _Notes()
         snapshot = self.snapshot
-        assessment = assess(self, workload)
+        assessment = assess_placement(self, workload)
         self._notes = _Notes()
         if notes.open_fits or notes.everything:
             return assessment, Basis(everything=True)

@@ -41,6 +41,11 @@ class FindingCode(StrEnum):
     UNSUPPORTED_FIELD = "unsupported-field"
     POLICY_DRIFT = "policy-drift"
     FOREIGN_MARK = "foreign-mark"
+    OBJECTIVE_MISSED = "objective-missed"
+    RECOVERY_BLOCKED = "recovery-blocked"
+    TEMPLATE_SINGLE_ZONE = "template-single-zone"
+    AUTOSCALER_FLOOR = "autoscaler-floor"
+    DEPENDENCY_FRAGILE = "dependency-fragile"
 
 
 CODES = tuple(code.value for code in FindingCode)

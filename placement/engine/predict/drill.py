@@ -4,6 +4,7 @@ Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `re
 """
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -15,18 +16,18 @@ from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot, by_name
-from placement.engine.predict import retries
+from placement.engine.predict import contention, refusals, retries, stranding, timing
+from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
 from placement.engine.predict.recovery import Recovery, contained, recover
+from placement.engine.predict.stranding import Stranding
+from placement.engine.predict.timing import Pace
 from placement.engine.scheduler import budgets
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members, union
 from placement.engine.scheduler.state import ClusterState
 
-# The taints that Kubernetes puts on a node that stops answering.
+# Kubernetes puts this on a node as soon as it stops answering.
 _BARS_NEW_PODS = Taint(labels.UNREACHABLE_TAINT, "NoSchedule")
-_EVICTS_PODS = Taint(labels.UNREACHABLE_TAINT, "NoExecute")
-# The node lifecycle controller's default grace period.
-DETECTION_SECONDS = 50
 # No cluster has room for more, and an autoscaler's maximum may be set to anything.
 _MOST_REPLICAS = 150_000
 
@@ -59,6 +60,7 @@ class Loss(Value, frozen=True, omit_defaults=False):
     job_fails: bool = False
     # False if `replicas` is only the number of pods that it has.
     replicas_known: bool = True
+    comeback: Comeback = Comeback()
 
     @property
     def unreplaced(self) -> int:
@@ -89,6 +91,8 @@ class Drill(Value, frozen=True, omit_defaults=False):
     workloads: list[Loss]
     headroom: list[Headroom]
     notes: list[str]
+    # How the node controller works through the dead nodes of each zone.
+    paces: list[Pace] = []
 
 
 class _Room(NamedTuple):
@@ -102,28 +106,54 @@ class _Room(NamedTuple):
 
 
 def drill(
-    state: ClusterState, node_names: Collection[str], *, what_ifs: bool = True, node_deletion: bool = False
+    state: ClusterState,
+    node_names: Collection[str],
+    *,
+    what_ifs: bool = True,
+    node_deletion: bool = False,
+    only: Collection[Key] | None = None,
 ) -> Drill:
     """Predicts the worst case, in which every pod on these nodes is lost at once, before any replacement is placed.
 
     Without `what_ifs`, the autoscalers' maximum is not worked out, and the deletion of the dead Nodes only with
-    `node_deletion`.
+    `node_deletion`. With `only`, the other workloads' pods are not replaced, which is quicker and leaves more room.
     """
     snapshot = state.snapshot
     dying = frozenset(node_names)
-    lost = _lost_pods(snapshot, dying)
+    lost = _lost_pods(snapshot, dying, snapshot.workloads if only is None else only)
     doubts = _doubts(snapshot)
     replacements = _replacements(snapshot, lost, doubts)
 
     # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
     after = ClusterState(_after_outage(snapshot, dying, keep_nodes=True))
-    recovered = recover(after, replacements)
-    _doubt_room_in_fault_domains(after, dying, recovered)
+    refused = refusals.of(state, after, dying, replacements)
+    created = {key: pods for key, pods in replacements.items() if key not in refused.for_good}
+    recovered = recover(after, created)
+    _doubt_room_in_no_zone(after, dying, recovered)
+    with after.trial():
+        with_waiting = _with_waiting_pods(after, recovered, only)
+        stranded = _stranding(after, with_waiting, dying, doubts)
+        # A refused pod is never created. What else would stop it is still worth knowing.
+        with after.trial():
+            never_created = recover(after, {key: replacements[key] for key in refused.for_good})
+            stranded_anyway = _stranding(after, never_created, dying, doubts)
+        last, if_nodes_deleted = after, with_waiting
+        if (what_ifs or node_deletion) and stranded:
+            last, if_nodes_deleted = _recover_without_nodes(snapshot, dying, with_waiting)
+        retried = {key: if_nodes_deleted[key] for key in stranded}
+        aftermath = Aftermath(
+            snapshot=snapshot,
+            lost=lost,
+            paces=timing.paces(snapshot, dying),
+            refusals=refused,
+            recoveries=with_waiting,
+            stranding=stranded | stranded_anyway,
+            stranding_if_nodes_deleted=dict.fromkeys(retried, Stranding()) | _stranding(last, retried, dying, doubts),
+            contested=contention.losers(last, if_nodes_deleted),
+        )
     room = _room_by_zone(after, dying)
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
     room_at_max = _room_by_zone(after, dying)
-    tries_deletion = what_ifs or node_deletion
-    if_nodes_deleted = _recover_without_nodes(snapshot, dying, replacements, recovered) if tries_deletion else {}
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
     losses = []
@@ -135,18 +165,46 @@ def drill(
                 state,
                 workload,
                 dying,
-                lost=lost.get(key, []),
+                aftermath,
                 recovery=recovered.get(key, Recovery()),
                 scaled_up=scaled_up.get(key),
-                if_nodes_deleted=if_nodes_deleted.get(key),
+                if_nodes_deleted=if_nodes_deleted.get(key, Recovery()),
             )
         losses.append(_with_doubts(loss or _uncounted_loss(workload, lost.get(key, [])), doubts[key]))
     return Drill(
         nodes=len(dying),
         workloads=sorted(losses, key=_worst_first),
         headroom=[_headroom(zone, room[zone], room_at_max[zone]) for zone in room],
-        notes=_contention_notes(recovered),
+        notes=[*_contention_notes(recovered), *timing.notes(aftermath.paces.values())],
+        paces=list(aftermath.paces.values()),
     )
+
+
+def _with_waiting_pods(
+    after: ClusterState, recovered: dict[Key, Recovery], only: Collection[Key] | None
+) -> dict[Key, Recovery]:
+    """Also tries the pods that were Pending before the outage. They want room too, and their workloads want them."""
+    snapshot = after.snapshot
+    waiting: dict[Key, list[Pod]] = defaultdict(list)
+    for pod in snapshot.pods_by_name:
+        if not pod.node and pod.active and (only is None or snapshot.top_owner(pod) in only):
+            waiting[snapshot.top_owner(pod)].append(pod)
+    joined = dict(recovered)
+    for key, recovery in recover(after, waiting).items():
+        joined[key] = recovered.get(key, Recovery()).joined(recovery)
+    return joined
+
+
+def _stranding(
+    state: ClusterState, recoveries: dict[Key, Recovery], dying: frozenset[str], doubts: _Doubts
+) -> dict[Key, Stranding]:
+    """Returns the causes for each workload that has a pod left Pending."""
+    found = {}
+    for key, recovery in recoveries.items():
+        if recovery.pending:
+            with contained(doubts[key]):
+                found[key] = stranding.of(state, recovery, dying)
+    return found
 
 
 def _doubts(snapshot: Snapshot) -> _Doubts:
@@ -179,12 +237,14 @@ def _with_doubts(loss: Loss, doubts: list[str]) -> Loss:
     """Pods that cannot be seen may keep the workload up, so it is not said to go dark."""
     if not doubts:
         return loss
-    return replace(loss, goes_dark=False, under_budget="", unknown=list(dict.fromkeys((*doubts, *loss.unknown))))
+    unknown = list(dict.fromkeys((*doubts, *loss.unknown)))
+    comeback = Comeback(loss.lost, loss.comeback.waiting, loss.comeback.template_digest, unknown=tuple(unknown))
+    return replace(loss, goes_dark=False, under_budget="", unknown=unknown, comeback=comeback)
 
 
-def _lost_pods(snapshot: Snapshot, dying: frozenset[str]) -> dict[Key, list[Pod]]:
+def _lost_pods(snapshot: Snapshot, dying: frozenset[str], keys: Collection[Key]) -> dict[Key, list[Pod]]:
     lost = {}
-    for key in snapshot.workloads:
+    for key in keys:
         pods = [pod for pod in snapshot.pods_of(key) if pod.node in dying]
         if pods:
             lost[key] = pods
@@ -216,14 +276,14 @@ def _after_outage(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool
 
 
 def _dead(node: Node) -> Node:
-    taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, _EVICTS_PODS))
+    taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, timing.EVICTS_PODS))
     return replace(node, ready=False, taints=tuple(taints))
 
 
-def _doubt_room_in_fault_domains(after: ClusterState, dying: frozenset[str], recovered: dict[Key, Recovery]) -> None:
+def _doubt_room_in_no_zone(after: ClusterState, dying: frozenset[str], recovered: dict[Key, Recovery]) -> None:
     """Marks the workloads that come back only thanks to nodes that may well be in the zone that is lost."""
     snapshot, index = after.snapshot, after.index
-    outside_zones = union(index.zones[name] for name in snapshot.fault_domains)
+    outside_zones = union(nodes for zone, nodes in index.zones.items() if not snapshot.is_real_zone(zone))
     surviving = index.all & ~index.named(dying)
     loses_a_zone = any(snapshot.is_real_zone(zone) and not nodes & surviving for zone, nodes in index.zones.items())
     if not outside_zones or not loses_a_zone:
@@ -232,7 +292,7 @@ def _doubt_room_in_fault_domains(after: ClusterState, dying: frozenset[str], rec
     with after.trial():
         for recovery in recovered.values():
             for pod in recovery.placed:
-                if snapshot.zone_of[pod.node] not in snapshot.fault_domains:
+                if snapshot.is_real_zone(snapshot.zone_of[pod.node]):
                     continue
                 after.remove(pod)
                 in_zones = fit(after, replace(pod, node="")).feasible & surviving & ~outside_zones
@@ -261,39 +321,42 @@ def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, li
 
 
 def _recover_without_nodes(
-    snapshot: Snapshot, dying: frozenset[str], replacements: dict[Key, list[Pod]], recovered: dict[Key, Recovery]
-) -> dict[Key, Recovery]:
+    snapshot: Snapshot, dying: frozenset[str], recovered: dict[Key, Recovery]
+) -> tuple[ClusterState, dict[Key, Recovery]]:
     """Tries the workloads that were left with Pending pods again, as if the dead Nodes had been deleted.
 
     Deleting dead Nodes only takes empty domains away, so the other workloads' pods can stay where they were placed.
     """
-    to_retry = {}
+    to_retry = {key: recovery.new_pods for key, recovery in recovered.items() if recovery.pending}
     staying: list[Pod] = []
-    for key, recovery in recovered.items():
-        if recovery.pending:
-            to_retry[key] = replacements[key]
-        else:
+    for recovery in recovered.values():
+        if not recovery.pending:
             staying += recovery.placed
-    if not to_retry:
-        return {}
     without_nodes = _after_outage(snapshot, dying, keep_nodes=False)
-    pods = {**without_nodes.pods, **by_name(staying)}
-    return recover(ClusterState(dataclasses.replace(without_nodes, pods=pods)), to_retry)
+    state = ClusterState(dataclasses.replace(without_nodes, pods={**without_nodes.pods, **by_name(staying)}))
+    return state, recovered | recover(state, to_retry)
 
 
 def _loss(
     state: ClusterState,
     workload: Workload,
     dying: frozenset[str],
+    aftermath: Aftermath,
     *,
-    lost: list[Pod],
     recovery: Recovery,
     scaled_up: Recovery | None,
-    if_nodes_deleted: Recovery | None,
+    if_nodes_deleted: Recovery,
 ) -> Loss:
     """Sums up one workload. `state` is from before the outage, and a what-if that was not tried is None."""
+    lost = aftermath.lost.get(workload.key, [])
     retried = retries.of(state.snapshot, lost)
-    if not workload.traits.is_replaced:
+    comeback = aftermath.of(workload.key)
+    refusing = aftermath.refusals.for_good.get(workload.key)
+    unlike = replicas.unlike_pods(state.snapshot, workload)
+    maybe_refused = aftermath.refusals.unknown.get(workload.key)
+    if refusing:
+        reason = refused_by(refusing)
+    elif not workload.traits.is_replaced:
         reason = f"Nothing starts a {workload.kind}'s pod on another node."
     elif retried.failure:
         reason = f"{retried.failure} {recovery.reason}".strip()
@@ -312,12 +375,14 @@ def _loss(
         reason=reason,
         goes_dark=_goes_dark(state.snapshot, workload, dying),
         under_budget=_broken_budget(state, lost, dying),
-        replaced_after_seconds=_replacement_delay(state.snapshot, workload, retried.pods),
-        pending_if_nodes_deleted=if_nodes_deleted.pending if if_nodes_deleted else recovery.pending,
+        replaced_after_seconds=None if refusing else _replacement_delay(state.snapshot, workload, retried.pods),
+        # Pods that were Pending before are not among the lost ones, and are tried after them.
+        pending_if_nodes_deleted=max(len(recovery.new_pods) - len(if_nodes_deleted.placed), 0),
         pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
-        unknown=recovery.unknown + replicas.unlike_pods(state.snapshot, workload),
+        unknown=[*recovery.unknown, *unlike, *([maybe_refused] if maybe_refused else [])],
         replicas_known=workload.replicas_known,
         job_fails=bool(retried.failure),
+        comeback=replace(comeback, unknown=(*comeback.unknown, *unlike)) if unlike else comeback,
     )
 
 
@@ -356,14 +421,8 @@ def _replacement_delay(snapshot: Snapshot, workload: Workload, lost: list[Pod]) 
     job = retries.job_of(snapshot, lost[0])
     if job and job.waits_for_pods_to_end:
         return None
-    tolerated_seconds = []
-    for toleration in lost[0].spec.tolerations:
-        if toleration.tolerates(_EVICTS_PODS):
-            if toleration.toleration_seconds is None:
-                # The pod stays on the dead node for ever.
-                return None
-            tolerated_seconds.append(max(toleration.toleration_seconds, 0))
-    return DETECTION_SECONDS + min(tolerated_seconds, default=0)
+    tolerated = timing.toleration_seconds(lost[0])
+    return None if tolerated is None else math.ceil(timing.detection_seconds(snapshot)) + tolerated
 
 
 def _room_by_zone(state: ClusterState, dying: frozenset[str]) -> dict[str, _Room]:
@@ -410,7 +469,7 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
 
     `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
     """
-    lines = [*_timing_notes(losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+    lines = [*_timing_notes(snapshot, losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
     if "jobs" in snapshot.missing and any(kinds.of(loss.kind).runs_to_completion for loss in losses):
         lines.append("Whether a Job retries a lost pod is unknown without the Jobs. The counts assume that it does.")
     if snapshot.fault_domains:
@@ -418,7 +477,7 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
     return lines
 
 
-def _timing_notes(losses: list[Loss]) -> list[str]:
+def _timing_notes(snapshot: Snapshot, losses: list[Loss]) -> list[str]:
     delays = []
     # How the workloads without a delay replace their pods, which tells what they are waiting for.
     waiting: set[Replacement] = set()
@@ -430,8 +489,9 @@ def _timing_notes(losses: list[Loss]) -> list[str]:
     lines = []
     if delays:
         lines.append(
-            f"Replacements are created up to {max(delays)} s after the failure: about {DETECTION_SECONDS} s to notice "
-            "it, plus the time that each pod tolerates an unreachable node. Start-up time comes on top."
+            f"Replacements are created from {min(delays)} s after the failure: about "
+            f"{timing.detection_seconds(snapshot):g} s to notice it, plus the time that each pod tolerates an "
+            "unreachable node. The node controller takes one node at a time, and start-up time comes on top."
         )
     if Replacement.AFTER_DELETION in waiting:
         lines.append(

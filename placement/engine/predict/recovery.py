@@ -1,6 +1,6 @@
 """Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
-from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler.escapes import EscapeCode, escape_reasons
 from placement.engine.scheduler.fit import Cause, fit, unknowns
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
@@ -19,14 +19,31 @@ from placement.engine.scheduler.state import ClusterState
 class Recovery:
     """What becomes of one workload's new pods."""
 
+    new_pods: list[Pod] = field(default_factory=list)
     placed: list[Pod] = field(default_factory=list)
     pending: int = 0
+    # The Pending pods that found no node. The others were bound to a dead one.
+    stranded: list[Pod] = field(default_factory=list)
     # Why a pod stays Pending.
     reason: str = ""
     # Whether some node turns that pod away only for lack of resources.
     short_of_room: bool = False
     # What the model cannot judge, and so may make this prediction wrong.
     unknown: list[str] = field(default_factory=list)
+    # The priority of a stranded pod that may preempt others.
+    preempts_at: int | None = None
+
+    def joined(self, other: "Recovery") -> "Recovery":
+        return Recovery(
+            new_pods=self.new_pods + other.new_pods,
+            placed=self.placed + other.placed,
+            pending=self.pending + other.pending,
+            stranded=self.stranded + other.stranded,
+            reason=self.reason or other.reason,
+            short_of_room=self.short_of_room or other.short_of_room,
+            unknown=self.unknown + other.unknown,
+            preempts_at=other.preempts_at if self.preempts_at is None else self.preempts_at,
+        )
 
 
 class _Queued(NamedTuple):
@@ -47,10 +64,20 @@ def contained(unknown: list[str]) -> Iterator[None]:
             unknown.append(reason)
 
 
-def recover(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Recovery]:
-    """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared."""
-    recoveries = {key: Recovery() for key in new_pods}
-    queue = _scheduling_queue(new_pods)
+def recover(
+    state: ClusterState,
+    new_pods: dict[Key, list[Pod]],
+    ranks: Mapping[Key, int] | None = None,
+    *,
+    explained: bool = True,
+) -> dict[Key, Recovery]:
+    """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared.
+
+    Among pods of one priority, those of a workload with a higher rank come later. Without `explained`, the pods that
+    stay Pending are only counted.
+    """
+    recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
+    queue = _scheduling_queue(new_pods, ranks or {})
     # One placement can make room for another under a spread or affinity rule, so refused pods are tried again.
     while queue:
         refused = _try_each_once(state, queue, recoveries)
@@ -58,20 +85,31 @@ def recover(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Re
             break
         queue = refused
     for queued in queue:
-        with contained(recoveries[queued.workload].unknown):
-            _leave_pending(state, queued.pod, recoveries[queued.workload])
+        recoveries[queued.workload].pending += 1
+        recoveries[queued.workload].stranded.append(queued.pod)
+    if not explained:
+        return recoveries
     for key, pods in new_pods.items():
         with contained(recoveries[key].unknown):
+            if recoveries[key].stranded and not recoveries[key].reason:
+                _explain(state, recoveries[key])
             recoveries[key].unknown += _unknowns(state, pods)
     return recoveries
 
 
-def _scheduling_queue(new_pods: dict[Key, list[Pod]]) -> list[_Queued]:
+def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int]) -> list[_Queued]:
     """Orders the pods by priority. Within one priority, the workloads take turns at the room."""
     queue = []
     for key, pods in new_pods.items():
         queue += [_Queued(key, turn, pod) for turn, pod in enumerate(pods)]
-    return sorted(queue, key=lambda queued: (-queued.pod.spec.priority, queued.turn, queued.workload))
+
+    def position(queued: _Queued) -> tuple[int, int, int, Key]:
+        rank, spec = ranks.get(queued.workload, 0), queued.pod.spec
+        # A pod that comes late gains nothing by its priority unless it may preempt.
+        priority = min(spec.priority, 0) if rank and not spec.preempts else spec.priority
+        return -priority, rank, queued.turn, queued.workload
+
+    return sorted(queue, key=position)
 
 
 def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
@@ -113,18 +151,19 @@ def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> boo
     return workload is not None and workload.strategy.ordered
 
 
-def _leave_pending(state: ClusterState, pod: Pod, recovery: Recovery) -> None:
-    """Counts the pod as Pending, and explains why unless its workload already has a reason."""
-    recovery.pending += 1
-    if recovery.reason:
-        return
+def _explain(state: ClusterState, recovery: Recovery) -> None:
+    """Says why the first of the stranded pods finds no node."""
+    pod = recovery.stranded[0]
     result = fit(state, pod)
     recovery.reason = f"{explain.summary(state, result)}."
     barred_by_more_than_room = union(
         rejection.nodes for rejection in result.rejections if rejection.cause is not Cause.RESOURCES
     )
     recovery.short_of_room = bool(state.index.all & ~barred_by_more_than_room)
-    recovery.unknown += escapes(state, pod, result)
+    for escape in escape_reasons(state, pod, result):
+        recovery.unknown.append(escape.message)
+        if escape.code == EscapeCode.PREEMPTION:
+            recovery.preempts_at = pod.spec.priority
 
 
 def _unknowns(state: ClusterState, pods: list[Pod]) -> list[str]:

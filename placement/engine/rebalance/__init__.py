@@ -1,4 +1,4 @@
 """Which evictions bring workloads back within their rules, and which pods must be left alone.
 
-It may use `predict` and the packages below that, but not `findings`.
+It may use `objectives` and the packages below that, but not `findings`.
 """

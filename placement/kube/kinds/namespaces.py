@@ -11,6 +11,7 @@ def namespace(source: wire.Object) -> objects.Namespace:
         name=source.metadata.name,
         labels=source.metadata.labels or {},
         assigns_users=labels.OPENSHIFT_USER_RANGE in (source.metadata.annotations or {}),
+        objective=(source.metadata.annotations or {}).get(labels.OBJECTIVE),
     )
 
 

@@ -24,13 +24,9 @@ class NodeSpec(wire.Wire, frozen=True):
     provider_id: str = field(default="", name="providerID")
 
 
-class Condition(wire.Condition, frozen=True):
-    last_transition_time: datetime | None = None
-
-
 class NodeStatus(wire.Wire, frozen=True):
     allocatable: wire.Quantities | None = None
-    conditions: list[Condition] | None = None
+    conditions: list[wire.Condition] | None = None
 
 
 class Node(wire.Object, frozen=True):
@@ -38,7 +34,7 @@ class Node(wire.Object, frozen=True):
     status: NodeStatus = NodeStatus()
 
 
-def _looks_new(readiness: Condition | None, created: datetime | None) -> bool:
+def _looks_new(readiness: wire.Condition | None, created: datetime | None) -> bool:
     if readiness is None:
         return True
     if readiness.status != "False":

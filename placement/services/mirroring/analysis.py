@@ -16,11 +16,13 @@ from placement.engine.cluster import kinds
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.constraints import ownership
-from placement.engine.findings.assess import Assessment, failed, ordered
+from placement.engine.findings.assess import Assessment, failed, ordered, with_judgement
 from placement.engine.findings.basis import Basis, RecordingState, Review
+from placement.engine.objectives.judge import Judge, unjudged
+from placement.engine.objectives.judgement import Judgement
 from placement.models import Cluster
 from placement.services.base import database
-from placement.services.mirroring import chores, governing, mirror, version
+from placement.services.mirroring import chores, governing, mirror, outlooks, version
 from placement.services.mirroring.mirror import encode
 
 logger = logging.getLogger(__name__)
@@ -44,7 +46,8 @@ def health(unmuted_severities: Iterable[str], verdicts: Mapping[str, Mapping[str
 class _Grounds(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What a stored result rests on. It is kept in the workload's `basis` column."""
 
-    # Of all that the result depends on besides the cluster's objects: the code, settings, policies and mutes.
+    # Of all that the result depends on besides the cluster's objects: the code, settings, policies, mutes and
+    # the judgement.
     circumstances: str
     findings_digest: str
     basis: Basis
@@ -110,6 +113,8 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     mutes = governing.mutes_of(cluster.name)
     review = Review(difference, state)
     shared_circumstances = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
+    # Every workload is judged each time, as a judgement rests on the whole cluster and costs little once it is drilled.
+    judge = Judge(state, outlooks.of(cluster, state))
     results = Results(
         cluster.name,
         ids={key: known.pk for key, known in stored.items()},
@@ -119,12 +124,13 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     for key, workload in workloads.items():
         muted = mutes.get(key, {})
         decided = decisions.about(key)
-        circumstances = _digest(shared_circumstances, muted, decided) if muted or decided else shared_circumstances
+        judgement = judge.of(key)
+        circumstances = _digest(shared_circumstances, muted, decided, judgement)
         grounds = _grounds(stored.get(key))
         try:
             if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
                 continue
-            assessed = _assess(cluster, state, decisions, workload, muted, circumstances)
+            assessed = _assess(cluster, state, decisions, workload, judgement, muted, circumstances)
         except Exception as error:
             logger.exception("Could not assess %s in %s", key, cluster.name)
             assessed = _not_assessed(state, workload, error, circumstances)
@@ -138,7 +144,7 @@ class _Assessed(NamedTuple):
     assessment: Assessment
     # Reasons by the code of each muted finding.
     muted: dict[str, str]
-    # The `standing` and `group` columns.
+    # The columns that are no part of the assessment: its standing, its group and its judgement.
     governance: dict[str, object]
     grounds: _Grounds
 
@@ -148,10 +154,12 @@ def _assess(
     state: RecordingState,
     decisions: governing.Decisions,
     workload: Workload,
+    judgement: Judgement | None,
     mutes: dict[str, governing.Muting],
     circumstances: str,
 ) -> _Assessed:
     assessment, basis = state.assess(workload)
+    assessment = with_judgement(assessment, judgement)
     # A policy cannot be held against a manifest that could not be read, and no default is due on a guess.
     from_records, standing = (
         ([], None) if assessment.unknown_cause else decisions.judge(state, workload, assessment.constraints)
@@ -162,6 +170,7 @@ def _assess(
         assessment = msgspec.structs.replace(assessment, findings=ordered([*assessment.findings, *from_records]))
     muted = governing.muted_among(assessment.findings, mutes)
     governance: dict[str, object] = {"standing": standing, "group": state.snapshot.groups.get(workload.key)}
+    governance |= _judgement_columns(judgement)
     grounds = _Grounds(circumstances, _digest(_code_digest(), assessment.findings, muted), basis)
     return _Assessed(workload, assessment, muted, governance, grounds)
 
@@ -169,7 +178,17 @@ def _assess(
 def _not_assessed(state: RecordingState, workload: Workload, error: Exception, circumstances: str) -> _Assessed:
     """A result that says why there is none, and that the next analysis does not take over."""
     grounds = _Grounds(circumstances, "", Basis(everything=True))
-    return _Assessed(workload, failed(state, workload, error), {}, {"standing": None, "group": None}, grounds)
+    assessment = failed(state, workload, error)
+    governance = {"standing": None, "group": None} | _judgement_columns(
+        unjudged(state, workload, assessment.unknown_cause)
+    )
+    return _Assessed(workload, assessment, {}, governance, grounds)
+
+
+def _judgement_columns(judgement: Judgement | None) -> dict[str, object]:
+    if judgement is None:
+        return {"result": "", "down": False, "judgement": None}
+    return {"result": judgement.result, "down": judgement.down, "judgement": judgement}
 
 
 def _add_if_changed(results: Results, assessed: _Assessed, known: _Stored | None, old_grounds: _Grounds | None) -> None:

@@ -9,9 +9,11 @@ from typing import Any
 
 import msgspec
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from placement import models
 from placement.engine.cluster import kinds, objects, rules
+from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Name, Snapshot, by_name
@@ -44,8 +46,10 @@ def encode(value: object) -> str:
 
 
 def settings_of(cluster: Cluster) -> dict[str, Any]:
-    """The fields of a snapshot that come from the cluster's row, and not from its objects."""
+    """The fields of a snapshot that come from the cluster's row and from people, and not from its objects."""
     defaults = cluster.scheduler_defaults
+    objectives = models.Objective.objects.filter(cluster=cluster.name)
+    exemptions = models.Exemption.objects.filter(cluster=cluster.name, until__gt=timezone.now())
     minor = re.match(r"v?1\.(\d+)", cluster.version)
     return {
         "missing": frozenset(cluster.missing_kinds),
@@ -54,6 +58,9 @@ def settings_of(cluster: Cluster) -> dict[str, Any]:
         "declared_zones": tuple(cluster.declared_zones),
         "declared_groups": msgspec.convert(cluster.declared_groups, tuple[Group, ...]),
         "default_spread": None if defaults is None else tuple(map(rules.spread_from_manifest, defaults)),
+        "node_controller": msgspec.convert(cluster.node_controller, NodeController),
+        "objectives": tuple(DeclaredObjective(row.scope, row.line) for row in objectives),
+        "exemptions": tuple(Exemption(row.scope, row.reason, row.author, row.until.isoformat()) for row in exemptions),
     }
 
 

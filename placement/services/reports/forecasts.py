@@ -7,15 +7,17 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
+from placement.engine.objectives import outlook
 from placement.engine.predict import drill
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Forecast
 from placement.services.base import database
-from placement.services.mirroring import mirror, zones
+from placement.services.mirroring import mirror, outlooks, sync, zones
 
 _IDENTITY = ("cluster_id", "zone", "namespace")
 _COUNTED = ("lost", "rescheduled", "pending", "dark", "unknown", "workloads")
@@ -62,9 +64,9 @@ def refresh(name: str) -> None:
         state = ClusterState(mirror.load(cluster))
         failing = [zone.name for zone in cluster.zones.all() if zone.failing]
     rows: list[dict[str, Any]] = []
-    for zone in state.index.zones:
-        if state.snapshot.is_real_zone(zone) and zone not in failing:
-            rows.extend(_forecast_rows(name, state, zone))
+    for scenario in outlook.scenarios(state):
+        if scenario.zone not in failing:
+            rows.extend(_forecast_rows(name, state, scenario))
     rest = timedelta(seconds=_REST * (time.monotonic() - began))
     with transaction.atomic():
         # An import that has been replaced meanwhile is another cluster, whose forecast is still due.
@@ -72,17 +74,21 @@ def refresh(name: str) -> None:
         still_exists = same_cluster.update(
             forecast_revision=cluster.revision, forecast_at=cluster.synced_at, next_forecast_at=timezone.now() + rest
         )
-        if still_exists:
-            _store(name, rows, kept_zones=failing)
+        changed = still_exists and _store(name, rows, kept_zones=failing)
+        if changed and outlooks.rests_on_forecasts(cluster, len(state.snapshot.pods)):
+            sync.request_analysis(name)
 
 
-def _store(cluster: str, rows: list[dict[str, Any]], kept_zones: list[str]) -> None:
-    """Makes `rows` the cluster's forecasts outside `kept_zones`, writing only those that differ."""
+def _store(cluster: str, rows: list[dict[str, Any]], kept_zones: list[str]) -> bool:
+    """Makes `rows` the cluster's forecasts outside `kept_zones`, and returns whether any had to be written."""
     replaceable = Forecast.objects.filter(cluster=cluster).exclude(zone__in=kept_zones)
     stored = _by_identity(replaceable.values(*_IDENTITY, *_COUNTED))
     wanted = _by_identity(rows)
-    database.delete(Forecast, _IDENTITY, list(stored.keys() - wanted.keys()))
-    database.upsert(Forecast, _IDENTITY, [row for identity, row in wanted.items() if stored.get(identity) != row])
+    gone = list(stored.keys() - wanted.keys())
+    changed = [row for identity, row in wanted.items() if stored.get(identity) != row]
+    database.delete(Forecast, _IDENTITY, gone)
+    database.upsert(Forecast, _IDENTITY, changed)
+    return bool(gone or changed)
 
 
 def _by_identity(rows: Iterable[dict[str, Any]]) -> dict[tuple[str, ...], dict[str, Any]]:
@@ -90,15 +96,15 @@ def _by_identity(rows: Iterable[dict[str, Any]]) -> dict[tuple[str, ...], dict[s
     return {identity_of(row): row for row in rows}
 
 
-def _forecast_rows(cluster: str, state: ClusterState, zone: str) -> Iterator[dict[str, Any]]:
+def _forecast_rows(cluster: str, state: ClusterState, scenario: outlook.Scenario) -> Iterator[dict[str, Any]]:
     """Drills the zone, and yields the columns of one Forecast for each namespace that would lose pods."""
-    result = drill.drill(state, state.index.names(state.index.zones[zone]), what_ifs=False, node_deletion=True)
+    result = outlook.drilled(state, scenario)
     in_order = sorted(result.workloads, key=lambda loss: (loss.namespace, loss.kind, loss.name))
     for namespace, group in groupby(in_order, key=lambda loss: loss.namespace):
         losses = list(group)
         yield {
             "cluster_id": cluster,
-            "zone": zone,
+            "zone": scenario.zone,
             "namespace": namespace,
             "lost": sum(loss.lost for loss in losses),
             "rescheduled": sum(loss.rescheduled for loss in losses),
@@ -120,4 +126,6 @@ def _stored_loss(state: ClusterState, loss: drill.Loss) -> dict[str, Any]:
         "pending": loss.pending,
         "pending_if_nodes_deleted": loss.pending_if_nodes_deleted,
         "pending_before": sum(pod.active and not pod.node for pod in state.snapshot.pods_of(loss.key)),
+        # Through JSON, so that it compares equal to what is read back.
+        "comeback": msgspec.json.decode(msgspec.json.encode(loss.comeback)),
     }

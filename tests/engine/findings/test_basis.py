@@ -6,7 +6,7 @@ from collections import Counter
 
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.snapshot import KINDS, Snapshot
-from placement.engine.findings.assess import assess
+from placement.engine.findings.assess import assess_placement
 from placement.engine.findings.basis import RecordingState, Review
 from placement.engine.scheduler.state import ClusterState
 from tests.support.drifting import history
@@ -30,7 +30,7 @@ def test_what_holds_equals_a_new_assessment():
             for key, workload in after.workloads.items():
                 holds = key in known and review.holds(workload, known[key][1])
                 kept[key] = known[key] if holds else state.assess(workload)
-                assert kept[key][0] == assess(anew, workload), (seed, step, key)
+                assert kept[key][0] == assess_placement(anew, workload), (seed, step, key)
                 outcomes["held" if holds else "same" if key in known and known[key][0] == kept[key][0] else "new"] += 1
     assert outcomes["held"] > 0.3 * outcomes.total()
     assert outcomes["new"] > 0.1 * outcomes.total()
@@ -42,5 +42,5 @@ def test_another_workload_s_host_port_takes_the_last_free_node():
     before, after = state_of(*web), state_of(*web, *deployment("a2", name="other", containers=port))
     workload = workload_in(before)
     assessment, basis = RecordingState(before.snapshot).assess(workload)
-    assert assessment != assess(after, workload)
+    assert assessment != assess_placement(after, workload)
     assert not Review(Difference(before.snapshot, after.snapshot), after).holds(workload, basis)

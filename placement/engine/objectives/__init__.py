@@ -1,0 +1,4 @@
+"""What a workload must withstand when a zone is lost, and the one judgement of whether it would.
+
+It may use `predict` and the packages below that.
+"""

@@ -1,0 +1,164 @@
+"""Holds one workload against its own `keep` and `recover` in one scenario, leaving aside what it depends on."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.objectives import line
+from placement.engine.objectives.judgement import Result
+from placement.engine.objectives.line import Objective
+from placement.engine.objectives.outlook import Comebacks, Scenario
+from placement.engine.predict.comeback import Comeback
+from placement.engine.predict.providers import is_serving
+from placement.engine.predict.stranding import Failure
+
+
+class Census:
+    """Where a workload's pods are now. For a group, `keep` counts the members that have all of their pods."""
+
+    def __init__(self, snapshot: Snapshot, workload: Workload, members: list[Workload]) -> None:
+        self.workload = workload
+        self.members = members
+        self.pods = snapshot.pods_of(workload.key)
+        self.nodes = [pod.node for pod in self.pods if pod.node]
+        # Of the workload alone or of each member: how many pods it wants, and the nodes of those that are ready.
+        self._serving = [
+            (member.replicas, [pod.node for pod in snapshot.pods_of(member.key) if is_serving(snapshot, pod)])
+            for member in members or [workload]
+        ]
+        self.wanted = len(members) or workload.replicas
+        self.ready = self.left_without(frozenset())
+
+    @property
+    def unit(self) -> str:
+        return "member" if self.members else "pod"
+
+    def counted(self, some: int) -> str:
+        """As in "1 of 3 pods is"."""
+        return f"{some} of {wording.plural(self.wanted, self.unit)} {'is' if some == 1 else 'are'}"
+
+    @cached_property
+    def serving_nodes(self) -> list[str]:
+        return [node for _, nodes in self._serving for node in nodes]
+
+    def left_without(self, nodes: frozenset[str]) -> int:
+        if not self.members:
+            return sum(node not in nodes for node in self.serving_nodes)
+        return sum(sum(node not in nodes for node in serving) >= wanted for wanted, serving in self._serving)
+
+    def goes_dark(self, scenario: Scenario) -> bool:
+        return scenario.nodes.issuperset(self.serving_nodes)
+
+
+class Drilled(NamedTuple):
+    comebacks: Comebacks
+    # Stranded pods may preempt those of a lower priority than this.
+    preempting: int | None
+
+    @classmethod
+    def of(cls, comebacks: Comebacks) -> "Drilled":
+        priorities = [comeback.preempts_at for comeback in comebacks.values() if comeback.preempts_at is not None]
+        return cls(comebacks, max(priorities, default=None))
+
+
+@dataclass(slots=True)
+class Showing:
+    """What one scenario does to one objective. Each sentence goes on from "Without zone a, "."""
+
+    scenario: Scenario
+    left: int
+    lost: int
+    failures: dict[Failure, str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    # None if no pod is lost, or the drill is out of date.
+    comeback: Comeback | None = None
+    roots: list[Key] = field(default_factory=list)
+
+    @property
+    def result(self) -> Result:
+        if self.failures:
+            return Result.FAIL
+        return Result.UNKNOWN if self.doubts else Result.PASS
+
+    @property
+    def back_after_seconds(self) -> int | None:
+        comeback = self.comeback
+        return None if comeback is None or comeback.causes or comeback.unknown else comeback.last_seconds
+
+    @property
+    def needs_node_deletion(self) -> bool:
+        comeback = self.comeback
+        if comeback is None or comeback.causes_if_nodes_deleted or comeback.unknown:
+            return False
+        return bool(comeback.causes or comeback.waits_for_deletion)
+
+
+def show(census: Census, objective: Objective, scenario: Scenario, drilled: Drilled | None) -> Showing:
+    showing = Showing(
+        scenario, census.left_without(scenario.nodes), sum(node in scenario.nodes for node in census.nodes)
+    )
+    needed = objective.needed_of(census.wanted)
+    if showing.left < needed:
+        showing.failures[Failure.TOO_FEW_LEFT] = f"{census.counted(showing.left)} left, and it needs {needed}"
+    elif scenario.unsure and census.left_without(scenario.nodes | scenario.unsure) < needed:
+        showing.doubts.append("enough are left only if nodes in no availability zone stay up")
+    if showing.lost and drilled:
+        showing.comeback = _if_current(drilled.comebacks.get(census.workload.key), census, showing.lost)
+    if objective.asks_for_recovery:
+        _judge_recovery(showing, census, objective, drilled)
+    return showing
+
+
+def _if_current(comeback: Comeback | None, census: Census, lost: int) -> Comeback | None:
+    now = lost, len(census.pods) - len(census.nodes), census.workload.template_digest
+    return comeback if comeback and (comeback.lost, comeback.waiting, comeback.template_digest) == now else None
+
+
+def _judge_recovery(showing: Showing, census: Census, objective: Objective, drilled: Drilled | None) -> None:
+    comeback, workload = showing.comeback, census.workload
+    if not showing.scenario.unsure.isdisjoint(census.nodes):
+        showing.doubts.append("its pods on nodes in no availability zone may be lost too")
+    if (
+        drilled
+        and drilled.preempting is not None
+        and any(pod.spec.priority < drilled.preempting for pod in census.pods)
+    ):
+        showing.doubts.append("displaced pods of a higher priority may preempt its own, which is not modelled")
+    if comeback is None:
+        if showing.lost:
+            showing.doubts.append("its pods have changed since the last drill, and the next is due")
+        elif len(census.nodes) < workload.replicas:
+            showing.doubts.append("the pods that have no node now may still have none")
+        return
+    for cause in comeback.known_causes(nodes_deleted=objective.recover == line.EVENTUALLY):
+        showing.failures[cause] = _why_not_back(cause, comeback)
+        if cause is Failure.DEPENDENCY:
+            showing.roots += comeback.webhook_workloads
+    if not showing.failures:
+        showing.doubts += comeback.unknown
+        if len(census.pods) < workload.replicas:
+            showing.doubts.append("the pods that it wants and has not created may still be missing")
+    if isinstance(objective.recover, int):
+        allowed = wording.duration(objective.recover)
+        if comeback.waits_for_deletion:
+            late = (
+                f"they are not back in {allowed} unless someone deletes the dead Nodes: {comeback.waits_for_deletion}"
+            )
+            showing.failures[Failure.TOO_SLOW] = late
+        elif (comeback.last_seconds or 0) > objective.recover:
+            took = wording.duration(comeback.last_seconds or 0)
+            showing.failures[Failure.TOO_SLOW] = f"its pods take up to {took} to come back, and {allowed} is allowed"
+
+
+def _why_not_back(cause: Failure, comeback: Comeback) -> str:
+    match cause:
+        case Failure.WAITS_FOR_ZONE:
+            return "a lost pod can run nowhere else, as with a disk in that zone, and waits for the zone"
+        case Failure.BLOCKED_BY_RULE:
+            return "its placement rules keep a replacement off every node that is left, however much room there is"
+        case Failure.NO_ROOM:
+            return "a replacement is not sure of room on the nodes that are left"
+    return f"its replacements are refused, because {comeback.webhook} has no pod left"

@@ -1,0 +1,180 @@
+"""Whether and when every pod that a workload wants runs again, while the lost nodes stay down."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from placement.engine.cluster import selectors
+from placement.engine.cluster.kinds import Replacement
+from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.rules import Value
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.predict import retries, timing
+from placement.engine.predict.providers import Provider
+from placement.engine.predict.recovery import Recovery
+from placement.engine.predict.refusals import Refusals
+from placement.engine.predict.stranding import Failure, Stranding
+from placement.engine.predict.timing import Pace
+
+_ROOM_IS_CONTESTED = "Room runs out, and other displaced pods may take the last of it first."
+# The longest that a controller waits before it tries to create a refused pod again.
+_LONGEST_RETRY_SECONDS = 1000
+
+
+class Comeback(Value, frozen=True):
+    """The part of a drill that an objective is judged on. It is stored, so that a poll need not drill."""
+
+    # What it was worked out for. It no longer holds once one of these differs.
+    lost: int = 0
+    waiting: int = 0
+    template_digest: str = ""
+
+    # Why some pod does not run again while the dead Nodes stay, and once they have been deleted.
+    causes: tuple[Failure, ...] = ()
+    causes_if_nodes_deleted: tuple[Failure, ...] = ()
+    # Whether each of those holds whatever `unknown` says.
+    certain: bool = False
+    certain_if_nodes_deleted: bool = False
+    reason: str = ""
+    unknown: tuple[str, ...] = ()
+
+    # From the failure until the first and the last lost pod are ready again, if they find a node.
+    first_seconds: int | None = None
+    last_seconds: int | None = None
+    # Instead of those: why the pods are replaced only once someone deletes the dead Nodes.
+    waits_for_deletion: str = ""
+    # None if its present pods do not show how long they took to start, which is then left out of the times.
+    start_seconds: int | None = None
+
+    # A webhook that refuses its new pods, for good or for a time, and the workloads behind that webhook.
+    webhook: str = ""
+    webhook_workloads: tuple[Key, ...] = ()
+    # The priority with which its stranded pods may preempt those of other workloads.
+    preempts_at: int | None = None
+
+    def known_causes(self, *, nodes_deleted: bool) -> tuple[Failure, ...]:
+        """The causes, unless something that is not modelled may do away with them."""
+        if nodes_deleted:
+            return self.causes_if_nodes_deleted if self.certain_if_nodes_deleted or not self.unknown else ()
+        return self.causes if self.certain or not self.unknown else ()
+
+
+@dataclass
+class Aftermath:
+    """All that a drill has worked out about the displaced pods, from which each workload's comeback follows."""
+
+    snapshot: Snapshot
+    lost: Mapping[Key, list[Pod]]
+    paces: Mapping[str, Pace]
+    refusals: Refusals
+    # These cover the pods that were Pending before, too.
+    recoveries: Mapping[Key, Recovery]
+    stranding: Mapping[Key, Stranding]
+    stranding_if_nodes_deleted: Mapping[Key, Stranding]
+    contested: Mapping[Key, list[str]]
+    _comebacks: dict[Key, Comeback] = field(default_factory=dict)
+
+    def of(self, key: Key) -> Comeback:
+        if key not in self._comebacks:
+            self._comebacks[key] = self._comeback(self.snapshot.workloads[key])
+        return self._comebacks[key]
+
+    def _comeback(self, workload: Workload) -> Comeback:
+        key = workload.key
+        pods = self.snapshot.pods_of(key)
+        recovery = self.recoveries.get(key, Recovery())
+        stranding = self.stranding.get(key, Stranding())
+        if_deleted = self.stranding_if_nodes_deleted.get(key, stranding)
+        is_refused = key in self.refusals.for_good
+        reason, unknown = recovery.reason, list(recovery.unknown)
+        shared_causes: list[Failure] = []
+        if key in self.contested:
+            shared_causes.append(Failure.NO_ROOM)
+            reason = reason or _ROOM_IS_CONTESTED
+            unknown += self.contested[key]
+        if key in self.refusals.unknown:
+            unknown.append(self.refusals.unknown[key])
+        webhook = self.refusals.for_good.get(key) or self._webhook_that_may_stay_dark(key)
+        if webhook:
+            shared_causes.append(Failure.DEPENDENCY)
+            reason = f"{refused_by(webhook)} {reason}".strip()
+        webhook = webhook or next(iter(self.refusals.meanwhile.get(key, ())), None)
+        start = timing.start_seconds(pods)
+        first, last, waits = self._times(workload, start or 0)
+        return Comeback(
+            lost=len(self.lost.get(key, ())),
+            waiting=sum(not pod.node for pod in pods),
+            template_digest=workload.template_digest,
+            causes=tuple(dict.fromkeys((*stranding.causes, *shared_causes))),
+            causes_if_nodes_deleted=tuple(dict.fromkeys((*if_deleted.causes, *shared_causes))),
+            certain=stranding.certain or is_refused,
+            certain_if_nodes_deleted=if_deleted.certain or is_refused,
+            reason=reason,
+            unknown=tuple(dict.fromkeys(unknown)),
+            first_seconds=first,
+            last_seconds=last,
+            waits_for_deletion=waits,
+            start_seconds=start,
+            webhook=webhook.name if webhook else "",
+            webhook_workloads=webhook.workloads if webhook else (),
+            preempts_at=recovery.preempts_at,
+        )
+
+    def _webhook_that_may_stay_dark(self, key: Key) -> Provider | None:
+        """Returns a webhook that the workload waits for, and whose own pod is not sure of a node."""
+        for webhook in self.refusals.meanwhile.get(key, ()):
+            backend = self.refusals.returning[webhook]
+            if backend in self.contested or not self.recoveries[backend].placed or self.of(backend).unknown:
+                return webhook
+        return None
+
+    def _times(self, workload: Workload, start: int) -> tuple[int | None, int | None, str]:
+        """Returns when the first and the last replacement are ready, or else why they wait for the Nodes' deletion."""
+        lost = self.lost.get(workload.key)
+        if not lost or not workload.traits.is_replaced:
+            return None, None, ""
+        if waits := _why_not_replaced_unaided(self.snapshot, workload, lost):
+            return None, None, waits
+        firsts, lasts = [], []
+        one_of_each_sort = {(self.snapshot.zone_of[pod.node], pod.spec): pod for pod in lost}
+        for (zone, _), example in one_of_each_sort.items():
+            pace, tolerated = self.paces[zone], timing.toleration_seconds(example)
+            if tolerated is None:
+                return None, None, "its pods tolerate an unreachable node for ever"
+            if pace.last_tainted_seconds is None:
+                return None, None, "the node controller stops evicting"
+            firsts.append(pace.noticed_seconds + tolerated)
+            lasts.append(pace.last_tainted_seconds + tolerated)
+        refused_from = first = min(firsts)
+        last = max(lasts)
+        for webhook in self.refusals.meanwhile.get(workload.key, ()):
+            backend = self.of(self.refusals.returning[webhook])
+            if backend.first_seconds is None or backend.last_seconds is None:
+                return None, None, f"{webhook.name} comes back only then"
+            # The controller doubles its pause after each refusal, so it can be late by as long as it has waited.
+            pause = min(max(backend.last_seconds - refused_from, 0), _LONGEST_RETRY_SECONDS)
+            first, last = max(first, backend.first_seconds), max(last, backend.last_seconds + pause)
+        return first + start, last + start, ""
+
+
+def refused_by(webhook: Provider) -> str:
+    return f"No replacement can be created: {webhook.name} has no pod left, and refuses new pods until it has."
+
+
+def _why_not_replaced_unaided(snapshot: Snapshot, workload: Workload, lost: list[Pod]) -> str:
+    """An evicted pod stays Terminating on its dead node, where it still holds its name, its volumes and its peers."""
+    if workload.traits.replacement is Replacement.AFTER_DELETION:
+        return f"a {workload.kind} does not replace a pod that is still Terminating"
+    job = retries.job_of(snapshot, lost[0])
+    if job and job.waits_for_pods_to_end:
+        return "its Job waits for the pods to end"
+    for pod in lost:
+        for name in pod.claims:
+            claim = snapshot.claims.get((pod.namespace, name))
+            is_ephemeral = any(name == f"{pod.name}-{volume}" for volume, _ in pod.spec.ephemeral_volumes)
+            if claim and (claim.single_node or claim.single_pod) and not is_ephemeral:
+                return f"the dead node still holds claim {name}"
+    if len(lost) == len(snapshot.pods_of(workload.key)):
+        for term in lost[0].spec.rules.pod_terms:
+            if not term.anti and not term.weight and selectors.matches(term.selector, lost[0].labels):
+                return "its pod affinity ties new pods to those on the dead nodes"
+    return ""

@@ -1,0 +1,66 @@
+"""Decodes both kinds of admission webhook configuration, keeping only the webhooks that can refuse every new pod."""
+
+from placement.engine.cluster import objects, selectors
+from placement.kube import shapes, wire
+
+
+class Rule(wire.Wire, frozen=True):
+    api_groups: list[str] | None = None
+    api_versions: list[str] | None = None
+    operations: list[str] | None = None
+    resources: list[str] | None = None
+    scope: str = "*"
+
+
+class ServiceReference(wire.Wire, frozen=True):
+    namespace: shapes.NamespaceName
+    name: shapes.Name
+
+
+class ClientConfig(wire.Wire, frozen=True):
+    service: ServiceReference | None = None
+
+
+class Webhook(wire.Wire, frozen=True):
+    name: shapes.Name
+    client_config: ClientConfig = ClientConfig()
+    failure_policy: str = "Fail"
+    rules: list[Rule] | None = None
+    namespace_selector: wire.LabelSelector | None = None
+    object_selector: wire.LabelSelector | None = None
+    match_conditions: list[wire.Wire] | None = None
+
+
+class Configuration(wire.Object, frozen=True):
+    webhooks: list[Webhook] | None = None
+
+
+def _covers_new_pods(rule: Rule) -> bool:
+    return (
+        rule.scope != "Cluster"
+        and not {"", "*"}.isdisjoint(rule.api_groups or ())
+        and not {"v1", "*"}.isdisjoint(rule.api_versions or ())
+        and not {"CREATE", "*"}.isdisjoint(rule.operations or ())
+        and not {"pods", "pods/*", "*", "*/*"}.isdisjoint(rule.resources or ())
+    )
+
+
+def configuration(source: Configuration) -> objects.WebhookConfiguration:
+    kept = []
+    for webhook in source.webhooks or ():
+        shapes.require(webhook.namespace_selector, shapes.LabelSelector)
+        shapes.require(webhook.object_selector, shapes.LabelSelector)
+        # One that is called by its URL runs outside the cluster, for all that can be known.
+        service = webhook.client_config.service
+        if service and webhook.failure_policy != "Ignore" and any(map(_covers_new_pods, webhook.rules or ())):
+            kept.append(
+                objects.PodWebhook(
+                    name=webhook.name,
+                    service_namespace=service.namespace,
+                    service_name=service.name,
+                    namespace_selector=selectors.from_manifest(webhook.namespace_selector) or (),
+                    object_selector=selectors.from_manifest(webhook.object_selector) or (),
+                    conditional=bool(webhook.match_conditions),
+                )
+            )
+    return objects.WebhookConfiguration("", source.metadata.name, tuple(kept))

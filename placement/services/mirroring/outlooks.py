@@ -1,0 +1,46 @@
+"""Supplies the analysis with each zone's drill: a fresh one where that is cheap, and else the stored forecast."""
+
+from collections import defaultdict
+
+import msgspec
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
+from placement.engine.cluster.objects import Key
+from placement.engine.objectives import outlook
+from placement.engine.objectives.outlook import Comebacks
+from placement.engine.predict.comeback import Comeback
+from placement.engine.scheduler.state import ClusterState
+from placement.models import Cluster, Forecast
+
+# Up to this many pods, drilling every zone adds less to a poll than waiting for its watches does.
+MOST_PODS_DRILLED_IN_A_POLL = 500
+
+
+class _StoredLoss(msgspec.Struct, frozen=True, gc=False):
+    kind: str
+    name: str
+    # An earlier release stored none.
+    comeback: Comeback | None = None
+
+
+_decode_losses = msgspec.json.Decoder(list[_StoredLoss]).decode
+
+
+def rests_on_forecasts(cluster: Cluster, pods: int) -> bool:
+    """An import is drilled at once whatever its size, because it may never see a worker."""
+    return not cluster.imported and pods > MOST_PODS_DRILLED_IN_A_POLL
+
+
+def of(cluster: Cluster, state: ClusterState) -> dict[str, Comebacks]:
+    return stored(cluster) if rests_on_forecasts(cluster, len(state.snapshot.pods)) else outlook.of(state)
+
+
+def stored(cluster: Cluster) -> dict[str, Comebacks]:
+    by_zone: dict[str, dict[Key, Comeback]] = defaultdict(dict)
+    rows = Forecast.objects.filter(cluster=cluster).order_by()
+    for zone, namespace, losses in rows.values_list("zone", "namespace", Cast("workloads", TextField())):
+        for loss in _decode_losses(losses):
+            if loss.comeback:
+                by_zone[zone][Key(namespace, loss.kind, loss.name)] = loss.comeback
+    return dict(by_zone)
