@@ -60,6 +60,11 @@ def _governing_default(actor: Actor, cluster: Cluster, workload: Workload) -> De
     return actor.visible(DefaultPolicy).filter(cluster=cluster.name, name=standing.get("default")).first()
 
 
+def _template_holder(actor: Actor, cluster: Cluster, workload: Workload) -> Workload | None:
+    key = workload.template_holder
+    return actor.visible(Workload).filter(cluster=cluster, **key._asdict()).first() if key else None
+
+
 def _back_to(workload: Workload) -> HttpResponse:
     return redirect("workload", workload.cluster_id, *workload.key)
 
@@ -112,6 +117,7 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         status=400 if form.errors or mute_form.errors or split_form.errors else 200,
         workload=workload,
         findings=findings,
+        template_holder=_template_holder(actor, cluster, workload),
         mutes=mutes.listed(actor, cluster.name).filter(**workload.identity),
         pods=paged(request, _pods(actor, cluster, workload), size=25),
         timeline=timeline,

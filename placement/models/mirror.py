@@ -1,10 +1,12 @@
 """Cluster objects. `value` is the engine's value as JSON; the other columns exist to be queried."""
 
+import json
 from typing import Any
 
 import msgspec
 from django.db import models
 
+from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints.operators import POD_CREATING_KINDS
 from placement.engine.objectives.judgement import Judgement
@@ -169,6 +171,12 @@ class Workload(Mirrored):
     @property
     def key(self) -> Key:
         return Key(self.namespace, self.kind, self.name)
+
+    @property
+    def template_holder(self) -> Key | None:
+        """The Deployment whose template it runs, if it has none of its own."""
+        lender = None if self.editable else json.loads(self.value).get("template_from")
+        return Key(self.namespace, kinds.DEPLOYMENT, lender) if lender else None
 
     @property
     def previewable(self) -> bool:

@@ -191,6 +191,8 @@ class Workload(Object, frozen=True):
     run_as_user: int | None = None
     # False if how many pods it wants could not be read. `replicas` is then the number that it has.
     replicas_known: bool = True
+    # The Deployment whose template it runs, having none of its own.
+    template_from: str = ""
 
     @property
     def key(self) -> Key:

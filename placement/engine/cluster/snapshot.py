@@ -305,6 +305,29 @@ class Snapshot:
         return newest.labels.get(workload.traits.template_hash_label) if newest else None
 
     @cached_property
+    def borrowers(self) -> dict[Key, list[Workload]]:
+        """The Argo Rollouts that run each Deployment's template."""
+        found: dict[Key, list[Workload]] = defaultdict(list)
+        for _, rollout in sorted(self.rollouts.items()):
+            if rollout.template_from:
+                found[Key(rollout.namespace, kinds.DEPLOYMENT, rollout.template_from)].append(rollout)
+        return dict(found)
+
+    def template_holder(self, key: Key) -> Key:
+        """The workload whose manifest has this one's pod template."""
+        workload = self.workloads.get(key)
+        if workload and workload.template_from:
+            return Key(key.namespace, kinds.DEPLOYMENT, workload.template_from)
+        return key
+
+    def pods_of_template(self, key: Key) -> list[Pod]:
+        """The workload's pods, and those of the Argo Rollouts that run its template."""
+        pods = list(self.pods_of(key))
+        for borrower in self.borrowers.get(key, ()):
+            pods += self.pods_of(borrower.key)
+        return pods
+
+    @cached_property
     def autoscaler_of(self) -> dict[Key, HorizontalPodAutoscaler]:
         """The autoscaler of each workload that has one."""
         return {

@@ -137,11 +137,12 @@ def _skip_reason(state: ClusterState, workload: Workload, default: Default, hist
     pods = state.snapshot.pods_of(workload.key)
     pinned = bool(pods) and all(volumes.pinned_zone(state, pod) for pod in pods)
     system = workload.namespace.startswith(_SYSTEM_PREFIXES) or workload.namespace.endswith("-system")
+    starts_canary = workload.traits.update is Update.BY_CANARY or workload.key in state.snapshot.borrowers
     for skipped, reason in (
         (history.through_git, "Its policy is delivered through Git."),
         (workload.owner is not None, "An operator owns it."),
         (pinned and history.original is None, "Volumes hold every pod in its zone, so a restart would move none."),
-        (workload.traits.update is Update.BY_CANARY, "A patch would start a canary."),
+        (starts_canary, "A patch would start a canary."),
         (system and not (default.include_system or default.namespace), "It is in a system namespace."),
         (workload.replicas < 2 and not default.include_sole_replicas, "It has fewer than two replicas."),
         (workload.strategy.type == "Recreate" and not default.include_recreate, "Its strategy is Recreate."),

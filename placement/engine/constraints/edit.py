@@ -132,8 +132,10 @@ class _Editor:
 
     def _count_by_revision(self, constraint: Document) -> None:
         keys = list(constraint.pop("matchLabelKeys", []))
-        if revision_label := self.workload.traits.template_hash_label:
-            keys.append(revision_label)
+        # The scheduler ignores a key that a pod lacks, so one rule serves every workload that runs the template.
+        for runner in (self.workload, *self.state.snapshot.borrowers.get(self.workload.key, ())):
+            if revision_label := runner.traits.template_hash_label:
+                keys.append(revision_label)
         # The API server refuses a key that is in both the selector and matchLabelKeys.
         selected = {requirement.key for requirement in selectors.from_manifest(self.selector) or ()}
         keys = [key for key in dict.fromkeys(keys) if key not in selected]

@@ -1,7 +1,9 @@
 """Judges an edit before it is made: what it does, whether it must be refused, and the ways out."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import reduce
 
 from msgspec.structs import replace
 
@@ -14,10 +16,9 @@ from placement.engine.cluster.snapshot import by_name
 from placement.engine.constraints import fields, line, ownership, present
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
-from placement.engine.predict import explain, rollout
+from placement.engine.predict import borrowing, explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.rollout import RolloutPrediction
-from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members
 from placement.engine.scheduler.state import ClusterState
 
@@ -46,6 +47,7 @@ class ProblemCode(StrEnum):
     FIELD_CONFLICT = "field-conflict"
     STARTS_CANARY = "starts-canary"
     HELD_BACK = "held-back"
+    SINGLE_ZONE = "single-zone"
     DOWNTIME = "downtime"
     SINGLE_NODE_VOLUME = "single-node-volume"
     ROLLING = "rolling"
@@ -71,6 +73,36 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
 
     `policy` is None for an undo, which has no policy to check or to adjust.
     """
+    pairs = borrowing.rollouts_started(state.snapshot, workload, edited)
+    if len(pairs) == 1:
+        return _judge_one(state, *pairs[0], policy)
+    judgements = []
+    with state.trial():
+        for before, after in pairs:
+            judgements.append(_judge_one(state, before, after, policy))
+            rollout.play_out(state, before, after)
+    return reduce(_together, judgements)
+
+
+def _together(first: Judgement, second: Judgement) -> Judgement:
+    """Sums up two rollouts that one edit starts. A way out for one has not been tried on the other, so none is kept."""
+    one, other = first.rollout, second.rollout
+    prediction = RolloutPrediction(
+        before=dict(Counter(one.before) + Counter(other.before)),
+        after=dict(Counter(one.after) + Counter(other.after)),
+        certain=False,
+        restarted=one.restarted + other.restarted,
+        stranded=one.stranded + other.stranded,
+        stuck=one.stuck + other.stuck,
+        cause=one.cause or other.cause,
+        unknown=list(dict.fromkeys([*one.unknown, *other.unknown])),
+    )
+    refusals = first.refusals + [refusal for refusal in second.refusals if refusal not in first.refusals]
+    warnings = first.warnings + [warning for warning in second.warnings if warning not in first.warnings]
+    return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=[])
+
+
+def _judge_one(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
     prediction = rollout.simulate(state, workload, edited)
     if "nodes" in state.snapshot.missing:
         cause = "the cluster's nodes were not read"
@@ -91,8 +123,12 @@ def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Pol
     elif prediction.stranded:
         message = f"{wording.plural(prediction.stranded, 'pod')} will still be Pending. {prediction.cause}."
         warnings.append(Problem(ProblemCode.STILL_PENDING, message, {"stranded": prediction.stranded}))
+    elif not edited.replicas and _restarts_pods(workload, edited):
+        warnings += _pending_when_scaled_up(state, workload, edited)
     for unknown in prediction.unknown:
         warnings.append(Problem(ProblemCode.UNKNOWN, f"The prediction may be wrong: {unknown}.", {"unknown": unknown}))
+    if not harm:
+        warnings += _left_in_one_zone(state, workload, edited, prediction)
     return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=ways_out)
 
 
@@ -180,9 +216,11 @@ def _other_managers(workload: Workload, edited: Workload) -> Iterator[Problem]:
         appliers = sorted({owner.manager for owner in workload.field_owners if owner.applies})
         yield Problem(ProblemCode.FIELD_CONFLICT, conflict, {"server_side_appliers": appliers})
     if workload.traits.update is Update.BY_CANARY and _restarts_pods(workload, edited):
+        borrowed = f"{workload.kind} {workload.name} runs the template of Deployment {workload.template_from}. "
         yield Problem(
             ProblemCode.STARTS_CANARY,
-            "This starts a canary or blue-green update, at Argo Rollouts' own pace. "
+            (borrowed if workload.template_from else "")
+            + "This starts a canary or blue-green update, at Argo Rollouts' own pace. "
             "Zonewise neither follows it nor rolls it back.",
             {"kind": workload.kind},
         )
@@ -232,13 +270,73 @@ def _failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Proble
     return Problem(ProblemCode.STRANDS_PODS, f"{when}{stranded} would stay Pending. {prediction.cause}.", facts)
 
 
+def _replicas_when_running(state: ClusterState, workload: Workload) -> int:
+    """Returns the workload's replicas or, if it is scaled to zero, its autoscaler's minimum, or one."""
+    autoscaler = state.snapshot.autoscaler_of.get(workload.key)
+    return workload.replicas or max(autoscaler.min_replicas if autoscaler else 1, 1)
+
+
+def _scale_up(state: ClusterState, workload: Workload, edited: Workload) -> RolloutPrediction:
+    """Predicts how a workload that is scaled to zero, and so has no rollout, would start with the edit."""
+    scaled_up = replace(_with_nothing_held_back(edited), replicas=_replicas_when_running(state, edited))
+    return rollout.simulate(state, workload, scaled_up)
+
+
+def _stranded_when_scaled_up(code: ProblemCode, wanted: int, prediction: RolloutPrediction) -> Problem:
+    stranded = wording.plural(prediction.stranded, "pod")
+    message = f"When it is scaled up to {wanted}, {stranded} would stay Pending. {prediction.cause}."
+    return Problem(code, message, {"replicas": 0, "judged_at": wanted, "stranded": prediction.stranded})
+
+
 def _harm_when_scaled_up(state: ClusterState, workload: Workload, edited: Workload) -> Problem | None:
-    """Checks that some node is open to a workload that is scaled to zero, and so has no rollout to simulate."""
-    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
-    if state.index.open_to(pod.spec):
+    """Refuses an edit after which no node is open to the pods, or more of them would be Pending than without it."""
+    prediction = _scale_up(state, workload, edited)
+    if not prediction.stranded:
         return None
-    message = f"When it is scaled up, no pod could be placed. {explain.summary(state, fit(state, pod))}."
-    return Problem(ProblemCode.STRANDS_PODS, message, {"replicas": 0})
+    has_open_nodes = state.index.open_to(replicas.new_pod(state.snapshot, workload, edited=edited).spec)
+    if has_open_nodes and prediction.stranded <= _scale_up(state, workload, workload).stranded:
+        return None
+    return _stranded_when_scaled_up(ProblemCode.STRANDS_PODS, _replicas_when_running(state, edited), prediction)
+
+
+def _pending_when_scaled_up(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
+    prediction = _scale_up(state, workload, edited)
+    if prediction.stranded:
+        yield _stranded_when_scaled_up(ProblemCode.STILL_PENDING, _replicas_when_running(state, edited), prediction)
+
+
+def _left_in_one_zone(
+    state: ClusterState, workload: Workload, edited: Workload, prediction: RolloutPrediction
+) -> Iterator[Problem]:
+    """Warns if the edit confines the workload to one zone, or restarts its replicas into one.
+
+    That is no news on a cluster with one zone, nor for a member of a group, which is meant to have one.
+    """
+    snapshot = state.snapshot
+    if not _restarts_pods(workload, edited) or len(snapshot.zones) < 2 or workload.key in snapshot.groups:
+        return
+    allowed = _allowed_zones(state, workload, edited)
+    is_replicated = _replicas_when_running(state, edited) > 1
+    if len(allowed) == 1 and (is_replicated or len(_allowed_zones(state, workload, workload)) > 1):
+        zone = allowed[0]
+        how = "Its pods can now run only"
+    elif is_replicated and prediction.restarted and len(prediction.after) == 1:
+        (zone,) = prediction.after
+        how = "All its pods are likely to run"
+    else:
+        return
+    message = f"{how} in zone {wording.zone_name(zone)}, so losing that zone takes all of them."
+    yield Problem(ProblemCode.SINGLE_ZONE, message, {"zone": zone})
+
+
+def _allowed_zones(state: ClusterState, workload: Workload, edited: Workload) -> list[str]:
+    """Returns the zones that have a node open to the edited workload's pods, or that it names and could grow into."""
+    assert edited.template is not None
+    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
+    zones = set(state.index.zones_within(state.index.open_to(pod.spec)))
+    named = present.policy_of(state, edited, edited.template).zones or state.snapshot.zones
+    zones.update(zone for zone in named if zone in state.snapshot.zones and zone not in state.index.zones)
+    return sorted(zones)
 
 
 def _side_effects(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Problem]:
@@ -306,7 +404,7 @@ def _grown(state: ClusterState, workload: Workload, edited: Workload) -> Cluster
     copies = []
     csi_nodes = dict(snapshot.objects("csi_nodes"))
     for number, node in enumerate(_one_node_of_each_kind(state, spec)):
-        for copy in range(min(edited.replicas + 1, _MOST_NEW_NODES_OF_A_KIND)):
+        for copy in range(min(_replicas_when_running(state, edited) + 1, _MOST_NEW_NODES_OF_A_KIND)):
             name = f"new node {number}.{copy}"
             copies.append(replace(node, name=name, labels=node.labels | {labels.HOSTNAME: name}))
             if csi_node := csi_nodes.get(("", node.name)):

@@ -10,7 +10,7 @@ from placement.engine.cluster import admission, labels, replicas
 from placement.engine.cluster.objects import Pod, Workload, scaled
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
-from placement.engine.predict import explain
+from placement.engine.predict import borrowing, explain
 from placement.engine.scheduler import score
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import fit, unknowns
@@ -99,6 +99,12 @@ def carry_out(state: ClusterState, workload: Workload, edited: Workload) -> None
 
     The state's snapshot still shows the old pods. `trying.snapshot_after` is slower, and gives a whole new one.
     """
+    for before, after in borrowing.rollouts_started(state.snapshot, workload, edited):
+        play_out(state, before, after)
+
+
+def play_out(state: ClusterState, workload: Workload, edited: Workload) -> None:
+    """Does what `carry_out` does, but leaves alone the workloads that borrow this one's template."""
     end = ending(state, workload, edited)
     for pod in state.snapshot.pods_of(workload.key):
         state.remove(pod)

@@ -13,7 +13,7 @@ from placement.engine.cluster.snapshot import Name, Snapshot, by_name
 from placement.engine.constraints import fields
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy
-from placement.engine.predict import harm, rollout
+from placement.engine.predict import borrowing, harm, rollout
 from placement.engine.scheduler.state import ClusterState
 
 
@@ -30,6 +30,13 @@ def try_edit(state: ClusterState, workload: Workload, policy: Policy) -> Trial:
 
 def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
     """Returns the state's snapshot as the predicted rollout leaves it, finished or not. `state` stays as it was."""
+    for before, after in borrowing.rollouts_started(state.snapshot, workload, edited):
+        if before.template_from:
+            state = ClusterState(_after_rollout(state, before, after))
+    return _after_rollout(state, workload, edited)
+
+
+def _after_rollout(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
     snapshot = state.snapshot
     end = rollout.ending(state, workload, edited)
     created = end.created
@@ -47,6 +54,8 @@ def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) ->
     if workload.traits.template_hash_label and revision:
         changes["replica_sets"] = {**snapshot.replica_sets, **_replica_sets(snapshot, edited, revision, pods)}
     status = Status(total=len(pods), available=sum(pod.ready for pod in pods), revision=revision)
+    if workload.template_from:
+        edited = replace(snapshot.workloads[workload.key], template_digest=edited.template_digest)
     manifests = workload.traits.mirrored_as
     changes[manifests] = {**snapshot.objects(manifests), **by_name([replace(edited, status=status)])}
     changes["pods"] = dict(snapshot.pods)

@@ -19,11 +19,16 @@ class Strategy(wire.Wire, frozen=True):
     canary: Canary | None = None
 
 
+class WorkloadRef(wire.Wire, frozen=True):
+    kind: shapes.Name = ""
+    name: shapes.Name = ""
+
+
 class Spec(wire.Wire, frozen=True):
     replicas: Natural = 1
     selector: wire.LabelSelector | None = None
     template: wire.Template | None = None
-    workload_ref: wire.Wire | None = None
+    workload_ref: WorkloadRef | None = None
     strategy: Strategy = Strategy()
     paused: bool = False
     min_ready_seconds: Natural = 0
@@ -75,8 +80,10 @@ def _as_deployment(source: Rollout) -> wire.Workload:
 
 def rollout(source: Rollout) -> objects.Workload:
     workload = decode.workload(kinds.ROLLOUT, _as_deployment(source))
-    if source.spec.workload_ref is not None or source.spec.template is None:
-        return replace(workload, template=None, placement={})
+    reference = source.spec.workload_ref
+    if reference is not None or source.spec.template is None:
+        lender = reference.name if reference and reference.kind == kinds.DEPLOYMENT else ""
+        return replace(workload, template=None, placement={}, template_from=lender)
     # A canary's maxUnavailable sits elsewhere than a Deployment's, and Zonewise does not patch it.
     placement = {name: value for name, value in workload.placement.items() if name != fields.MAX_UNAVAILABLE}
     return replace(workload, placement=placement)

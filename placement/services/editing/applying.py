@@ -4,6 +4,7 @@ The job has up to three steps, each in a module of its own: `patching` sends the
 and `rolling_back` takes the patch back if new pods find no node or cannot be created.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -97,18 +98,21 @@ def run(handle: Run) -> Outcome:
     patch_step, change = patching.patch(handle, preview, force=arguments.force)
     if patch_step.state != JobState.SUCCEEDED:
         return Outcome(JobState(patch_step.state), patch_step.message, {})
-    if not preview.restarts:
+    already_pending = PatchData.read(patch_step.data).tolerated
+    is_canary = kinds.of(preview.kind).update is kinds.Update.BY_CANARY
+    # An edit that restarts nothing, such as max-unavailable=1, can set a rollout that hangs going again.
+    frees_pods = already_pending > previews.prediction_of(preview).stranded
+    if not preview.restarts and (is_canary or not frees_pods):
         return verifying.outcome(handle, preview, JobState.SUCCEEDED, "Applied; no pod restarts.")
-    if kinds.of(preview.kind).update is kinds.Update.BY_CANARY:
-        message = "Applied. Argo Rollouts takes the update from here."
-        return verifying.outcome(handle, preview, JobState.SUCCEEDED, message)
+    if is_canary:
+        return verifying.outcome(handle, preview, JobState.SUCCEEDED, "Applied.")
 
     patience = Patience(
-        tolerated=PatchData.read(patch_step.data).tolerated,
+        tolerated=already_pending,
         unschedulable_seconds=arguments.deadline,
         stalled_seconds=settings.STALLED_ROLLOUT_SECONDS,
     )
-    return _roll_out(handle, preview, change, patience, may_roll_back=arguments.rollback)
+    return _roll_out(handle, preview, change, patience, may_roll_back=arguments.rollback and preview.restarts)
 
 
 def _roll_out(handle: Run, preview: Preview, change: Change, patience: Patience, *, may_roll_back: bool) -> Outcome:
@@ -119,6 +123,11 @@ def _roll_out(handle: Run, preview: Preview, change: Change, patience: Patience,
         return rolling_back.roll_back(handle, preview, change, patience, cause=step.message)
 
     followed = follow(handle, step, preview.workload_uid, change.after, patience)
+    may_yet_run = handle.cluster.can_grow or not previews.prediction_of(preview).stranded
+    if followed.end is End.WHOLE and patience.tolerated and may_yet_run:
+        # As many pods were Pending before, so these are waited for, but are no reason to roll back.
+        followed = follow(handle, step, preview.workload_uid, change.after, replace(patience, tolerated=0))
+        may_roll_back = False
     if followed.end is End.WHOLE:
         return _succeed(handle, step, preview)
     if followed.end is End.CANCELLED:

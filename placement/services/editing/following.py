@@ -143,10 +143,13 @@ def _clock_waiting_pods(run: Run, step: Step, waiting: list[Pod], patience: Pati
     return [pod for pod in waiting if time.time() - since[pod.uid] > patience.unschedulable_seconds]
 
 
-def _explain_overdue(snapshot: Snapshot, overdue: list[Pod], patience: Patience) -> str:
-    """Says why the pods found no node, in the scheduler's own words if the model sees no reason."""
+def cause_of(snapshot: Snapshot, pod: Pod) -> str:
+    """Says why the pod finds no node, in the scheduler's own words if the model sees no reason."""
     state = ClusterState(snapshot)
-    pod_fit = fit(state, overdue[0])
-    cause = overdue[0].unschedulable if pod_fit.feasible else f"{explain.summary(state, pod_fit)}."
+    pod_fit = fit(state, pod)
+    return pod.unschedulable if pod_fit.feasible else f"{explain.summary(state, pod_fit)}."
+
+
+def _explain_overdue(snapshot: Snapshot, overdue: list[Pod], patience: Patience) -> str:
     stranded = wording.plural(len(overdue), "new pod")
-    return f"{stranded} found no node in {patience.unschedulable_seconds:g} s. {cause}"
+    return f"{stranded} found no node in {patience.unschedulable_seconds:g} s. {cause_of(snapshot, overdue[0])}"

@@ -71,6 +71,7 @@ def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
     require_live(cluster)
     state = ClusterState(_current_snapshot(cluster, key))
     workload = workloads.editable_in(state.snapshot, key)
+    key = workload.key
     change = last_change(cluster.name, key)
     if change is None or change.workload_uid != workload.uid:
         raise Refused(f"Zonewise has made no change to {key} that is left to undo.")
@@ -104,6 +105,7 @@ def parse(constraints: str) -> Policy:
 def _current_snapshot(cluster: Cluster, key: Key) -> Snapshot:
     """Returns the mirror if it is fresh and agrees with the cluster about this workload, and otherwise syncs."""
     snapshot = mirror.load(cluster)
+    key = snapshot.template_holder(key)
     mirrored = snapshot.workloads.get(key)
     if cluster.imported or (mirrored and not mirrored.editable):
         return snapshot

@@ -24,7 +24,7 @@ def preview(actor: Actor, cluster: Cluster, keys: Collection[Key], constraints: 
     # A bad line is an error of the request, rather than a reason to skip each workload.
     previews.parse(constraints)
     draft = BatchDraft(actor, cluster, ClusterState(sync.fresh(cluster)))
-    for key in sorted(set(keys)):
+    for key in sorted({draft.state.snapshot.template_holder(picked) for picked in keys}):
         if policies.is_delivered_through_git(cluster.name, key):
             draft.skip(key, REFUSED, "Its policy is delivered through Git, so Zonewise never patches it.")
         else:

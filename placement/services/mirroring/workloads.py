@@ -36,8 +36,16 @@ def in_snapshot(snapshot: Snapshot, key: Key) -> WorkloadValue:
 
 
 def editable_in(snapshot: Snapshot, key: Key) -> WorkloadValue:
-    """Like `in_snapshot`, but raises Refused, with the reason, for a workload that has no template to edit."""
+    """Like `in_snapshot`, but raises Refused, with the reason, for a workload that has no template to edit.
+
+    For a workload that runs another's template, it returns that other one.
+    """
     workload = in_snapshot(snapshot, key)
+    if workload.template_from:
+        holder = snapshot.template_holder(workload.key)
+        if holder not in snapshot.workloads:
+            raise Refused(f"{workload.key} takes its template from Deployment {holder.name}, which was not found.")
+        workload = snapshot.workloads[holder]
     if workload.editable:
         return workload
     manifests = workload.traits.mirrored_as

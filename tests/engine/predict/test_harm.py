@@ -122,3 +122,44 @@ def test_a_volume_that_one_node_at_a_time_can_mount_is_a_warning(mode, warnings)
     storage = m.claim("shop", "data", volumeName="pv", accessModes=[mode]), m.volume("pv", None)
     web = deployment("a1 a1", volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}])
     assert codes(judged(state_of(*nodes(), *storage, *web), "spread=soft").warnings) == warnings
+
+
+def autoscaler(minimum):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": minimum, "maxReplicas": 9}
+    return {"kind": "HorizontalPodAutoscaler", "metadata": {"namespace": "shop", "name": "web"}, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "others", "constraints", "refusals", "warnings"),
+    [
+        ("2", [], "zones=a,b", ["strands-pods"], []),
+        ("1", [], "zones=a,b", [], []),
+        ("1", [autoscaler(3)], "zones=a,b", ["strands-pods"], []),
+        ("1", [autoscaler(3)], "spread=hard", [], []),
+        ("1", deployment("a1 b1", "db"), "zones=a,b tags=anti-pod.app=db", ["strands-pods"], []),
+        ("64", [], "spread=hard", [], ["still-pending"]),
+    ],
+    ids=["no room", "one pod", "the minimum", "room for it", "repelled", "never fitted"],
+)
+def test_no_replicas_is_judged_at_the_autoscalers_minimum_or_one_pod(cpu, others, constraints, refusals, warnings):
+    state = state_of(*nodes("ab", 1, cpu="1500m"), m.node("c1", "c"), *deployment("", cpu=cpu), *others)
+    result = judged(state, constraints)
+    assert (codes(result.refusals), codes(result.warnings)) == (refusals, warnings)
+
+
+@pytest.mark.parametrize(
+    ("objects", "constraints", "is_warned"),
+    [
+        ([*nodes(), *deployment("a1 b1")], "zones=a", True),
+        ([*nodes(), *deployment("a1")], "zones=a", True),
+        ([*nodes(), *deployment("")], "zones=a", True),
+        ([*nodes(), *deployment("a1 b1")], f"tags={labels.HOSTNAME}=a1|a2", True),
+        ([*nodes(), *stateful_set("a1 a2", storage="zonal")], "spread=soft", True),
+        ([*nodes(), *deployment("a1")], "spread=soft", False),
+        ([*nodes(), *deployment("a1 a2")], "zones=a,b", False),
+        ([*nodes("a"), *deployment("a1 a2")], "spread=soft", False),
+    ],
+)
+def test_an_edit_that_leaves_a_workload_in_one_zone_is_warned_of(objects, constraints, is_warned):
+    result = judged(state_of(*objects), constraints)
+    assert (result.refusals, "single-zone" in codes(result.warnings)) == ([], is_warned)

@@ -202,8 +202,6 @@ def test_an_argo_rollout_with_its_own_template_is_editable_with_a_warning(world,
         "Rollout", world.ns, "canary", 4, spec={"strategy": {"canary": {"steps": [{"setWeight": 20}]}}}
     )
     original = world.api.create(manifest)["spec"]
-    referring = {"replicas": 2, "workloadRef": {"kind": "Deployment", "name": "x"}}
-    world.api.create({"kind": "Rollout", "metadata": {"namespace": world.ns, "name": "referring"}, "spec": referring})
     key = Key(world.ns, "Rollout", "canary")
     preview = previews.preview_edit(admin, cluster, key, "zones=a,b")
     assert ("canary" in warnings(preview)["starts-canary"], preview.rollout["after"]) == (True, {"a": 2, "b": 2})
@@ -215,3 +213,18 @@ def test_an_argo_rollout_with_its_own_template_is_editable_with_a_warning(world,
     )
     undo(admin, cluster, key)
     assert world.get(key)["spec"] == original
+
+
+def test_the_edit_of_a_rollout_with_a_workload_ref_patches_its_deployment(world, cluster, admin, rollouts):
+    world.nodes()
+    key = Key(world.ns, "Rollout", "referring")
+    referring = {"replicas": 2, "workloadRef": {"kind": "Deployment", "name": "web"}, "strategy": {"canary": {}}}
+    world.api.create({"kind": "Rollout", "metadata": {"namespace": world.ns, "name": key.name}, "spec": referring})
+    with pytest.raises(Refused, match="Deployment web, which was not found"):
+        previews.preview_edit(admin, cluster, key, "zones=a,b")
+    web = world.deploy("web", 0)
+    job = apply(admin, cluster, key, "zones=a,b")
+    assert (job.state, job.key, "Argo Rollouts takes the update" in job.message) == ("succeeded", web, True)
+    assert labels.ROLLOUT_HASH in world.pod_spec(web)[RULES][0]["matchLabelKeys"]
+    undo(admin, cluster, key)
+    assert (RULES in world.pod_spec(web), world.get(key)["spec"]) == (False, referring)
