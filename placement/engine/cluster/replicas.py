@@ -48,7 +48,10 @@ def is_rolling(snapshot: Snapshot, workload: Workload) -> bool:
     if not workload.editable:
         # Pods of two controllers mean two revisions, except that a CronJob's runs may overlap.
         return len({pod.controller for pod in pods}) > 1 and not workload.traits.runs_to_completion
-    return any(not is_current(snapshot, workload, pod) and will_restart(workload, pod) for pod in pods)
+    label = workload.traits.revision_label
+    one_of_each_revision = {pod.labels.get(label): pod for pod in pods}
+    outdated = {revision for revision, pod in one_of_each_revision.items() if not is_current(snapshot, workload, pod)}
+    return bool(outdated) and any(pod.labels.get(label) in outdated and will_restart(workload, pod) for pod in pods)
 
 
 def disrupted_sibling(snapshot: Snapshot, workload: Workload) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 
-class Requirement(Struct, frozen=True, array_like=True, gc=False):
+class Requirement(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()

@@ -141,12 +141,12 @@ def _repelled(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
 
 def _spread(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
     index = state.index
-    for rule in spread.rules_of(state, pod):
-        if rule.hard:
-            if unlabelled := index.all & ~index.carrying(rule.key):
-                yield Rejection(Cause.SPREAD, unlabelled, f"no {rule.key} label", rule.key)
-            domains = index.domains(rule.key)
-            full = union(domains[domain] for domain in spread.count(state, pod, rule).full_domains)
+    for scope in spread.hard_scopes(state, pod):
+        rule = scope.rule
+        if unlabelled := index.all & ~index.carrying(rule.key):
+            yield Rejection(Cause.SPREAD, unlabelled, f"no {rule.key} label", rule.key)
+        if full_domains := spread.count_within(state, pod.namespace, scope).full_domains:
+            full = union(map(index.domains(rule.key).__getitem__, full_domains))
             yield Rejection(Cause.SPREAD, full, f"would exceed maxSkew {rule.max_skew} on {rule.key}", rule.key)
 
 
@@ -181,6 +181,22 @@ def fit(state: ClusterState, pod: Pod) -> Fit:
                 rejections.append(rejection)
                 feasible &= ~rejection.nodes
     return Fit(feasible, rejections)
+
+
+# The causes that `feasible_nodes` reads straight from the state, because nearly every pod meets some of them.
+_READ_DIRECTLY = (Cause.NODE_AFFINITY, Cause.CORDON, Cause.TAINT, Cause.RESOURCES, Cause.UNREADABLE_POD)
+_OTHER_FILTERS = [check for cause, check in FILTERS.items() if cause not in _READ_DIRECTLY]
+
+
+def feasible_nodes(state: ClusterState, pod: Pod) -> NodeSet:
+    """Returns `fit(state, pod).feasible`, without the cost of wording the reasons."""
+    rejected = state.with_unreadable_pods
+    for _, _, lacking in state.without_room(pod):
+        rejected |= lacking
+    for check in _OTHER_FILTERS:
+        for rejection in check(state, pod):
+            rejected |= rejection.nodes
+    return state.index.open_to(pod.spec) & ~rejected
 
 
 def unknown_reasons(state: ClusterState, pod: Pod) -> list[Reason]:

@@ -13,6 +13,7 @@ from placement.engine.cluster.selectors import Requirement, Selector
 
 NodeSet = int
 Numbers = NDArray[np.int64]
+SmallNumbers = NDArray[np.uint8]
 
 CORDON = Taint(labels.UNSCHEDULABLE_TAINT, "NoSchedule")
 
@@ -41,6 +42,8 @@ class _Admission(NamedTuple):
     untolerated: dict[Taint, NodeSet]
     barred_by_taints: NodeSet
     barred_by_cordon: NodeSet
+    # One set for each PreferNoSchedule taint that is not tolerated.
+    discouraged: list[NodeSet]
 
 
 class NodeIndex:
@@ -73,7 +76,6 @@ class NodeIndex:
         self._admission: dict[PodSpec, _Admission] = {}
         self._domain_names: dict[tuple[str, NodeSet], list[str | None]] = {}
         self._domains_within: dict[tuple[str, NodeSet], tuple[str, ...]] = {}
-        self._domain_numbers: dict[tuple[str, NodeSet], Numbers] = {}
 
     @property
     def label_keys(self) -> list[str]:
@@ -102,11 +104,8 @@ class NodeIndex:
 
     def domain_numbers(self, key: str, among: NodeSet) -> Numbers:
         """Returns `domain_names` with the domains numbered from 1, and 0 in the place of None."""
-        if (found := self._domain_numbers.get((key, among))) is None:
-            numbers = {None: 0} | {value: number for number, value in enumerate(self.domains(key), start=1)}
-            of_nodes = [numbers[value] for value in self.domain_names(key, among)]
-            found = self._domain_numbers[key, among] = np.array(of_nodes, dtype=np.int64)
-        return found
+        numbers = {None: 0} | {value: number for number, value in enumerate(self.domains(key), start=1)}
+        return np.array([numbers[value] for value in self.domain_names(key, among)], dtype=np.int64)
 
     def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
         """Returns the nodes that share a domain with a node at any of these positions."""
@@ -150,6 +149,7 @@ class NodeIndex:
             untolerated=untolerated,
             barred_by_taints=union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule"),
             barred_by_cordon=0 if not self.cordoned or _tolerates(spec, CORDON) else self.cordoned,
+            discouraged=[nodes for taint, nodes in untolerated.items() if taint.effect == "PreferNoSchedule"],
         )
         return known
 
@@ -166,14 +166,28 @@ class NodeIndex:
     def barred_by_cordon(self, spec: PodSpec) -> NodeSet:
         return self._admission_of(spec).barred_by_cordon
 
+    def discouraged(self, spec: PodSpec) -> list[NodeSet]:
+        """Returns the nodes of each PreferNoSchedule taint that the pod does not tolerate."""
+        return self._admission_of(spec).discouraged
+
     def open_to(self, spec: PodSpec) -> NodeSet:
         """Returns the nodes that would take the pod if they were empty."""
-        return self.allowed(spec) & ~self.barred_by_taints(spec) & ~self.barred_by_cordon(spec)
+        admission = self._admission_of(spec)
+        return admission.allowed & ~(admission.barred_by_taints | admission.barred_by_cordon)
+
+    def highest(self, numbers: SmallNumbers, nodes: NodeSet) -> tuple[int, int]:
+        """Returns the highest of the nodes' numbers, which must be positive, and the first position that has it."""
+        among = numbers * self._bits(nodes)
+        position = int(among.argmax())
+        return among.item(position), position
 
     def flags(self, nodes: NodeSet) -> NDArray[np.bool_]:
         """Returns the set as an array with one boolean for each node."""
-        packed = np.frombuffer(nodes.to_bytes((len(self.nodes) + 7) // 8, "little"), dtype=np.uint8)
-        return np.unpackbits(packed, count=len(self.nodes), bitorder="little").view(np.bool_)
+        return self._bits(nodes).view(np.bool_)
+
+    def _bits(self, nodes: NodeSet) -> SmallNumbers:
+        packed = np.frombuffer(nodes.to_bytes((len(self.nodes) + 7) // 8, "little"), np.uint8)
+        return np.unpackbits(packed, None, len(self.nodes), "little")
 
     def names(self, nodes: NodeSet) -> list[str]:
         return [self.nodes[position].name for position in members(nodes)]

@@ -1,122 +1,187 @@
-"""The scheduler's default scores: which of the feasible nodes it will choose."""
+"""The scheduler's default scores: which of the feasible nodes it will choose.
+
+Only the score for resources differs from node to node. Every other one sorts the nodes into a few tiers, which are
+worked out as sets of nodes, at a cost that hardly grows with the cluster.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Pod
-from placement.engine.cluster.rules import PodTerm, Spread
+from placement.engine.cluster.rules import PodTerm
 from placement.engine.scheduler import spread
-from placement.engine.scheduler.fit import fit
-from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags
-from placement.engine.scheduler.state import SCORED_CPU, SCORED_MEMORY, ClusterState, PodsByNode
+from placement.engine.scheduler.fit import feasible_nodes
+from placement.engine.scheduler.nodeset import NodeIndex, NodeSet, Numbers, SmallNumbers, from_flags
+from placement.engine.scheduler.state import ClusterState, PodsByNode
 
 # From this release, a pod that requests nothing is not scored for balance.
 _BEST_EFFORT_UNBALANCED_FROM = 33
-_BUILT_IN_RULES = (Spread(labels.HOSTNAME, 3, hard=False), Spread(labels.ZONE, 5, hard=False))
+_MOST_FOR_RESOURCES = 201
+_SPREAD_WEIGHT = 2
+
+Points = TypeVar("Points", int, float)
+# Nodes by their points. No node is in two sets.
+Tiers = dict[Points, NodeSet]
 
 
-# Throughout, `at` holds the positions of the nodes that are being scored, and each result lines up with it.
-def _scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
+class _Leader(NamedTuple):
+    """A tier in which some node may be among the best."""
+
+    points: int
+    nodes: NodeSet
+    # Its best node's total and position. Of equal nodes, that is the first.
+    highest: int
+    position: int
+
+
+def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, Numbers]:
     """Returns the positions of the feasible nodes, and their total scores up to a constant."""
+    total = _resource_points(state, pod).astype(np.int64)
+    for points, nodes in _tiers(state, pod, feasible).items():
+        total[state.index.flags(nodes)] += points
     at = state.index.flags(feasible).nonzero()[0]
-    question = pod.spec.requests, pod.spec.scored_requests
-    total = state.by_load(question, partial(_resources, state, pod))[at]
-    for weight, points in (
-        (2, _spread(state, pod, feasible, at)),
-        (3, _taints(state, pod, at)),
-        (2, _node_affinity(state, pod, at)),
-        (2, _pod_affinity(state, pod, at)),
-    ):
-        # A plugin that scores every node alike returns a plain number, most often 0.
-        if not isinstance(points, int) or points:
-            total += weight * points
-    return at, total
+    return at, total[at]
 
 
 def top_nodes(state: ClusterState, pod: Pod, feasible: NodeSet, margin: int = 0) -> NodeSet:
     """Returns the nodes among which the scheduler picks at random, and those within `margin` points of them."""
     if feasible.bit_count() <= 1:
         return feasible
-    at, total = _scores(state, pod, feasible)
-    flags = np.zeros(len(state.index.nodes), dtype=np.bool_)
-    flags[at[total >= total.max() - margin]] = True
-    return from_flags(flags)
+    for_resources = _resource_points(state, pod)
+    leaders = _leaders(state, for_resources, feasible, _tiers(state, pod, feasible), margin)
+    enough = max(leader.highest for leader in leaders) - margin
+    top = 0
+    for leader in leaders:
+        if leader.highest >= enough:
+            top |= leader.nodes & from_flags(for_resources >= max(enough - leader.points, 0))
+    return top
 
 
 def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Pod | None:
     """Binds the pod to a best node, as the scheduler might. Returns the bound pod, or None if it would stay Pending."""
-    feasible = fit(state, pod).feasible
+    feasible = feasible_nodes(state, pod)
     if not feasible:
         return None
-    position = feasible.bit_length() - 1
-    if feasible.bit_count() > 1:
-        at, total = _scores(state, pod, feasible)
-        if last_of_ties:
-            at, total = at[::-1], total[::-1]
-        position = int(at[total.argmax()])
+    if last_of_ties or feasible.bit_count() == 1:
+        position = top_nodes(state, pod, feasible).bit_length() - 1
+    else:
+        leaders = _leaders(state, _resource_points(state, pod), feasible, _tiers(state, pod, feasible))
+        _, position = min([(-leader.highest, leader.position) for leader in leaders])
     bound = replace(pod, node=state.index.nodes[position].name, phase="Running", ready=True)
     state.add(bound)
     return bound
 
 
-def _resources(state: ClusterState, pod: Pod, at: Numbers | slice) -> Numbers:
-    """Returns the sum of the scheduler's LeastAllocated and BalancedAllocation scores."""
-    requests = dict(pod.spec.requests)
-    free_percentages, used_fractions = [], []
-    scored = zip(("cpu", "memory"), (SCORED_CPU, SCORED_MEMORY), pod.spec.scored_requests, strict=True)
-    for resource, scored_resource, amount in scored:
-        capacity = np.maximum(state.allocatable(resource)[at], 1)
-        free_percentages.append(np.maximum(capacity - state.used(scored_resource)[at] - amount, 0) * 100 // capacity)
-        used_fractions.append(np.minimum((state.used(resource)[at] + requests.get(resource, 0)) / capacity, 1))
-    points: Numbers = (free_percentages[0] + free_percentages[1]) // 2
-    best_effort = "cpu" not in requests and "memory" not in requests
+def _leaders(
+    state: ClusterState, for_resources: SmallNumbers, feasible: NodeSet, tiers: Tiers[int], margin: int = 0
+) -> list[_Leader]:
+    """Finds the best node of each tier, from the top down, until the rest cannot come within `margin` of the best."""
+    leaders = []
+    enough = -math.inf
+    most_for_resources = state.index.highest(for_resources, feasible)[0] if len(tiers) > 2 else _MOST_FOR_RESOURCES
+    for points in sorted(tiers, reverse=True):
+        if points + most_for_resources < enough:
+            break
+        most, position = state.index.highest(for_resources, tiers[points])
+        leaders.append(_Leader(points, tiers[points], points + most, position))
+        enough = max(enough, points + most - margin)
+    return leaders
+
+
+def _resource_points(state: ClusterState, pod: Pod) -> SmallNumbers:
+    """Returns, for every node, 1 plus the sum of the scheduler's LeastAllocated and BalancedAllocation scores."""
+    size = pod.spec.requests, pod.spec.scored_requests
+    return state.by_load(size, partial(_resource_points_at, state, *size))
+
+
+@lru_cache(maxsize=1024)
+def _as_column(requests: tuple[tuple[str, int], ...], scored_requests: tuple[int, int]) -> tuple[Numbers, bool]:
+    """Returns a pod's amounts in the order of `load.SCORED_ROWS`, and whether it requests neither CPU nor memory."""
+    stated = dict(requests)
+    amounts = (*scored_requests, stated.get("cpu", 0), stated.get("memory", 0))
+    return np.array(amounts, dtype=np.int64).reshape(-1, 1), "cpu" not in stated and "memory" not in stated
+
+
+def _resource_points_at(
+    state: ClusterState, requests: tuple[tuple[str, int], ...], scored_requests: tuple[int, int], at: Numbers | slice
+) -> SmallNumbers:
+    amounts, best_effort = _as_column(requests, scored_requests)
+    capacity, used = state.load.scored_capacity, state.load.scored_use
+    if not isinstance(at, slice):
+        capacity, used = capacity.take(at, 1), used.take(at, 1)
+    used = np.minimum(used + amounts, capacity)
+    free_percentages = (capacity - used) * 100 // capacity
+    points: Numbers = (free_percentages[0] + free_percentages[1] + 2) >> 1
     if not best_effort or (state.snapshot.minor_version or 99) < _BEST_EFFORT_UNBALANCED_FROM:
-        points += ((1 - np.abs(used_fractions[0] - used_fractions[1]) * 0.5) * 100).astype(np.int64)
-    return points
+        used_fractions = used / capacity
+        points += ((1.0 - np.abs(used_fractions[2] - used_fractions[3]) * 0.5) * 100.0).astype(np.int64)
+    return points.astype(np.uint8)
 
 
-def _share_of_highest(state: ClusterState, at: Numbers, weighted: list[tuple[int, NodeSet]]) -> Numbers | int:
+def _tiers(state: ClusterState, pod: Pod, feasible: NodeSet) -> Tiers[int]:
+    """Sorts the feasible nodes by the weighted sum of all scores but that for resources."""
+    tiers = _spread(state, pod, feasible) or {0: feasible}
+    for weight, plugin in ((-3, _taints), (2, _node_affinity), (2, _pod_affinity)):
+        # A plugin that has nothing to say about the pod returns no tiers.
+        if of_plugin := plugin(state, pod, feasible):
+            tiers = _added(tiers, of_plugin, weight)
+    return tiers
+
+
+def _added(tiers: Tiers[Points], more: Tiers[Points], weight: int = 1) -> Tiers[Points]:
+    """Returns the nodes that are in both, by their points in `tiers` plus `weight` times those in `more`."""
+    sums: Tiers[Points] = {}
+    for points, nodes in tiers.items():
+        for more_points, more_nodes in more.items():
+            if in_both := nodes & more_nodes:
+                total = points + weight * more_points
+                sums[total] = sums.get(total, 0) | in_both
+    return sums
+
+
+def _scaled_to_100(raw: Tiers[int], lowest: int) -> Tiers[int]:
+    span = max(max(raw) - lowest, 1)
+    tiers: Tiers[int] = {}
+    for points, nodes in raw.items():
+        scaled = (points - lowest) * 100 // span
+        tiers[scaled] = tiers.get(scaled, 0) | nodes
+    return tiers
+
+
+def _share_of_highest(feasible: NodeSet, weighted: list[tuple[int, NodeSet]]) -> Tiers[int]:
     """Adds up the weights of the sets that each node is in, and scales the highest sum to 100."""
-    if not weighted:
-        return 0
-    raw = np.zeros(len(at), dtype=np.int64)
+    raw = {0: feasible}
     for weight, nodes in weighted:
-        raw += weight * state.index.flags(nodes)[at]
-    return raw * 100 // max(int(raw.max()), 1)
+        raw = _added(raw, {0: ~nodes, 1: nodes}, weight)
+    return _scaled_to_100(raw, lowest=0)
 
 
-def _taints(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
-    untolerated = state.index.untolerated(pod.spec).items()
-    avoided = [(1, nodes) for taint, nodes in untolerated if taint.effect == "PreferNoSchedule"]
-    return -_share_of_highest(state, at, avoided)
+def _taints(state: ClusterState, pod: Pod, feasible: NodeSet) -> Tiers[int] | None:
+    discouraged = state.index.discouraged(pod.spec)
+    return _share_of_highest(feasible, [(1, nodes) for nodes in discouraged]) if discouraged else None
 
 
-def _node_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
+def _node_affinity(state: ClusterState, pod: Pod, feasible: NodeSet) -> Tiers[int] | None:
     preferred = pod.spec.rules.preferred_nodes
-    return _share_of_highest(state, at, [(weight, state.index.matching_terms([term])) for weight, term in preferred])
+    if not preferred:
+        return None
+    return _share_of_highest(feasible, [(weight, state.index.matching_terms([term])) for weight, term in preferred])
 
 
-def _per_node(state: ClusterState, key: str, counts: Iterable[PodsByNode], at: Numbers, among: NodeSet) -> Numbers:
-    """Returns, for each node at the positions, how many of the counted pods are in its domain.
-
-    Only pods on the nodes `among` count.
-    """
-    index = state.index
-    positions: list[int] = []
-    pods: list[int] = []
-    for pods_by_node in counts:
-        positions += pods_by_node
-        pods += pods_by_node.values()
-    per_domain = np.zeros(len(index.domains(key)) + 1, dtype=np.int64)
-    np.add.at(per_domain, index.domain_numbers(key, among).take(positions), np.array(pods, dtype=np.int64))
-    per_domain[0] = 0
-    return per_domain.take(index.domain_numbers(key, index.all).take(at))
+def _by_pods_in_domain(index: NodeIndex, key: str, occupied: dict[str, int]) -> Tiers[int]:
+    """Sorts the nodes that have the label by how many pods are in their domain."""
+    domains = index.domains(key)
+    tiers = {0: index.carrying(key)}
+    for domain, pods in occupied.items():
+        tiers[0] ^= domains[domain]
+        tiers[pods] = tiers.get(pods, 0) | domains[domain]
+    return tiers
 
 
 def _scoring_terms(state: ClusterState, pod: Pod) -> Iterator[tuple[PodTerm, list[PodsByNode]]]:
@@ -130,65 +195,49 @@ def _scoring_terms(state: ClusterState, pod: Pod) -> Iterator[tuple[PodTerm, lis
             yield holders.term, [holders.present]
 
 
-def _pod_affinity(state: ClusterState, pod: Pod, at: Numbers) -> Numbers | int:
-    terms = list(_scoring_terms(state, pod))
-    if not terms:
-        return 0
-    raw = np.zeros(len(at), dtype=np.int64)
-    for term, counts in terms:
+def _pod_affinity(state: ClusterState, pod: Pod, feasible: NodeSet) -> Tiers[int] | None:
+    index = state.index
+    raw = {0: feasible}
+    for term, counts in _scoring_terms(state, pod):
         weight = -term.weight if term.anti else (term.weight or 1)
-        raw += weight * _per_node(state, term.key, counts, at, state.index.all)
-    raw -= raw.min()
-    return raw * 100 // max(int(raw.max()), 1)
+        occupied = spread.pods_by_domain(index.domain_names(term.key, index.all), counts)
+        by_pods = _by_pods_in_domain(index, term.key, occupied)
+        by_pods[0] |= ~index.carrying(term.key)
+        raw = _added(raw, by_pods, weight)
+    return _scaled_to_100(raw, lowest=min(raw)) if len(raw) > 1 else None
 
 
-def _spread(state: ClusterState, pod: Pod, feasible: NodeSet, at: Numbers) -> Numbers | int:
-    index = state.index
-    own_rules = spread.rules_of(state, pod)
-    rules = tuple(rule for rule in own_rules if not rule.hard)
-    scored = feasible
-    if own_rules:
-        # A node that lacks one of the keys scores 0. The built-in rules ask for no such thing.
-        for rule in rules:
-            scored &= index.carrying(rule.key)
-    elif state.snapshot.default_spread is None:
-        rules = spread.for_siblings(state, pod, _BUILT_IN_RULES)
-    if not rules or not scored:
-        return 0
-    raw = np.zeros(len(at))
-    for rule in rules:
-        cost = _spread_cost(state, pod, rule, scored, at)
-        labelled = index.carrying(rule.key)
-        if feasible & ~labelled:
-            cost *= index.flags(labelled)[at]
-        raw += cost
-    rounded = (raw + 0.5).astype(np.int64)
-    if scored == feasible:
-        return _lowest_first(rounded)
-    is_scored = index.flags(scored)[at]
-    points = np.zeros(len(at), dtype=np.int64)
-    points[is_scored] = _lowest_first(rounded[is_scored])
-    return points
+def _spread(state: ClusterState, pod: Pod, feasible: NodeSet) -> Tiers[int] | None:
+    """Sorts the nodes by the score for soft spread rules, with its weight."""
+    scopes, scored = spread.soft_scopes(state, pod)
+    scored &= feasible
+    if not scopes or not scored:
+        return None
+    costs = _spread_costs(state, pod, scopes[0], scored)
+    for scope in scopes[1:]:
+        costs = _added(costs, _spread_costs(state, pod, scope, scored))
+    # The lowest cost gets 100.
+    highest, lowest = int(max(costs) + 0.5), int(min(costs) + 0.5)
+    tiers = {0: feasible & ~scored} if scored != feasible else {}
+    for cost, nodes in costs.items():
+        points = _SPREAD_WEIGHT * (100 * (highest + lowest - int(cost + 0.5)) // highest if highest else 100)
+        tiers[points] = tiers.get(points, 0) | nodes
+    return tiers
 
 
-def _spread_cost(state: ClusterState, pod: Pod, rule: Spread, scored: NodeSet, at: Numbers) -> NDArray[np.float64]:
-    """Returns one soft rule's cost for each node: the pods in its domain, weighted by the number of domains."""
-    index = state.index
+def _spread_costs(state: ClusterState, pod: Pod, scope: spread.Scope, scored: NodeSet) -> Tiers[float]:
+    """Sorts the scored nodes by one soft rule's cost: the pods in their domain, weighted by the number of domains."""
+    index, rule = state.index, scope.rule
+    unlabelled = scored ^ (scored & index.carrying(rule.key))
     if rule.key == labels.HOSTNAME:
-        among = index.all
         domains = scored.bit_count()
     else:
-        among = spread.eligible_nodes(state, pod, rule)
-        domains = sum(1 for domain in index.domains(rule.key).values() if domain & scored)
-        if scored & ~index.carrying(rule.key):
-            # The nodes without the label form one more domain.
-            domains += 1
-    groups = state.groups(pod.namespace, rule.selector_for(pod.labels) or None)
-    pods = _per_node(state, rule.key, (group.counted for group in groups), at, among)
-    return pods * math.log(domains + 2) + (rule.max_skew - 1)
-
-
-def _lowest_first(costs: Numbers) -> Numbers | int:
-    """Turns costs into scores, of which the lowest cost gets 100."""
-    highest, lowest = int(costs.max()), int(costs.min())
-    return 100 * (highest + lowest - costs) // highest if highest else 100
+        # The nodes without the label form one more domain.
+        domains = len([domain for domain in index.domains(rule.key).values() if domain & scored]) + bool(unlabelled)
+    weight = math.log(domains + 2)
+    costs = {0.0: unlabelled} if unlabelled else {}
+    for pods, nodes in _by_pods_in_domain(index, rule.key, spread.occupied(state, pod.namespace, scope)).items():
+        if scored_nodes := nodes & scored:
+            cost = pods * weight + (rule.max_skew - 1)
+            costs[cost] = costs.get(cost, 0) | scored_nodes
+    return costs

@@ -1,15 +1,21 @@
 """Counts pods per domain the way the scheduler's PodTopologySpread plugin does."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import kinds, selectors
+from placement.engine.cluster import kinds, labels, selectors
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.rules import Spread
-from placement.engine.cluster.selectors import matches
+from placement.engine.cluster.selectors import Selector, matches
 from placement.engine.scheduler.nodeset import NodeSet
-from placement.engine.scheduler.state import ClusterState
+from placement.engine.scheduler.state import ClusterState, PodsByNode
+
+_BUILT_IN_RULES = (Spread(labels.HOSTNAME, 3, hard=False), Spread(labels.ZONE, 5, hard=False))
+_COUNTED = attrgetter("counted")
 
 
 @dataclass(slots=True)
@@ -46,6 +52,18 @@ class Count:
         return dict.fromkeys(self.domains, 0) | self.occupied
 
 
+class Scope(NamedTuple):
+    """What a rule counts for one pod, wherever the other pods are."""
+
+    rule: Spread
+    eligible: NodeSet
+    # None counts no pod.
+    selector: Selector | None
+    counts_itself: bool
+    # By position, the domain in which a pod on that node is counted, if any.
+    domain_of: list[str | None]
+
+
 def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
     """Gives default rules a selector for the pods of the same ReplicaSet or StatefulSet, as they have none.
 
@@ -54,13 +72,16 @@ def for_siblings(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tu
     if pod.controller is None or not kinds.of(pod.controller.kind).gets_default_spread:
         return ()
     question = pod.namespace, pod.controller, tuple(pod.labels.items()), rules
-    if (known := state.sibling_rules.get(question)) is None:
-        known = state.sibling_rules[question] = _with_own_selector(state, pod, rules)
+    known: tuple[Spread, ...] | None = state.spread_answers.get(question)
+    if known is None:
+        known = state.spread_answers[question] = _with_own_selector(state, pod, rules)
     return known
 
 
 def _with_own_selector(state: ClusterState, pod: Pod, rules: tuple[Spread, ...]) -> tuple[Spread, ...]:
-    workload = state.snapshot.workloads.get(state.snapshot.top_owner(pod))
+    owner = state.snapshot.top_owner(pod)
+    # Not from `snapshot.workloads`, which a drill's copy of the snapshot would have to work out from all its pods.
+    workload = state.snapshot.objects(kinds.of(owner.kind).mirrored_as).get((owner.namespace, owner.name))
     if workload and workload.selector:
         own_pods = selectors.from_manifest(workload.selector)
     else:
@@ -89,19 +110,76 @@ def eligible_nodes(state: ClusterState, pod: Pod, rule: Spread) -> NodeSet:
     return nodes
 
 
+def _scope(state: ClusterState, pod: Pod, rule: Spread, *, for_score: bool = False) -> Scope:
+    selector = rule.selector_for(pod.labels)
+    # The score counts the pods of a host whether or not that host is eligible.
+    eligible = state.index.all if for_score and rule.key == labels.HOSTNAME else eligible_nodes(state, pod, rule)
+    domain_of = state.index.domain_names(rule.key, eligible)
+    # An empty selector matches the pod itself, yet the scheduler counts nothing with it.
+    return Scope(rule, eligible, selector or None, matches(selector, pod.labels), domain_of)
+
+
+def _template_of(pod: Pod) -> Hashable:
+    """Everything about a pod that its scopes depend on, so that replicas can share them."""
+    return pod.namespace, pod.controller, pod.spec, *pod.labels.items()
+
+
+def hard_scopes(state: ClusterState, pod: Pod) -> list[Scope]:
+    """Returns the scope of each rule that can keep the pod off a node."""
+    hard = [rule for rule in rules_of(state, pod) if rule.hard]
+    if not hard:
+        return []
+    question = "hard", _template_of(pod)
+    known: list[Scope] | None = state.spread_answers.get(question)
+    if known is None:
+        known = state.spread_answers[question] = [_scope(state, pod, rule) for rule in hard]
+    return known
+
+
+def soft_scopes(state: ClusterState, pod: Pod) -> tuple[list[Scope], NodeSet]:
+    """Returns the scope of each rule that the pod is scored by, and the nodes that they score. Any other scores 0."""
+    question = "soft", _template_of(pod)
+    known: tuple[list[Scope], NodeSet] | None = state.spread_answers.get(question)
+    if known is None:
+        known = state.spread_answers[question] = _soft_scopes(state, pod)
+    return known
+
+
+def _soft_scopes(state: ClusterState, pod: Pod) -> tuple[list[Scope], NodeSet]:
+    rules = rules_of(state, pod)
+    scored = state.index.all
+    for rule in rules:
+        if not rule.hard:
+            scored &= state.index.carrying(rule.key)
+    # The built-in rules also score a node that lacks one of their keys.
+    if not rules and state.snapshot.default_spread is None:
+        rules = for_siblings(state, pod, _BUILT_IN_RULES)
+    return [_scope(state, pod, rule, for_score=True) for rule in rules if not rule.hard], scored
+
+
+def pods_by_domain(domain_of: list[str | None], counts: Iterable[PodsByNode]) -> dict[str, int]:
+    """Adds up the pods by the domain of their node. A domain with none has no entry."""
+    found: dict[str, int] = {}
+    for pods_by_node in counts:
+        for position, pods in pods_by_node.items():
+            if (domain := domain_of[position]) is not None:
+                found[domain] = found.get(domain, 0) + pods
+    return found
+
+
+def occupied(state: ClusterState, namespace: str, scope: Scope) -> dict[str, int]:
+    """Returns the number of pods that the scope counts in each domain that has any."""
+    return pods_by_domain(scope.domain_of, map(_COUNTED, state.groups(namespace, scope.selector)))
+
+
 def count(state: ClusterState, pod: Pod, rule: Spread) -> Count:
     """Counts the pods that the rule selects in each domain, as the scheduler would when placing this pod."""
-    eligible = eligible_nodes(state, pod, rule)
-    selector = rule.selector_for(pod.labels)
-    domain_of = state.index.domain_names(rule.key, eligible)
-    occupied: dict[str, int] = {}
-    # An empty selector matches the pod itself, yet the scheduler counts nothing with it.
-    for group in state.groups(pod.namespace, selector or None):
-        for position, pods in group.counted.items():
-            if (domain := domain_of[position]) is not None:
-                occupied[domain] = occupied.get(domain, 0) + pods
-    domains = state.index.domains_within(rule.key, eligible)
-    return Count(rule, eligible, domains, occupied, counts_itself=matches(selector, pod.labels))
+    return count_within(state, pod.namespace, _scope(state, pod, rule))
+
+
+def count_within(state: ClusterState, namespace: str, scope: Scope) -> Count:
+    domains = state.index.domains_within(scope.rule.key, scope.eligible)
+    return Count(scope.rule, scope.eligible, domains, occupied(state, namespace, scope), scope.counts_itself)
 
 
 def is_effective(state: ClusterState, pod: Pod, rule: Spread) -> bool:

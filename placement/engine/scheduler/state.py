@@ -7,28 +7,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.typing import NDArray
 
 from placement.engine.cluster.objects import Budget, HostPort, Pod, Service
-from placement.engine.cluster.rules import PodTerm, Spread
+from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector, matches
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.scheduler.nodeset import NodeIndex, NodeSet, Numbers, from_flags, union
+from placement.engine.scheduler.load import Load
+from placement.engine.scheduler.nodeset import NodeIndex, NodeSet, Numbers, union
 
 # Pods by node position; a node with none has no entry.
 PodsByNode = dict[int, int]
-
-SCORED_CPU = "@scored-cpu"
-SCORED_MEMORY = "@scored-memory"
 
 # This release's scheduler applies the terms of the pod that it is placing to every namespace, if their namespace
 # selector would accept a namespace with no labels. The terms of running pods keep their meaning.
 NEGATIVE_SELECTOR_COVERS_ALL_IN = 34
 
-_MOST_QUESTIONS = 256
 _ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
 
 
@@ -82,34 +79,24 @@ class ClusterState:
         # By the namespace that a term looks at; None for terms that pick namespaces by label.
         self._holders_for: dict[str | None, SelectingItems[TermHolders]] = defaultdict(SelectingItems)
         self._ports: dict[tuple[int, str], dict[str, PodsByNode]] = defaultdict(dict)
-        self._allocatable: dict[str, Numbers] = {}
+        # By a pod's namespace and labels, the holders whose terms apply to it. Emptied when a new term turns up.
+        self._holders_by_labels: dict[Hashable, list[TermHolders]] = {}
         self._journal: list[tuple[Pod, int]] = []
-        # No closure over self: in a cycle, the state and its snapshot would outlive their poll.
-        self._used: dict[str, Numbers] = defaultdict(np.zeros(len(self.index.nodes), dtype=np.int64).copy)
-        self._changed_nodes: list[int] = []
-        self._by_load: dict[Hashable, tuple[int, Numbers]] = {}
-        # Answers of spread.for_siblings, which hold for as long as the snapshot does.
-        self.sibling_rules: dict[Hashable, tuple[Spread, ...]] = {}
-        self.lowest_priority = 0
-        self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in self.index.position and not pod.finished]
+        # Answers of the module `spread`, which hold for as long as the snapshot does.
+        self.spread_answers: dict[Hashable, Any] = {}
+        position = self.index.position
+        self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in position and not pod.finished]
         # Only preemption asks which pods are on a node, so this is filled when it first does.
         self._pods_on: list[list[Pod]] = []
-        self._load(self._loaded)
-
-    def _load(self, pods: list[Pod]) -> None:
-        # Summed in plain lists, because adding to an array one element at a time is several times slower.
-        used: dict[str, list[int]] = defaultdict(lambda: [0] * len(self.index.nodes))
+        bound = []
         # A workload's pods are listed together, and share everything that has to be looked up.
-        for _, run in groupby(pods, _ALIKE):
+        for _, run in groupby(self._loaded, _ALIKE):
             alike = list(run)
-            positions = [self.index.position[pod.node] for pod in alike]
+            positions = [position[pod.node] for pod in alike]
             self._register(alike[0], positions, 1)
-            for resource, amount in _demands(alike[0]):
-                amounts = used[resource]
-                for position in positions:
-                    amounts[position] += amount
-        self._used.update({resource: np.array(amounts, dtype=np.int64) for resource, amounts in used.items()})
-        self.lowest_priority = min((pod.spec.priority for pod in pods), default=0)
+            bound.append((alike[0].spec, positions))
+        self.load = Load(self.index.nodes, bound)
+        self.lowest_priority = min((spec.priority for spec, _ in bound), default=0)
 
     def add(self, pod: Pod) -> None:
         self._change(pod, 1)
@@ -134,11 +121,9 @@ class ClusterState:
         position = self.index.position.get(pod.node)
         if position is not None:
             self._register(pod, [position], change)
-            self._changed_nodes.append(position)
+            self.load.change(pod.spec, position, change)
             if self._pods_on:
                 self._list_on_node(pod, change)
-            for resource, amount in _demands(pod):
-                self._used[resource][position] += change * amount
 
     def _list_on_node(self, pod: Pod, change: int) -> None:
         pods = self._pods_on[self.index.position[pod.node]]
@@ -179,45 +164,33 @@ class ClusterState:
         holders = self._holders.get((namespace, term))
         if holders is None:
             holders = self._holders[namespace, term] = TermHolders(term, namespace)
+            self._holders_by_labels.clear()
             for scope in term.scopes(namespace):
                 self._holders_for[scope].add(term.selector, holders)
         return holders
 
     def allocatable(self, resource: str) -> Numbers:
-        if resource not in self._allocatable:
-            amounts = [node.allocatable.get(resource, 0) for node in self.index.nodes]
-            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
-        return self._allocatable[resource]
+        return self.load.allocatable(resource)
 
     def used(self, resource: str) -> Numbers:
-        return self._used[resource]
+        return self.load.used[resource]
 
     def free(self, resource: str) -> Numbers:
-        return self.allocatable(resource) - self._used[resource]
+        return self.load.free(resource)
 
-    def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], Numbers]) -> Numbers:
+    def by_load(self, question: Hashable, answer: Callable[[Numbers | slice], NDArray[Any]]) -> NDArray[Any]:
         """Returns a number for each node, which `answer` must work out from that node's load alone.
 
         The numbers are kept under `question`, and worked out again only for nodes whose load has changed since.
         """
-        changes_seen, numbers = self._by_load.pop(question, (0, None))
-        if numbers is None or len(self._changed_nodes) - changes_seen > len(numbers) // 8:
-            numbers = answer(slice(None))
-        elif changes_seen < len(self._changed_nodes):
-            changed = np.array(self._changed_nodes[changes_seen:])
-            numbers[changed] = answer(changed)
-        self._by_load[question] = len(self._changed_nodes), numbers
-        if len(self._by_load) > _MOST_QUESTIONS:
-            del self._by_load[next(iter(self._by_load))]
-        return numbers
+        return self.load.answer(question, answer)
 
     def without_room(self, pod: Pod) -> list[tuple[str, int, NodeSet]]:
         """Returns each resource that some nodes have too little of, with the pod's request and those nodes."""
         found = []
         for resource, amount in (("pods", 1), *pod.spec.requests):
-            short = self.allocatable(resource) - self._used[resource] < amount
-            if np.count_nonzero(short):
-                found.append((resource, amount, from_flags(short)))
+            if short := self.load.short_of(resource, amount):
+                found.append((resource, amount, short))
         return found
 
     def settle_for_any(self, pod: Pod, nodes: NodeSet) -> None:
@@ -261,10 +234,19 @@ class ClusterState:
 
     def holders_matching(self, pod: Pod) -> Iterator[TermHolders]:
         """Yields the affinity terms of bound pods that apply to this pod."""
+        question = pod.namespace, *pod.labels.items()
+        matching = self._holders_by_labels.get(question)
+        if matching is None:
+            matching = self._holders_by_labels[question] = list(self._holders_selecting(pod))
+        for holders in matching:
+            if holders.present:
+                yield holders
+
+    def _holders_selecting(self, pod: Pod) -> Iterator[TermHolders]:
         for scope in (pod.namespace, None):
             if scope in self._holders_for:
                 for holders in self._holders_for[scope].selecting(pod.labels):
-                    if holders.present and self._covers(holders.term, holders.namespace, pod.namespace):
+                    if self._covers(holders.term, holders.namespace, pod.namespace):
                         yield holders
 
     def _own_term_covers(self, term: PodTerm, holder_namespace: str, namespace: str) -> bool:
@@ -347,8 +329,3 @@ class ClusterState:
 def selects_by_absence(term: PodTerm) -> bool:
     """Whether the term's namespace selector has only NotIn and DoesNotExist requirements."""
     return bool(term.namespace_selector) and matches(term.namespace_selector, {})
-
-
-def _demands(pod: Pod) -> tuple[tuple[str, int], ...]:
-    cpu, memory = pod.spec.scored_requests
-    return (*pod.spec.requests, ("pods", 1), (SCORED_CPU, cpu), (SCORED_MEMORY, memory))
