@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import yaml
-from kubernetes.config import incluster_config
 from msgspec import Struct
 
 from placement.kube.errors import BadConfig
@@ -150,6 +149,9 @@ def in_cluster() -> Selection:
         raise BadConfig(
             "Cannot use the in-cluster configuration: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set."
         )
+    # Imported late, because the client is slow to import and nothing else needs it.
+    from kubernetes.config import incluster_config
+
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     return Selection(
         cluster=Cluster(server=server, certificate_authority=incluster_config.SERVICE_CERT_FILENAME),

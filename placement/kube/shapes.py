@@ -12,7 +12,6 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import msgspec
-from kubernetes.utils.quantity import parse_quantity
 from msgspec import Meta, Struct, field
 
 from placement.engine.cluster.rules import PREFERRED, REQUIRED, Natural
@@ -20,6 +19,9 @@ from placement.engine.cluster.rules import PREFERRED, REQUIRED, Natural
 LONGEST_NAME = 253
 LONGEST_NAMESPACE = 63
 _LONGEST_PERCENTAGE = 10
+_DECIMAL_POWERS = {"n": -3, "u": -2, "m": -1, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
+_UNITS = {suffix: Decimal(1000) ** power for suffix, power in _DECIMAL_POWERS.items()}
+_UNITS |= {f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", start=1)}
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,11 @@ def require(value: object, shape: Any) -> None:
 
 
 def quantity(text: str | float) -> Decimal:
+    """The Kubernetes client reads these too, but importing it costs every process a quarter of a second."""
+    written = str(text)
+    suffix = written[-2:] if written.endswith("i") else written[-1:]
     with suppress(ValueError, ArithmeticError):
-        number: Decimal = parse_quantity(str(text))
+        number = Decimal(written.removesuffix(suffix)) * _UNITS[suffix] if suffix in _UNITS else Decimal(written)
         if math.isfinite(number) and number >= 0:
             return number
     raise ValueError(f"{text!r:.40} is not a quantity, such as 250m or 512Mi")

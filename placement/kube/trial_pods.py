@@ -8,12 +8,10 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from kubernetes.utils import parse_quantity
-
 from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.rules import Document
-from placement.kube import errors, write
+from placement.kube import errors, shapes, write
 from placement.kube.connection import Connection
 from placement.kube.resources import BY_KIND, PODS
 
@@ -123,7 +121,7 @@ def _quota_use(message: str) -> dict[str, QuotaUse]:
 
 def _amounts(listed: str) -> dict[str, Decimal]:
     pairs = (entry.split("=") for entry in listed.split(","))
-    return {name: parse_quantity(quantity) for name, quantity in pairs}
+    return {name: shapes.quantity(quantity) for name, quantity in pairs}
 
 
 def creation_failure(connection: Connection, key: Key) -> str:
