@@ -30,7 +30,8 @@ def convert(resource: Resource, source: wire.Object) -> Object:
         raise ValueError("metadata.name or metadata.namespace: is missing")
     value = resource.convert(source)
     stored = _encode(value)
-    if _ESCAPED_NUL in stored and _ESCAPED_NUL in stored.replace(_ESCAPED_BACKSLASH, b""):
+    # The search for one byte is much the quickest, and few values hold a backslash.
+    if b"\\" in stored and _ESCAPED_NUL in stored.replace(_ESCAPED_BACKSLASH, b""):
         raise faults.NulCharacter("a value holds a NUL character")
     # Pods are too many to read each back, and all their parts have passed a typed decoder already.
     if not isinstance(value, Pod):

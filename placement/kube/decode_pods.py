@@ -1,15 +1,16 @@
 """Pods and pod templates as engine values. Environment, arguments and images are never decoded."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from operator import add
 
 import msgspec
 from msgspec.structs import replace
 
 from placement.engine.cluster import kinds, labels, rules
-from placement.engine.cluster.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec
+from placement.engine.cluster.objects import DEFAULT_SCHEDULER, HostPort, Owner, Pod, PodSpec, Toleration
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import fields
 from placement.kube import shapes, wire
@@ -50,6 +51,7 @@ def kept_annotations(metadata: wire.Metadata) -> dict[str, str]:
     return {name: value for name, value in (metadata.annotations or {}).items() if name in _KEPT_ANNOTATIONS}
 
 
+@lru_cache(maxsize=1024)
 def owner(reference: wire.OwnerReference) -> Owner:
     group = reference.api_version.partition("/")[0]
     built_in_group = kinds.of(reference.kind).built_in_group
@@ -64,7 +66,10 @@ def owner(reference: wire.OwnerReference) -> Owner:
 
 
 def controller(metadata: wire.Metadata) -> Owner | None:
-    return next((owner(reference) for reference in metadata.owner_references or () if reference.controller), None)
+    for reference in metadata.owner_references or ():
+        if reference.controller:
+            return owner(reference)
+    return None
 
 
 def manager(metadata: wire.Metadata) -> Owner | None:
@@ -103,22 +108,25 @@ def _pod_level_requests(spec: wire.PodSpec) -> dict[str, int]:
     return limits | amounts(spec.resources.requests)
 
 
-def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> Counter[str]:
+def _combined(first: Mapping[str, int], second: Mapping[str, int], by: Callable[[int, int], int]) -> dict[str, int]:
+    return {**first, **{resource: by(first.get(resource, 0), amount) for resource, amount in second.items()}}
+
+
+def _total_requests(spec: wire.PodSpec, absent: Mapping[str, int]) -> dict[str, int]:
     """What the scheduler reserves for the pod. `absent` stands in for requests that a container leaves out."""
-    sidecars: Counter[str] = Counter()
-    start_up_peak: Counter[str] = Counter()
+    sidecars: dict[str, int] = {}
+    start_up_peak: dict[str, int] = {}
     for container in spec.init_containers or ():
-        running = sidecars + Counter({**absent, **_own_requests(container.resources)})
-        start_up_peak |= running
+        running = _combined(sidecars, {**absent, **_own_requests(container.resources)}, add)
+        start_up_peak = _combined(start_up_peak, running, max)
         if container.restart_policy == "Always":
             sidecars = running
-    total = sidecars.copy()
+    total = sidecars
     for container in spec.containers or ():
-        total += Counter({**absent, **_own_requests(container.resources)})
-    total |= start_up_peak
-    for resource, amount in _pod_level_requests(spec).items():
-        total[resource] = amount
-    return total + Counter(amounts(spec.overhead))
+        total = _combined(total, {**absent, **_own_requests(container.resources)}, add)
+    total = _combined(total, start_up_peak, max) | _pod_level_requests(spec)
+    total = _combined(total, amounts(spec.overhead), add)
+    return {resource: amount for resource, amount in total.items() if amount}
 
 
 def _host_ports(spec: wire.PodSpec) -> Iterable[HostPort]:
@@ -129,18 +137,49 @@ def _host_ports(spec: wire.PodSpec) -> Iterable[HostPort]:
                 yield HostPort(number, port.protocol, port.host_ip or "0.0.0.0")
 
 
+def _what_requests_rest_on(spec: wire.PodSpec) -> wire.PodSpec:
+    """Leaves out the names and ports, in which workloads of one size differ."""
+    return wire.PodSpec(
+        containers=[replace(container, name="", ports=None) for container in spec.containers or ()],
+        init_containers=[replace(container, name="", ports=None) for container in spec.init_containers or ()],
+        resources=spec.resources,
+        overhead=spec.overhead,
+    )
+
+
+# The functions named `_shared_…` give one object for equal values, which saves both working it out and keeping it.
+
+
+@lru_cache(maxsize=4096)
+def _shared_requests(encoded: bytes) -> tuple[tuple[tuple[str, int], ...], tuple[int, int]]:
+    """A PodSpec's `requests` and `scored_requests`."""
+    spec = msgspec.json.decode(encoded, type=wire.PodSpec)
+    scored = _total_requests(spec, _STAND_IN_REQUESTS)
+    return tuple(sorted(_total_requests(spec, {}).items())), (scored.get("cpu", 0), scored.get("memory", 0))
+
+
+@lru_cache(maxsize=1024)
+def _shared_tolerations(*tolerations: Toleration) -> tuple[Toleration, ...]:
+    return tolerations
+
+
+@lru_cache(maxsize=1024)
+def _shared_mapping(*entries: tuple[str, str]) -> dict[str, str]:
+    return dict(entries)
+
+
 @lru_cache(maxsize=32768)
 def _shared_spec(encoded: bytes) -> PodSpec:
     spec = msgspec.json.decode(encoded, type=wire.PodSpec)
     shapes.require(spec.affinity, shapes.Affinity)
     shapes.require(spec.topology_spread_constraints, list[shapes.SpreadConstraint])
-    scored = _total_requests(spec, _STAND_IN_REQUESTS)
+    requests, scored_requests = _shared_requests(msgspec.json.encode(_what_requests_rest_on(spec)))
     volumes = spec.volumes or ()
     return PodSpec(
         rules=rules.from_manifest(template_placement(spec)),
-        requests=tuple(sorted(_total_requests(spec, {}).items())),
-        scored_requests=(scored["cpu"], scored["memory"]),
-        tolerations=tuple(spec.tolerations or ()),
+        requests=requests,
+        scored_requests=scored_requests,
+        tolerations=_shared_tolerations(*spec.tolerations or ()),
         host_ports=tuple(dict.fromkeys(_host_ports(spec))),
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
@@ -188,17 +227,17 @@ def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status
     if ready and ready_at and placed_at:
         start_seconds = max(round(ready_at.timestamp() - placed_at.timestamp()), 0)
     return Pod(
-        namespace=namespace,
+        namespace=sys.intern(namespace),
         name=metadata.name,
         uid=metadata.uid,
-        labels=metadata.labels or {},
-        annotations=kept_annotations(metadata),
+        labels=_shared_mapping(*(metadata.labels or {}).items()),
+        annotations=_shared_mapping(*kept_annotations(metadata).items()),
         # Pods of one template differ only in what is taken out here, so their spec is worked out once.
         spec=_shared_spec(msgspec.json.encode(replace(spec, node_name="", volumes=shared_volumes))),
         claims=tuple(claims),
         controller=manager(metadata),
-        node=spec.node_name,
-        phase=status.phase,
+        node=sys.intern(spec.node_name),
+        phase=sys.intern(status.phase),
         ready=ready,
         terminating=metadata.deletion_timestamp is not None,
         unschedulable=unschedulable,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -67,17 +68,18 @@ def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str
     table = connection.ops.quote_name(model._meta.db_table)
     names = _quoted_list(columns)
     on_conflict = _on_conflict(unique, columns)
+    chunks = [rows[start : start + _ROWS_A_STATEMENT] for start in range(0, len(rows), _ROWS_A_STATEMENT)]
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             # One statement for each row would cost the driver and the server several times as much.
             source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, %s)"
-            for start in range(0, len(rows), _ROWS_A_STATEMENT):
-                chunk = _as_json(rows[start : start + _ROWS_A_STATEMENT])
-                cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [chunk])
+            for chunk in chunks:
+                cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [_as_json(chunk)])
         else:
             placeholders = ", ".join(["%s"] * len(columns))
-            parameters: Any = _parameter_rows(model, columns, rows)
-            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", parameters)
+            for chunk in chunks:
+                parameters = _parameter_rows(model, columns, chunk)
+                cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", parameters)
 
 
 def _quoted_list(columns: Sequence[str]) -> str:
@@ -92,12 +94,13 @@ def _on_conflict(unique: Sequence[str], columns: Sequence[str]) -> str:
     return f"ON CONFLICT ({_quoted_list(unique)}) DO UPDATE SET {updates}"
 
 
-def _parameter_rows(
-    model: type[Model], columns: Sequence[str], rows: Sequence[Mapping[str, Any]]
-) -> Iterator[list[Any]]:
+def _parameter_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> list[Any]:
     json_columns = _json_columns(model)
-    for row in rows:
-        yield [_as_json(row[column]) if column in json_columns else row[column] for column in columns]
+    by_column = []
+    for column in columns:
+        of_column = map(itemgetter(column), rows)
+        by_column.append(map(_as_json, of_column) if column in json_columns else of_column)
+    return list(zip(*by_column, strict=True))
 
 
 def _as_json(value: object) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import itemgetter
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -36,6 +37,9 @@ _OWN_TABLES: dict[str, type[Mirrored]] = {
 }
 IDENTITY = ("cluster_id", "namespace", "name")
 _NO_SPEC = objects.PodSpec()
+_ROWS_A_FETCH = 500
+# A row's id, and then the columns that hold its object.
+_Row = tuple[Any, ...]
 
 # The last snapshot of each cluster that this process saw, with its revision.
 _remembered: dict[str, tuple[str, Snapshot]] = {}
@@ -134,27 +138,41 @@ def _read_values(cluster: Cluster, resource: Resource) -> Iterator[objects.Objec
     if model is models.Workload:
         # The other rows are of workloads that are known only through their pods.
         rows = rows.exclude(editable=False, template_digest="")
-    return _decoded(resource, rows, ("value",), resource.value_decoder.decode)
+    return _decoded(resource, rows, ("value",), lambda row: resource.value_decoder.decode(row[1]))
 
 
 def _read_pods(cluster: Cluster) -> Iterator[objects.Object]:
     decode_pod = msgspec.json.Decoder(objects.Pod).decode
     decode_spec = cache(msgspec.json.Decoder(objects.PodSpec).decode)
+    last = objects.Pod("", "")
 
-    def decode(value: str, spec: str) -> objects.Pod:
-        return msgspec.structs.replace(decode_pod(value), spec=decode_spec(spec))
+    def decode(row: _Row) -> objects.Pod:
+        """A workload's pods mostly come in a run. Sharing what they have in common halves the memory that they take."""
+        nonlocal last
+        pod = decode_pod(row[1])
+        last = msgspec.structs.replace(
+            pod,
+            spec=decode_spec(row[2]),
+            labels=last.labels if pod.labels == last.labels else pod.labels,
+            annotations=last.annotations if pod.annotations == last.annotations else pod.annotations,
+            controller=last.controller if pod.controller == last.controller else pod.controller,
+            namespace=intern(pod.namespace),
+            node=intern(pod.node),
+            phase=intern(pod.phase),
+        )
+        return last
 
     return _decoded(resources.PODS, models.Pod.objects.filter(cluster=cluster), ("value", "spec"), decode)
 
 
 def _decoded(
-    resource: Resource, rows: QuerySet[Any], columns: tuple[str, ...], decode: Callable[..., objects.Object]
+    resource: Resource, rows: QuerySet[Any], columns: tuple[str, ...], decode: Callable[[_Row], objects.Object]
 ) -> Iterator[objects.Object]:
-    for pk, *stored in rows.order_by().values_list("pk", *columns).iterator():
+    for row in rows.order_by().values_list("pk", *columns).iterator(_ROWS_A_FETCH):
         try:
-            yield decode(*stored)
+            yield decode(row)
         except msgspec.DecodeError as error:
-            namespace, name = rows.values_list("namespace", "name").get(pk=pk)
+            namespace, name = rows.values_list("namespace", "name").get(pk=row[0])
             yield containing.from_mirror(resource, namespace, name, error)
 
 
@@ -239,7 +257,11 @@ def _pod_writes(cluster: Cluster, difference: Difference) -> Writes:
             gone.append((cluster.name, *name))
             continue
         owner = snapshot.top_owner(pod)
-        columns = {
+        row = {
+            "cluster_id": cluster.name,
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "value": encode(msgspec.structs.replace(pod, spec=_NO_SPEC)),
             "node": pod.node,
             "zone": snapshot.zone_of.get(pod.node, ""),
             "status": _pod_status(pod),
@@ -247,7 +269,7 @@ def _pod_writes(cluster: Cluster, difference: Difference) -> Writes:
             "owner_name": owner.name,
             "spec": encode_spec(pod.spec),
         }
-        changed.append(_row(cluster, msgspec.structs.replace(pod, spec=_NO_SPEC)) | columns)
+        changed.append(row)
     return Writes(models.Pod, IDENTITY, changed, gone)
 
 
