@@ -12,7 +12,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, find_commands, get_commands, load_command_class
 
-from placement import audited_writes, garbage
+from placement import process
 from placement.sandbox.processes import ProcessGroup
 
 # Their worker threads may be in the middle of a job, which the next start resumes; waiting would hang Ctrl-C.
@@ -29,7 +29,8 @@ def _run(arguments: list[str]) -> int:
     if arguments in (["--version"], ["version"]):
         print(version("zonewise"))
         return 0
-    django.setup()
+    with process.importing():
+        django.setup()
     if arguments in ([], ["-h"], ["--help"], ["help"]):
         print(_usage(), file=sys.stdout if arguments else sys.stderr)
         return 0 if arguments else 2
@@ -66,8 +67,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     command = arguments[0] if arguments else ""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    garbage.collect_less_often()
-    audited_writes.require()
+    process.set_up()
     with ExitStack() as stack:
         if command == "demo":
             # A process group's folder is removed even if this process is killed outright.

@@ -4,7 +4,7 @@ from typing import Any
 
 from celery import signals
 
-from placement import audited_writes, garbage
+from placement import process
 
 
 def _keep_threads_for_polls(sender: Any, **_: Any) -> None:
@@ -27,8 +27,7 @@ def _hand_jobs_over(**_: Any) -> None:
 
 
 def install() -> None:
-    signals.worker_init.connect(garbage.collect_less_often)
-    signals.worker_init.connect(audited_writes.require)
+    signals.worker_init.connect(process.set_up)
     signals.worker_init.connect(_keep_threads_for_polls)
     signals.worker_init.connect(_end_silent_sessions)
     # Celery waits for running tasks, and a job can last hours, or be waiting for this very pod to go.

@@ -44,6 +44,7 @@ ALIASES = {
     "engine.volumes": "engine.scheduler.volumes",
     "engine.wording": "engine.cluster.wording",
     "engine.zone_info": "engine.constraints.zone_info",
+    "garbage": "process",
     "kube.argo": "kube.kinds.rollouts",
     "kube.connection:CONNECT_SECONDS": "kube.transport:CONNECT_SECONDS",
     "kube.connection:context_name": "kube.kubeconfig:context_name",

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings as hypothesis
 
-from placement import audited_writes, garbage
+from placement import process
 from placement.sandbox.cluster import Sandbox
 from placement.services.base import access
 from placement.services.mirroring import clusters
@@ -18,8 +18,7 @@ from tests.support.world import World
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
 # As in every process of the product.
-garbage.collect_less_often()
-audited_writes.require()
+process.set_up()
 # A shell's background jobs ignore Ctrl-C, and so would every command that a test then interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import NamedTuple
 
-from placement import audited_writes
+from placement import process
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Document
 from placement.kube import errors
@@ -21,7 +21,7 @@ FIELD_MANAGER = "zonewise"
 
 
 def _outside_a_job() -> None:
-    if audited_writes.required.is_set():
+    if process.writes_need_a_job.is_set():
         raise RuntimeError("A write to a cluster was attempted outside a job, where nothing would audit it.")
 
 

@@ -18,7 +18,7 @@ from django.db.models import F
 from django.test import Client
 from django.utils import timezone
 
-from placement import garbage, tasks
+from placement import process, tasks
 from placement.engine.cluster.objects import Key
 from placement.engine.findings.assess import assess
 from placement.engine.objectives.judge import Judge
@@ -154,7 +154,7 @@ def cookie(username):
 
 if __name__ == "__main__":
     # As in every process of the product.
-    garbage.collect_less_often()
+    process.set_up()
     for request in sys.stdin:
         function, *arguments = json.loads(request)
         print(json.dumps(globals()[function](*arguments)), flush=True)

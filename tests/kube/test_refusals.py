@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from placement import audited_writes
+from placement import process
 from placement.kube import errors, write
 from placement.kube.connection import Connection, Credentials
 from placement.kube.resources import PODS
@@ -28,7 +28,7 @@ def pinned(kubeconfig):
 @pytest.fixture(autouse=True)
 def as_another_program(monkeypatch):
     """A program that imports these functions has no job to run them in."""
-    monkeypatch.setattr(audited_writes, "required", threading.Event())
+    monkeypatch.setattr(process, "writes_need_a_job", threading.Event())
 
 
 @pytest.fixture

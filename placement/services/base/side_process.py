@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from django.db import close_old_connections
 from django.utils.module_loading import import_string
 
-from placement import audited_writes, garbage
+from placement.process import set_up
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +81,8 @@ def serve(function: str) -> None:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    set_up()
     run = import_string(function)
-    garbage.collect_less_often()
-    audited_writes.require()
     while argument := arguments.get():
         close_old_connections()
         try:
