@@ -116,6 +116,8 @@ ALIASES = {
     "engine.cluster.objects:UNREPLACED_KINDS": "engine.cluster.kinds:UNREPLACED_KINDS",
     "engine.cluster.snapshot:WITHOUT": "kube.resources:WITHOUT",
     "engine.predict.drill:DETECTION_SECONDS": "engine.predict.timing:DETECTION_SECONDS",
+    "engine.predict.drill:Headroom": "engine.predict.headroom:Headroom",
+    "engine.predict.drill:notes": "engine.predict.drill_notes:notes",
     "engine.predict.drill:dead": "engine.predict.drill:_dead",
     "engine.predict.rollout:Rollout": "engine.predict.rollout:RolloutPrediction",
     "engine.rebalance.disorder:Tallies": "engine.rebalance.disorder:RuleCounts",

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from dashboard.api.schema import schema_of
-from placement.engine.predict.drill import Drill
+from placement.engine.predict.losses import Drill
 from placement.models import Cluster
 from placement.services.mirroring import clusters
 from placement.services.reports import drills

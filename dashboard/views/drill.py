@@ -6,7 +6,8 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
-from placement.engine.predict.drill import Drill, Headroom
+from placement.engine.predict.headroom import Headroom
+from placement.engine.predict.losses import Drill
 from placement.models import Cluster, Zone
 from placement.services.base.access import Actor
 from placement.services.base.errors import ServiceError

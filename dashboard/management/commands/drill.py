@@ -4,7 +4,8 @@ import msgspec
 
 from dashboard.management import base
 from placement.engine.cluster import wording
-from placement.engine.predict.drill import Drill, Headroom, Loss
+from placement.engine.predict.headroom import Headroom
+from placement.engine.predict.losses import Drill, Loss
 from placement.services.reports import drills
 
 

@@ -7,6 +7,7 @@ from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Key
 from placement.engine.predict import drill
 from placement.engine.predict.comeback import Comeback
+from placement.engine.predict.losses import Drill
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
 
@@ -49,11 +50,11 @@ def down_zones(state: ClusterState) -> list[str]:
     return found
 
 
-def drilled(state: ClusterState, scenario: Scenario, only: Collection[Key] | None = None) -> drill.Drill:
+def drilled(state: ClusterState, scenario: Scenario, only: Collection[Key] | None = None) -> Drill:
     return drill.drill(state, scenario.nodes, what_ifs=False, node_deletion=True, only=only)
 
 
-def comebacks(result: drill.Drill) -> Comebacks:
+def comebacks(result: Drill) -> Comebacks:
     return {loss.key: loss.comeback for loss in result.workloads}
 
 

@@ -6,21 +6,19 @@ Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `re
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import kinds, labels, replicas, wording
+from placement.engine.cluster import kinds, labels, replicas
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
-from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot, by_name
-from placement.engine.predict import contention, refusals, retries, stranding, timing
+from placement.engine.predict import contention, drill_notes, headroom, refusals, retries, stranding, timing
 from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
+from placement.engine.predict.losses import Drill, Loss
 from placement.engine.predict.recovery import Recovery, contained, recover
 from placement.engine.predict.stranding import Stranding
-from placement.engine.predict.timing import Pace
 from placement.engine.scheduler import budgets
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members, union
@@ -33,76 +31,6 @@ _MOST_REPLICAS = 150_000
 
 # Why the outcome of a workload is unknown: an unreadable object, or an exception while it was drilled.
 _Doubts = defaultdict[Key, list[str]]
-
-
-class Loss(Value, frozen=True, omit_defaults=False):
-    """What an outage does to one workload."""
-
-    namespace: str
-    kind: str
-    name: str
-    replicas: int
-    lost: int
-    rescheduled: int
-    pending: int
-    reason: str
-    # Whether it, or its group, loses every ready pod.
-    goes_dark: bool
-    # The budget that the surviving ready pods do not meet, if any.
-    under_budget: str
-    # None when the dead pods are not replaced until someone removes them or their Nodes.
-    replaced_after_seconds: int | None
-    pending_if_nodes_deleted: int
-    # With the workload at its HorizontalPodAutoscaler's maximum; None if it has none.
-    pending_at_max: int | None
-    unknown: list[str]
-    # Whether a Job gives up, and so never completes.
-    job_fails: bool = False
-    # False if `replicas` is only the number of pods that it has.
-    replicas_known: bool = True
-    comeback: Comeback = Comeback()
-
-    @property
-    def unreplaced(self) -> int:
-        """The lost pods that get no successor at all, whether placed or Pending."""
-        return self.lost - self.rescheduled - self.pending
-
-    @property
-    def key(self) -> Key:
-        return Key(self.namespace, self.kind, self.name)
-
-
-class Headroom(Value, frozen=True, omit_defaults=False):
-    """A surviving zone's unrequested CPU (millicores) and memory (bytes), once the replacements are placed."""
-
-    zone: str
-    nodes: int
-    cpu_allocatable: int
-    memory_allocatable: int
-    cpu_free: int
-    memory_free: int
-    # With every HorizontalPodAutoscaler at its maximum as well.
-    cpu_free_at_max: int
-    memory_free_at_max: int
-
-
-class Drill(Value, frozen=True, omit_defaults=False):
-    nodes: int
-    workloads: list[Loss]
-    headroom: list[Headroom]
-    notes: list[str]
-    # How the node controller works through the dead nodes of each zone.
-    paces: list[Pace] = []
-
-
-class _Room(NamedTuple):
-    """The totals of a zone's usable nodes at one moment."""
-
-    nodes: int
-    cpu_allocatable: int
-    memory_allocatable: int
-    cpu_free: int
-    memory_free: int
 
 
 def drill(
@@ -151,9 +79,9 @@ def drill(
             stranding_if_nodes_deleted=dict.fromkeys(retried, Stranding()) | _stranding(last, retried, dying, doubts),
             contested=contention.losers(last, if_nodes_deleted),
         )
-    room = _room_by_zone(after, dying)
+    room = headroom.room_by_zone(after, dying)
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
-    room_at_max = _room_by_zone(after, dying)
+    room_at_max = headroom.room_by_zone(after, dying)
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
     losses = []
@@ -174,8 +102,8 @@ def drill(
     return Drill(
         nodes=len(dying),
         workloads=sorted(losses, key=_worst_first),
-        headroom=[_headroom(zone, room[zone], room_at_max[zone]) for zone in room],
-        notes=[*_contention_notes(recovered), *timing.notes(aftermath.paces.values())],
+        headroom=[headroom.of(zone, room[zone], room_at_max[zone]) for zone in room],
+        notes=[*drill_notes.contention_notes(recovered), *timing.notes(aftermath.paces.values())],
         paces=list(aftermath.paces.values()),
     )
 
@@ -423,105 +351,3 @@ def _replacement_delay(snapshot: Snapshot, workload: Workload, lost: list[Pod]) 
         return None
     tolerated = timing.toleration_seconds(lost[0])
     return None if tolerated is None else math.ceil(timing.detection_seconds(snapshot)) + tolerated
-
-
-def _room_by_zone(state: ClusterState, dying: frozenset[str]) -> dict[str, _Room]:
-    """Adds up the nodes that can still take pods. A zone with no such node is left out."""
-    index = state.index
-    usable = ~index.named(dying) & ~index.unready & ~index.cordoned
-    room = {}
-    for zone, zone_nodes in index.zones.items():
-        nodes = zone_nodes & usable
-        if not nodes:
-            continue
-        flags = index.flags(nodes)
-        room[zone] = _Room(
-            nodes=nodes.bit_count(),
-            cpu_allocatable=int(state.allocatable("cpu")[flags].sum()),
-            memory_allocatable=int(state.allocatable("memory")[flags].sum()),
-            cpu_free=int(state.free("cpu")[flags].clip(0).sum()),
-            memory_free=int(state.free("memory")[flags].clip(0).sum()),
-        )
-    return room
-
-
-def _headroom(zone: str, room: _Room, room_at_max: _Room) -> Headroom:
-    return Headroom(
-        zone=zone,
-        nodes=room.nodes,
-        cpu_allocatable=room.cpu_allocatable,
-        memory_allocatable=room.memory_allocatable,
-        cpu_free=room.cpu_free,
-        memory_free=room.memory_free,
-        cpu_free_at_max=room_at_max.cpu_free,
-        memory_free_at_max=room_at_max.memory_free,
-    )
-
-
-def _contention_notes(recovered: dict[Key, Recovery]) -> list[str]:
-    if len(recovered) > 1 and any(recovery.short_of_room for recovery in recovered.values()):
-        return ["Room runs out, so which workload's pods get the last of it depends on timing."]
-    return []
-
-
-def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] | None = None) -> list[str]:
-    """Says how long replacement takes for these workloads, and what deleting the dead Nodes changes.
-
-    `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
-    """
-    lines = [*_timing_notes(snapshot, losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
-    if "jobs" in snapshot.missing and any(kinds.of(loss.kind).runs_to_completion for loss in losses):
-        lines.append("Whether a Job retries a lost pod is unknown without the Jobs. The counts assume that it does.")
-    if snapshot.fault_domains:
-        lines.append(f"{wording.one_place(snapshot.fault_domains)} A drill of one takes them all.")
-    return lines
-
-
-def _timing_notes(snapshot: Snapshot, losses: list[Loss]) -> list[str]:
-    delays = []
-    # How the workloads without a delay replace their pods, which tells what they are waiting for.
-    waiting: set[Replacement] = set()
-    for loss in losses:
-        if loss.replaced_after_seconds is not None:
-            delays.append(loss.replaced_after_seconds)
-        elif loss.lost > loss.unreplaced:
-            waiting.add(kinds.of(loss.kind).replacement)
-    lines = []
-    if delays:
-        lines.append(
-            f"Replacements are created from {min(delays)} s after the failure: about "
-            f"{timing.detection_seconds(snapshot):g} s to notice it, plus the time that each pod tolerates an "
-            "unreachable node. The node controller takes one node at a time, and start-up time comes on top."
-        )
-    if Replacement.AFTER_DELETION in waiting:
-        lines.append(
-            "StatefulSet pods are replaced only once the dead Nodes or the pods are deleted; the counts assume that."
-        )
-    if Replacement.AT_ONCE in waiting:
-        lines.append(
-            "Some pods are replaced only once they or the dead Nodes are deleted: they tolerate an unreachable node "
-            "for ever, or their Job waits for them to end."
-        )
-    return lines
-
-
-def _node_deletion_note(losses: list[Loss]) -> str:
-    pending = sum(loss.pending for loss in losses)
-    pending_if_deleted = sum(loss.pending_if_nodes_deleted for loss in losses)
-    if pending == pending_if_deleted:
-        return "Deleting the dead Nodes starts replacement at once, and leaves as many pods Pending."
-    return (
-        f"If the dead Nodes are deleted, spread rules stop counting them: {wording.plural(pending_if_deleted, 'pod')} "
-        f"left Pending instead of {pending}."
-    )
-
-
-def _missing_kind_notes(snapshot: Snapshot, needed_for: Mapping[str, str] | None) -> list[str]:
-    lines = []
-    for kind in sorted(snapshot.missing):
-        not_judged = f"Not judged, because {kind.replace('_', ' ')} were not read"
-        if needed_for is None:
-            lines.append(f"{not_judged}.")
-        elif kind in needed_for:
-            lines.append(f"{not_judged}: {needed_for[kind]}.")
-    return lines

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import wording
 from placement.engine.predict import drill as engine
+from placement.engine.predict import drill_notes
+from placement.engine.predict.losses import Drill
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
@@ -26,7 +28,7 @@ def drill(
     zones: Sequence[str] = (),
     nodes: Sequence[str] = (),
     namespace: str | Sequence[str] = "",
-) -> engine.Drill:
+) -> Drill:
     """Predicts what losing the zones and nodes would do to the workloads that the actor may see.
 
     `namespace` narrows the answer to one namespace or to several. Every displaced pod competes for room, also those
@@ -53,11 +55,13 @@ def drill(
         if (not namespaces or loss.namespace in namespaces) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
     ]
     return replace(
-        result, workloads=shown, notes=engine.notes(state.snapshot, shown, missing.consequences(cluster)) + result.notes
+        result,
+        workloads=shown,
+        notes=drill_notes.notes(state.snapshot, shown, missing.consequences(cluster)) + result.notes,
     )
 
 
-def totals(result: engine.Drill) -> dict[str, int]:
+def totals(result: Drill) -> dict[str, int]:
     return {
         "lost": sum(loss.lost for loss in result.workloads),
         "rescheduled": sum(loss.rescheduled for loss in result.workloads),

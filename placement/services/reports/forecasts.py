@@ -13,7 +13,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from placement.engine.objectives import outlook
-from placement.engine.predict import drill
+from placement.engine.predict.losses import Loss
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Forecast
 from placement.services.base import database
@@ -115,7 +115,7 @@ def _forecast_rows(cluster: str, state: ClusterState, scenario: outlook.Scenario
         }
 
 
-def _stored_loss(state: ClusterState, loss: drill.Loss) -> dict[str, Any]:
+def _stored_loss(state: ClusterState, loss: Loss) -> dict[str, Any]:
     return {
         "kind": loss.kind,
         "name": loss.name,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from placement.engine.predict import drill
+from placement.engine.predict import drill, drill_notes
 from placement.sandbox import manifests as m
 from tests.support.snapshots import NS, assessed, deployment, nodes, running, state_of, stateful_set
 
@@ -54,7 +54,7 @@ def test_a_job_retries_only_within_its_limits(spec, status, rescheduled):
 @pytest.mark.parametrize("missing", [frozenset(), frozenset({"jobs"})])
 def test_a_drill_says_so_if_it_could_not_read_a_lost_pods_job(missing):
     state = state_of(*nodes(), *running(m.job(NS, "settle", 1), "a1"), missing=missing)
-    notes = drill.notes(state.snapshot, drill.drill(state, state.index.names(state.index.zones["a"])).workloads)
+    notes = drill_notes.notes(state.snapshot, drill.drill(state, state.index.names(state.index.zones["a"])).workloads)
     assert any("retries a lost pod is unknown" in note for note in notes) == bool(missing)
 
 

@@ -1,0 +1,53 @@
+"""What a drill predicts. The fields are public: the API and the command print these values."""
+
+from placement.engine.cluster.objects import Key
+from placement.engine.cluster.rules import Value
+from placement.engine.predict.comeback import Comeback
+from placement.engine.predict.headroom import Headroom
+from placement.engine.predict.timing import Pace
+
+
+class Loss(Value, frozen=True, omit_defaults=False):
+    """What an outage does to one workload."""
+
+    namespace: str
+    kind: str
+    name: str
+    replicas: int
+    lost: int
+    rescheduled: int
+    pending: int
+    reason: str
+    # Whether it, or its group, loses every ready pod.
+    goes_dark: bool
+    # The budget that the surviving ready pods do not meet, if any.
+    under_budget: str
+    # None when the dead pods are not replaced until someone removes them or their Nodes.
+    replaced_after_seconds: int | None
+    pending_if_nodes_deleted: int
+    # With the workload at its HorizontalPodAutoscaler's maximum; None if it has none.
+    pending_at_max: int | None
+    unknown: list[str]
+    # Whether a Job gives up, and so never completes.
+    job_fails: bool = False
+    # False if `replicas` is only the number of pods that it has.
+    replicas_known: bool = True
+    comeback: Comeback = Comeback()
+
+    @property
+    def unreplaced(self) -> int:
+        """The lost pods that get no successor at all, whether placed or Pending."""
+        return self.lost - self.rescheduled - self.pending
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
+
+class Drill(Value, frozen=True, omit_defaults=False):
+    nodes: int
+    workloads: list[Loss]
+    headroom: list[Headroom]
+    notes: list[str]
+    # How the node controller works through the dead nodes of each zone.
+    paces: list[Pace] = []
