@@ -30,7 +30,7 @@ LADDER = [
 OUTSIDERS = LADDER[:4]
 ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications", "remove-cluster"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
-FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list"}
+FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-verification-list"}
 
 
 def writes(hidden, saved):

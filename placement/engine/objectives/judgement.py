@@ -1,7 +1,11 @@
 """What the judgement of a workload says. Pages, the API and the evidence all show these values."""
 
+import re
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Literal
+
+from msgspec.structs import replace
 
 from placement.engine.cluster.declared import Exemption
 from placement.engine.cluster.objects import Key
@@ -12,6 +16,8 @@ from placement.engine.predict.stranding import Failure
 
 # The code of a reason for an unknown result. Every other reason's code is a Failure.
 UNKNOWN = "unknown"
+# A workload as a sentence names it: NAMESPACE/KIND/NAME.
+_NAMED_WORKLOAD = re.compile(r"(?<![-\w./])(?P<namespace>[-a-z0-9]+)/[-\w.]+/[-\w.:]*\w")
 
 
 class Result(StrEnum):
@@ -95,3 +101,15 @@ class Judgement(Value, frozen=True, omit_defaults=False):
     @property
     def fails_only_by_dependency(self) -> bool:
         return self.causes == (Failure.DEPENDENCY,)
+
+    def within(self, namespaces: Collection[str]) -> "Judgement":
+        """The judgement for someone who may know only the workloads of these namespaces."""
+
+        def name_if_known(named: re.Match[str]) -> str:
+            return named[0] if named["namespace"] in namespaces else "a workload in another namespace"
+
+        if not self.reasons and not self.roots:
+            return self
+        reasons = [replace(told, message=_NAMED_WORKLOAD.sub(name_if_known, told.message)) for told in self.reasons]
+        roots = [root for root in self.roots if root.namespace in namespaces]
+        return replace(self, reasons=tuple(reasons), roots=tuple(roots))
