@@ -46,6 +46,10 @@ def schema_of(value_type: object) -> dict[str, Any]:
             return expanded(definitions[part["$ref"].rpartition("/")[2]])
         if {"type": "null"} in part.get("anyOf", ()):
             return expanded(part["anyOf"][0]) | {"nullable": True}
+        if "prefixItems" in part:
+            # OpenAPI 3.0 has no tuples. Ours, such as a Key, hold values of one type.
+            rest = {key: value for key, value in part.items() if key != "prefixItems"}
+            return expanded(rest | {"items": part["prefixItems"][0]})
         # OpenAPI 3.0 does not allow an empty list of required properties.
         return {key: expanded(value) for key, value in part.items() if (key, value) != ("required", [])}
 
