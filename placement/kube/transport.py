@@ -14,7 +14,8 @@ from placement.kube.errors import BadConfig
 from placement.kube.kubeconfig import Selection
 
 CONNECT_SECONDS = 5
-_POOL_SIZE = 16
+# A sync reads every kind at once. A socket beyond this many is thrown away after use, with a warning.
+_POOL_SIZE = 64
 # The server names the manager of a write after this if the write names none. It must differ from write.FIELD_MANAGER,
 # because the sandbox's stand-ins come this way too.
 _USER_AGENT = "zonewise-client"
