@@ -14,6 +14,8 @@ writes_need_a_job = threading.Event()
 def set_up(**_: Any) -> None:
     writes_need_a_job.set()
     collect_less_often()
+    # What exists by now was made by imports, and need never be searched for garbage.
+    gc.freeze()
     # NumPy's import starts a thread for each core, and they spin for a while. We do no linear algebra to give them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -25,7 +27,7 @@ def collect_less_often(**_: Any) -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """What imports make lasts as long as the process, so the garbage collector need never search it."""
+    """Keeps the garbage collector away from what is imported inside, for a process that is set up before that."""
     gc.disable()
     try:
         yield

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from placement.engine.cluster import doubts, groups, kinds, labels
@@ -207,7 +207,7 @@ class Snapshot:
     @cached_property
     def pods_by_name(self) -> list[Pod]:
         """Every pod in a fixed order, so that no answer depends on how pods were listed, watched or loaded."""
-        return [pod for _, pod in sorted(self.pods.items(), key=itemgetter(0))]
+        return [self.pods[name] for name in sorted(self.pods)]
 
     @cached_property
     def _pods_by_owner(self) -> dict[Key, list[Pod]]:

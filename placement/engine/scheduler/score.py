@@ -95,7 +95,10 @@ def _leaders(
 
 
 def _resource_points(state: ClusterState, pod: Pod) -> SmallNumbers:
-    """Returns, for every node, 1 plus the sum of the scheduler's LeastAllocated and BalancedAllocation scores."""
+    """Returns, for every node, the sum of the scheduler's LeastAllocated and BalancedAllocation scores, plus 1.
+
+    The 1 changes no choice, and gives `NodeIndex.highest` the positive numbers that it needs.
+    """
     size = pod.spec.requests, pod.spec.scored_requests
     return state.by_load(size, partial(_resource_points_at, state, *size))
 
@@ -117,7 +120,7 @@ def _resource_points_at(
         capacity, used = capacity.take(at, 1), used.take(at, 1)
     used = np.minimum(used + amounts, capacity)
     free_percentages = (capacity - used) * 100 // capacity
-    points: Numbers = (free_percentages[0] + free_percentages[1] + 2) >> 1
+    points: Numbers = 1 + (free_percentages[0] + free_percentages[1]) // 2
     if not best_effort or (state.snapshot.minor_version or 99) < _BEST_EFFORT_UNBALANCED_FROM:
         used_fractions = used / capacity
         points += ((1.0 - np.abs(used_fractions[2] - used_fractions[3]) * 0.5) * 100.0).astype(np.int64)

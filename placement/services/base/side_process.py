@@ -81,8 +81,8 @@ def serve(function: str) -> None:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    set_up()
     run = import_string(function)
+    set_up()
     while argument := arguments.get():
         close_old_connections()
         try:

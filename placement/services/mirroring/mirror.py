@@ -147,7 +147,7 @@ def _read_pods(cluster: Cluster) -> Iterator[objects.Object]:
     last = objects.Pod("", "")
 
     def decode(row: _Row) -> objects.Pod:
-        """A workload's pods mostly come in a run. Sharing what they have in common halves the memory that they take."""
+        """A workload's pods mostly come in a run. They share what they have in common, to save memory."""
         nonlocal last
         pod = decode_pod(row[1])
         last = msgspec.structs.replace(
