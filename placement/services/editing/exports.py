@@ -18,11 +18,12 @@ from placement.models import Cluster, Preview, Role
 from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, Refused
-from placement.services.editing import operator_patches
+from placement.services.editing import kustomize_entries, operator_patches
 from placement.services.mirroring import sync, workloads
 from placement.services.mirroring.connections import connected
 
 _NO_CHANGE = "# There is nothing to patch.\n"
+_USUAL_NAMES = "# These are the usual names. `zonewise export --as helm --chart DIR` finds those that a chart reads.\n"
 
 
 class Exports(TypedDict):
@@ -50,10 +51,8 @@ def _kubectl(preview: Preview) -> str:
 
 
 def _kustomize(preview: Preview) -> str:
-    # Kustomize reads a target's name as a regular expression.
-    target = {"kind": preview.kind, "name": preview.name.replace(".", r"\.")}
-    entries = [{"target": target, "patch": documents.write(patch)} for patch in _kustomize_patches(preview)]
-    return "# Add to kustomization.yaml\n" + documents.write({"patches": entries})
+    entries = kustomize_entries.for_object(preview.key, _kustomize_patches(preview), containers=preview.containers)
+    return "# Add to kustomization.yaml\n" + entries
 
 
 def _kustomize_patches(preview: Preview) -> list[object]:
@@ -89,7 +88,8 @@ def _helm(preview: Preview) -> str:
         if before.get(name) == sent.get(name):
             continue
         if name in fields.TEMPLATE_FIELDS:
-            values[name] = sent.get(name, [] if name == fields.CONSTRAINTS else {})
+            # Helm merges maps with the chart's defaults, so it takes null, and not an absent key, to remove one.
+            values[name] = sent.get(name, []) if name == fields.CONSTRAINTS else _with_removals(before, sent, name)
         elif name in fields.TEMPLATE_ANNOTATIONS:
             values.setdefault("podAnnotations", {})[name] = sent.get(name)
             if labels.EXPOSE_ZONE in sent:
@@ -101,7 +101,15 @@ def _helm(preview: Preview) -> str:
             values |= fields.as_manifest(preview.kind, {name: sent.get(name)})["spec"]
         else:
             values.setdefault("annotations", {})[name] = sent.get(name)
-    return "# These are the usual names; check them against the chart's values.yaml.\n" + documents.write(values)
+    return _USUAL_NAMES + documents.write(values)
+
+
+def _with_removals(before: Document, sent: Document, name: str) -> object:
+    """Returns the new value of `name`, with null for each key that it no longer has."""
+    old, new = before.get(name), sent.get(name)
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return new
+    return {key: _with_removals(old, new, key) for key in new | old}
 
 
 def per_zone(actor: Actor, cluster: Cluster, key: Key, zones: Sequence[str]) -> str:

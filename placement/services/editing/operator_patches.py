@@ -2,7 +2,7 @@
 
 import msgspec
 
-from placement.engine.cluster.objects import Workload
+from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.rules import Document
 from placement.engine.constraints import operator_patch, operators
 from placement.engine.constraints.operator_patch import OperatorPatch, Seen
@@ -11,6 +11,7 @@ from placement.engine.predict.harm import ProblemCode
 from placement.kube import custom_resources
 from placement.models import Cluster, Preview
 from placement.services.base import documents
+from placement.services.editing import kustomize_entries
 from placement.services.mirroring.connections import connected
 
 
@@ -97,7 +98,6 @@ def as_kustomize(patch: OperatorPatch) -> str:
     if isinstance(body, dict):
         metadata = {"name": patch.name, **body.get("metadata", {})}
         body = {"apiVersion": patch.api_version, "kind": patch.kind, "metadata": metadata, "spec": body["spec"]}
-    # Kustomize reads a target's name as a regular expression.
-    target = {"group": patch.api_version.partition("/")[0], "kind": patch.kind, "name": patch.name.replace(".", r"\.")}
-    entry = {"target": target, "patch": documents.write(body)}
-    return _comments("Add to kustomization.yaml", *patch.notes) + documents.write({"patches": [entry]})
+    key = Key(patch.namespace, patch.kind, patch.name)
+    entries = kustomize_entries.for_object(key, [body], group=patch.api_version.partition("/")[0])
+    return _comments("Add to kustomization.yaml", *patch.notes) + entries
