@@ -85,7 +85,7 @@ def _documents(text: str) -> Iterator[Any]:
         return
     if len(text) > LARGEST_YAML:
         raise Unreadable(f"YAML is limited to {LARGEST_YAML // 2**20} MiB. Save the output with -o json instead.")
-    _check_yaml_shape(text)
+    check_yaml_shape(text)
     yield from yaml.load_all(text, yaml.CSafeLoader)
 
 
@@ -97,7 +97,7 @@ class _OpenNode:
     children: int = 0
 
 
-def _check_yaml_shape(text: str) -> None:
+def check_yaml_shape(text: str) -> None:
     """Refuses what the loader would misread or choke on: joined documents, deep nesting, multiplying aliases."""
     open_nodes: list[_OpenNode] = []
     anchored_sizes: dict[str | None, int] = {}
@@ -125,7 +125,10 @@ def _check_yaml_shape(text: str) -> None:
             elif isinstance(event, yaml.CollectionStartEvent):
                 open_nodes.append(_OpenNode(event.anchor, size, isinstance(event, yaml.MappingStartEvent)))
             size += 1 if isinstance(event, yaml.CollectionStartEvent) else anchored_sizes.get(event.anchor, 1)
-            if len(open_nodes) > _DEEPEST_YAML:
+            is_alias_within_itself = isinstance(event, yaml.AliasEvent) and any(
+                node.anchor == event.anchor for node in open_nodes
+            )
+            if len(open_nodes) > _DEEPEST_YAML or is_alias_within_itself:
                 raise RecursionError
             if size > 2 * LARGEST_YAML:
                 raise Unreadable("With its aliases written out, the YAML is larger than the limit.")

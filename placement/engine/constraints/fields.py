@@ -30,6 +30,11 @@ def _path(kind: str, name: str) -> tuple[str, ...]:
     return "metadata", "annotations"
 
 
+def route(kind: str, name: str) -> tuple[str, ...]:
+    """Returns the keys that lead from the top of a manifest to this placement field."""
+    return *_path(kind, name), name
+
+
 def as_manifest(kind: str, placement: Mapping[str, Any]) -> Document:
     """Returns a partial manifest that has each placement field where this kind keeps it."""
     manifest: Document = {}

@@ -12,6 +12,7 @@ FOLDER = "/etc/zonewise"
 UNKNOWN = "unknown"
 _VOLUME = "zonewise"
 _WAITER = "zonewise-wait-for-zone"
+ADDED_NAMES = (_VOLUME, _WAITER)
 # The value of the annotation EXPOSE_ZONE_USER.
 INHERITED_USER = "inherited"
 _NOBODY = 65534

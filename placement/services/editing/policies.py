@@ -9,6 +9,7 @@ from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from placement import models
 from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.rules import Document
 from placement.engine.constraints import effects, fields, intent, line, ownership
 from placement.engine.constraints.edit import Edit, edit
 from placement.engine.constraints.intent import Intent
@@ -87,6 +88,12 @@ def plan_edit(cluster: str, state: ClusterState, workload: Workload, policy: Pol
     except PolicyError as error:
         raise Invalid(str(error), error.key) from error
     return Edit(placement, notices + edit_notices)
+
+
+def awaited_placement(cluster: str, state: ClusterState, workload: Workload) -> Document | None:
+    """Returns the placement that Git has yet to deliver, if there is one."""
+    held = stored(cluster, workload.key)
+    return intent.realised(state, workload, held.intent).placement if held and held.awaited else None
 
 
 def _restates(held: AppliedPolicy, policy: Policy) -> bool:
