@@ -6,6 +6,7 @@ It may use the engine.
 from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
 from placement.models.alerts import Alert, AlertCursor, CountedJob, Notification, Tally
 from placement.models.clusters import Cluster, Installation, Region, Zone
+from placement.models.evidence import Observation, ResultSpan
 from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.forecasts import Forecast, Outage, OutageComparison
 from placement.models.jobs import Job, Lock, Step
@@ -31,11 +32,53 @@ from placement.models.records import AppliedPolicy, Change, Mute, Preview, Sampl
 from placement.models.submissions import Submission
 
 __all__ = [
-    "Alert", "AlertCursor", "AppliedPolicy", "Autoscaler", "Backoff", "Batch", "BatchJob", "Budget", "Change",
-    "Claim", "Cluster", "CountedJob", "DefaultPolicy", "Exemption",
-    "Finding", "Forecast", "Grant", "Identity", "Installation",
-    "Job", "Lock", "Mute", "Namespace", "Node", "Notification", "Objective",
-    "OtherObject", "Outage", "OutageComparison", "Plan",
-    "Pod", "Preview", "Region", "ReplicaSet", "Role", "Sample", "Schedule", "SignInAttempt", "Step", "StorageClass",
-    "Submission", "Tally", "Token", "UnreadableObject", "Volume", "Workload", "Zone",
+    "Alert",
+    "AlertCursor",
+    "AppliedPolicy",
+    "Autoscaler",
+    "Backoff",
+    "Batch",
+    "BatchJob",
+    "Budget",
+    "Change",
+    "Claim",
+    "Cluster",
+    "CountedJob",
+    "DefaultPolicy",
+    "Exemption",
+    "Finding",
+    "Forecast",
+    "Grant",
+    "Identity",
+    "Installation",
+    "Job",
+    "Lock",
+    "Mute",
+    "Namespace",
+    "Node",
+    "Notification",
+    "Objective",
+    "Observation",
+    "OtherObject",
+    "Outage",
+    "OutageComparison",
+    "Plan",
+    "Pod",
+    "Preview",
+    "Region",
+    "ReplicaSet",
+    "ResultSpan",
+    "Role",
+    "Sample",
+    "Schedule",
+    "SignInAttempt",
+    "Step",
+    "StorageClass",
+    "Submission",
+    "Tally",
+    "Token",
+    "UnreadableObject",
+    "Volume",
+    "Workload",
+    "Zone",
 ]  # fmt: skip

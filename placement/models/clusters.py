@@ -52,12 +52,17 @@ class Cluster(Leased):
         return self.name
 
     @property
+    def stale_after(self) -> timedelta:
+        """How long after a sync the next one is overdue."""
+        return timedelta(seconds=4 * self.poll_seconds + 60)
+
+    @property
     def stale_reason(self) -> str:
         if self.imported or self.error:
             return self.error
         if self.synced_at is None:
             return "The first sync has not finished yet."
-        if timezone.now() - self.synced_at > timedelta(seconds=4 * self.poll_seconds + 60):
+        if timezone.now() - self.synced_at > self.stale_after:
             return "No poll has finished for some time. Check that a worker and beat are running."
         return ""
 

@@ -70,6 +70,8 @@ class Results:
     bases: list[tuple[str, int]] = field(default_factory=list)
     findings: dict[Key, list[dict[str, Any]]] = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
+    # Of every workload, changed or not.
+    judgements: dict[Key, Judgement | None] = field(default_factory=dict)
     gone: list[tuple[int]] = field(default_factory=list)
     caught_up: list[int] = field(default_factory=list)
     at: datetime = field(default_factory=timezone.now)
@@ -124,7 +126,7 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     for key, workload in workloads.items():
         muted = mutes.get(key, {})
         decided = decisions.about(key)
-        judgement = judge.of(key)
+        judgement = results.judgements[key] = judge.of(key)
         circumstances = _digest(shared_circumstances, muted, decided, judgement)
         grounds = _grounds(stored.get(key))
         try:
@@ -134,6 +136,7 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
         except Exception as error:
             logger.exception("Could not assess %s in %s", key, cluster.name)
             assessed = _not_assessed(state, workload, error, circumstances)
+            results.judgements[key] = unjudged(state, workload, assessed.assessment.unknown_cause)
         _add_if_changed(results, assessed, stored.get(key), grounds)
     results.samples = _samples(results)
     return results

@@ -24,7 +24,7 @@ from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
 from placement.services.base.leases import Lease
-from placement.services.mirroring import mirror, missing, sync, unreadable, version
+from placement.services.mirroring import evidence_rows, mirror, missing, sync, unreadable, version
 from placement.services.mirroring.connections import translated_errors
 
 SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
@@ -227,6 +227,7 @@ def remove(actor: Actor, cluster: Cluster) -> None:
     audit.record(actor.name, "remove-cluster", cluster.name, audit.WHOLE_CLUSTER, f"Removed cluster {cluster.name}.")
     Schedule.objects.filter(cluster=cluster.name).delete()
     Outage.objects.filter(cluster=cluster.name, ended_at=None).update(ended_at=timezone.now())
+    evidence_rows.note_removal(cluster)
     # Whatever takes this name next must not be patched on the strength of a decision about another cluster.
     DefaultPolicy.objects.filter(cluster=cluster.name).update(mode=DefaultPolicy.Mode.REPORT)
     if cluster.imported:

@@ -14,15 +14,27 @@ from django.utils import timezone
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.difference import Difference
+from placement.engine.cluster.objects import Key
 from placement.engine.cluster.snapshot import Name, Snapshot
 from placement.engine.findings.basis import RecordingState
+from placement.engine.objectives.judgement import Judgement
 from placement.kube import owners, read, resources
 from placement.kube.connection import Connection
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
-from placement.services.mirroring import analysis, mirror, missing, mute_rows, node_rows, upkeep, version, waiting
+from placement.services.mirroring import (
+    analysis,
+    evidence_rows,
+    mirror,
+    missing,
+    mute_rows,
+    node_rows,
+    upkeep,
+    version,
+    waiting,
+)
 from placement.services.mirroring.connections import connected
 from placement.services.mirroring.zone_rows import ZoneWrites
 
@@ -34,6 +46,8 @@ class _Update(NamedTuple):
 
     snapshot: Snapshot
     writes: list[mirror.Writes | ZoneWrites | analysis.Results]
+    # None if nothing was analysed.
+    judgements: dict[Key, Judgement | None] | None = None
 
 
 def claim_due() -> list[Cluster]:
@@ -87,11 +101,13 @@ def _recording_failure(cluster: Cluster, lease: Lease) -> Iterator[None]:
         raise
     except ClusterError as error:
         lease.update(error=str(error).replace("\0", "?"))
+        evidence_rows.note_failed_poll(cluster.name)
         raise
     except Exception as error:
         logger.exception("The sync of %s failed", cluster.name)
         message = f"The sync failed through a fault in Zonewise ({wording.failure(error)}). The log has the details."
         lease.update(error=message)
+        evidence_rows.note_failed_poll(cluster.name)
         raise ClusterError(message) from error
 
 
@@ -250,7 +266,7 @@ def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool
     state = RecordingState(after)
     results = analysis.analyse(cluster, state, difference)
     of_nodes = node_rows.writes(cluster, state, difference, results.at)
-    return _Update(after, [*mirror.object_writes(cluster, difference), *of_nodes, results])
+    return _Update(after, [*mirror.object_writes(cluster, difference), *of_nodes, results], results.judgements)
 
 
 def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:
@@ -262,6 +278,7 @@ def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, An
         lease.update(**facts)
         for writes in update.writes:
             writes.commit()
+        evidence_rows.note(cluster, update.snapshot, update.judgements, read="synced_at" in facts)
     for name, value in facts.items():
         setattr(cluster, name, value)
     mirror.remember(cluster, update.snapshot)

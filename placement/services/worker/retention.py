@@ -12,9 +12,11 @@ from placement.models import (
     Change,
     Job,
     Notification,
+    Observation,
     Outage,
     Plan,
     Preview,
+    ResultSpan,
     Sample,
     SignInAttempt,
     Token,
@@ -42,7 +44,9 @@ def prune(now: datetime) -> None:
     Job.objects.filter(finished_at__lt=cutoff, changes=None, counted__isnull=False).delete()
     Preview.objects.filter(at__lt=min(cutoff, now - _SHORTEST_PREVIEW_RETENTION)).delete()
     Batch.objects.filter(at__lt=cutoff).delete()
-    Outage.objects.filter(ended_at__lt=cutoff).delete()
+    evidence_cutoff = now - timedelta(days=settings.EVIDENCE_DAYS)
+    _prune_evidence(evidence_cutoff)
+    Outage.objects.filter(ended_at__lt=min(cutoff, evidence_cutoff)).delete()
     Token.objects.filter(expires_at__lt=cutoff).delete()
     Notification.objects.filter(created_at__lt=cutoff).exclude(state=Notification.State.QUEUED).delete()
     SignInAttempt.objects.filter(at__lt=now - passwords.WINDOW).delete()
@@ -60,6 +64,15 @@ def prune_upkeep(cluster: str) -> None:
             with transaction.atomic():
                 Change.objects.filter(job__in=surplus, action=audit.ANNOTATE_PODS).delete()
                 Job.objects.filter(pk__in=surplus).delete()
+
+
+@transaction.atomic
+def _prune_evidence(cutoff: datetime) -> None:
+    """Deletes the results that ended before the cutoff, which leaves the one that held at it."""
+    # All earlier time becomes time with no data. Otherwise a long pass would outlast the lapses beside it.
+    Observation.objects.filter(until__lt=cutoff).delete()
+    Observation.objects.filter(since__lt=cutoff).update(since=cutoff)
+    ResultSpan.objects.filter(until__lt=cutoff).delete()
 
 
 def _prune_samples(cutoff: datetime) -> None:
