@@ -202,6 +202,7 @@ SPECTACULAR_SETTINGS = {
         "ScheduleMode": "placement.models.Schedule.Mode",
         "DefaultMode": "placement.models.DefaultPolicy.Mode",
         "NotificationState": "placement.models.Notification.State",
+        "ScopeStatus": "placement.services.objectives.targets.STATUSES",
         "PlanState": "placement.models.Plan.State",
     },
 }

@@ -2,11 +2,13 @@
 
 import json
 import re
+from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import resolve
+from django.utils import timezone
 from django.views.generic import RedirectView
 
 from placement.models import Role
@@ -41,6 +43,7 @@ def writes(hidden, saved):
     group = {"namespace": ns, "name": "covert-group", "members": []}
     policy_file = {"apiVersion": "zonewise.io/v1", "kind": "Policies"}
     policy_file["defaults"] = [{"name": "covert-default", "constraints": "max-skew=2", "namespace": ns}]
+    tomorrow = str(timezone.now().date() + timedelta(days=1))
     table = {
         "operator": {
             "workload": line,
@@ -55,6 +58,10 @@ def writes(hidden, saved):
             "api-workload-apply": line,
             "api-workload-preview": line,
             "api-mute-list": {"workload": hidden.rows["workload"].pk, "code": "single-zone", "reason": "known"},
+            "api-objective-list": {"namespace": ns, "objective": "keep=1"},
+            "api-exemption-list": {"namespace": ns, "reason": "known", "until": tomorrow},
+            "DELETE api-objective-detail": None,
+            "DELETE api-exemption-detail": None,
             "api-plan-list": {"namespace": ns},
             "api-batch-list": line | {"workloads": [hidden.web._asdict()]},
             "api-schedule-list": schedule,

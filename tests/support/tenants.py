@@ -1,6 +1,7 @@
 """A namespace with one of every kind of record, and the addresses that lead to them."""
 
 from contextlib import contextmanager
+from datetime import timedelta
 
 import msgspec
 from django.db import connection, transaction
@@ -8,6 +9,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from placement import models
+from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key, UnreadableObject
 from placement.engine.rebalance.guards import Guards
 from placement.models import Role
@@ -17,6 +19,7 @@ from placement.services.base import jobs
 from placement.services.editing import policies, previews
 from placement.services.fleet import batches, defaults, groups
 from placement.services.mirroring import mutes
+from placement.services.objectives import exemptions, objectives
 from placement.services.rebalance import plans, schedules
 
 
@@ -78,6 +81,7 @@ class Tenant:
         policies.deliver_through_git(admin, cluster, stuck, force=True)
         preview = previews.preview_edit(admin, cluster, self.web, "zones=a,b")
         workload = models.Workload.objects.get(**keyed)
+        next_week = timezone.now().date() + timedelta(days=7)
         self.rows = {
             "workload": workload,
             "preview": preview,
@@ -86,6 +90,8 @@ class Tenant:
             "plan": plans.make(admin, cluster, self.web, Guards()),
             "job": jobs.create(admin, "apply", cluster.name, self.stuck, {"preview": stuck.pk}),
             "mute": mutes.mute(admin, workload, "single-zone", f"{word}-reason"),
+            "objective": objectives.save(admin, cluster, Target(*self.sets[0]), f"needs=sts/{word}-log"),
+            "exemption": exemptions.exempt(admin, cluster, Target(*self.sets[1]), f"{word}-excuse", next_week),
             "backoff": models.Backoff.objects.create(**keyed, failures=1, until=timezone.now(), reason=f"{word}-move"),
             "schedule": schedules.save(admin, models.Schedule(), name=f"{word}-nightly", cron="0 3 * * *", **scope),
             "policy": models.AppliedPolicy.objects.get(**scope),

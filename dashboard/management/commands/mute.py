@@ -1,16 +1,8 @@
-from argparse import ArgumentParser, ArgumentTypeError
-from datetime import date
+from argparse import ArgumentParser
 
 from dashboard.management import base
 from placement.models import Mute, Workload
 from placement.services.mirroring import mirror, mutes, workloads
-
-
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a date, such as 2030-01-31") from None
 
 
 class Command(base.Command):
@@ -22,7 +14,7 @@ class Command(base.Command):
         action = parser.add_mutually_exclusive_group(required=True)
         action.add_argument("--reason", help="why the finding is acceptable")
         action.add_argument("--off", action="store_true", help="unmute")
-        parser.add_argument("--until", type=_day, metavar="DATE", help="the mute's last day, in UTC")
+        parser.add_argument("--until", type=base.day, metavar="DATE", help="the mute's last day, in UTC")
 
     def run(self) -> None:
         if self.options["until"] and self.options["reason"] is None:

@@ -1,5 +1,8 @@
 """What people have told Zonewise about a cluster: objectives, exemptions, and how its node controller is set up."""
 
+from typing import NamedTuple
+
+from placement.engine.cluster.objects import Key
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.selectors import Selector
 
@@ -14,6 +17,25 @@ class Scope(Value, frozen=True):
     kind: str = ""
     name: str = ""
     selector: Selector = ()
+
+
+class Target(NamedTuple):
+    """A scope as text, the way people give it and rows store it."""
+
+    namespace: str = ""
+    kind: str = ""
+    name: str = ""
+    selector: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.kind, self.name)
+
+    def __str__(self) -> str:
+        if self.kind:
+            return str(self.key)
+        where = f"namespace {self.namespace}" if self.namespace else "all namespaces"
+        return f"the labels {self.selector} in {where}" if self.selector else where
 
 
 class DeclaredObjective(Value, frozen=True):

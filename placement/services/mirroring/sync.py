@@ -26,7 +26,11 @@ from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.mirroring import (
     analysis,
+<<<<<<< HEAD
     evidence_rows,
+=======
+    exemption_rows,
+>>>>>>> 61e8a48 (Set objectives and exemptions by command and API)
     mirror,
     missing,
     mute_rows,
@@ -53,11 +57,12 @@ class _Update(NamedTuple):
 def claim_due() -> list[Cluster]:
     """The clusters whose poll is due. If two beats ask at once, only one gets each.
 
-    An import has nothing to poll, and is due only when another version analysed it.
+    An import has nothing to poll, and is due only when another version analysed it or an analysis has been asked for.
     """
     mute_rows.end_expired()
+    exemption_rows.end_expired()
     now = timezone.now()
-    pollable = Q(imported=False) | ~Q(mirror_version=version.current())
+    pollable = Q(imported=False) | Q(analysis_due=True) | ~Q(mirror_version=version.current())
     claimed = []
     for cluster in Cluster.objects.filter(pollable, next_poll_at__lte=now):
         unclaimed = Cluster.objects.filter(name=cluster.name, next_poll_at=cluster.next_poll_at)
@@ -124,6 +129,7 @@ def fresh(cluster: Cluster, *, exact: bool = True, maintain: bool = False) -> Sn
     A web request waits only so long for another's sync, and then gets ClusterDown.
     """
     mute_rows.end_expired()
+    exemption_rows.end_expired()
     asked = timezone.now()
     waiting_since = time.monotonic()
     while True:
@@ -169,11 +175,23 @@ def _sync(cluster: Cluster, lease: Lease, *, exact: bool, maintain: bool) -> Sna
             snapshot = mirror.load(cluster)
             facts = {"mirror_version": version.current(), "missing_kinds": missing.never_read(cluster), "error": ""}
             return store(cluster, lease, snapshot, snapshot, **facts)
-        with connected(cluster) as connection:
-            snapshot = _read_and_store(cluster, lease, connection, exact=exact)
+        try:
+            with connected(cluster) as connection:
+                snapshot = _read_and_store(cluster, lease, connection, exact=exact)
+        except ClusterError:
+            _analyse_last_good_data(cluster, lease)
+            raise
         if maintain:
             upkeep.maintain(cluster, snapshot)
     return snapshot
+
+
+def _analyse_last_good_data(cluster: Cluster, lease: Lease) -> None:
+    """Makes an analysis that is due, so that an exemption ends on time even while its cluster cannot be read."""
+    mirror.reread(cluster)
+    if cluster.analysis_due and cluster.synced_at:
+        snapshot = mirror.load(cluster)
+        store(cluster, lease, snapshot, snapshot)
 
 
 def _kinds_to_list(cluster: Cluster, *, exact: bool) -> list[str]:
