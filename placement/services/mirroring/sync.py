@@ -26,11 +26,8 @@ from placement.services.base.errors import ClusterError, NotFound
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.mirroring import (
     analysis,
-<<<<<<< HEAD
     evidence_rows,
-=======
     exemption_rows,
->>>>>>> 61e8a48 (Set objectives and exemptions by command and API)
     mirror,
     missing,
     mute_rows,
