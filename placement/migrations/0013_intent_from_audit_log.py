@@ -59,7 +59,10 @@ def recover_intent(apps: Any, schema_editor: Any) -> None:
     for policy in apps.get_model("placement", "AppliedPolicy").objects.filter(details__isnull=True):
         if requests := _requests(apps, policy):
             _recover(policy, requests)
-            policy.save(update_fields=["constraints", "details"])
+        elif _entries(policy.constraints).get("spread") == "off":
+            # An edit that was already in place left no audit row.
+            policy.details = {"written_rules": ["zone"]}
+        policy.save(update_fields=["constraints", "details"])
 
 
 def note_severities(apps: Any, schema_editor: Any) -> None:

@@ -109,6 +109,8 @@ def test_the_data_of_a_release_opens_whole_and_its_work_goes_on(release, scene, 
     product.serve()
     scene.finish(*cut_off)
     assert_each_write_was_made_once(scene, proxy)
+    policies = {row["name"]: (row["status"], row["written_rules"]) for row in rows(product, "policies")}
+    assert (policies["through-git"], policies["edited"][0]) == (("awaited", ["zone"]), "in-place")
 
     scene.finish(scene.start_plan(stored_plan), scene.start_apply("edited", undo=True), scene.start_restore("e"))
     assert scene.zones("planned") == {"a": 1, "b": 1, "c": 1}

@@ -130,5 +130,20 @@ def remember_without_patching(handle: Run, preview: Preview) -> None:
     state = ClusterState(snapshot)
     with transaction.atomic():
         handle.lease.update()
+        before = policies.as_audited(preview.cluster, preview.key)
         policies.remember_edit(state, preview, workload)
+        after = policies.as_audited(preview.cluster, preview.key)
+        # Though nothing is patched, spread=off now keeps a default away.
+        if after != before:
+            summary = preview.constraints
+            audit.record(
+                handle.job.actor,
+                "expect",
+                preview.cluster,
+                preview.key,
+                summary,
+                before=before,
+                after=after,
+                job=handle.job,
+            )
     sync.request_analysis(preview.cluster)

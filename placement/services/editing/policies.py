@@ -177,6 +177,12 @@ def as_previous(cluster: str, key: Key) -> dict[str, Any]:
     return {"previous_policy": held.constraints, "previous_policy_rest": rest}
 
 
+def as_audited(cluster: str, key: Key) -> dict[str, Any]:
+    """Returns the stored policy as an audit row's diff shows it."""
+    held = stored(cluster, key)
+    return {"constraints": held.constraints, **details_of(held.intent)} if held else {}
+
+
 def bring_back(change: Change, workload: Workload) -> None:
     """Gives the workload the policy that it had before the change."""
     remember(change.cluster, workload, change.previous_policy, **(change.previous_policy_rest or {}))
@@ -216,6 +222,7 @@ def hold(
     previous = stored(cluster.name, workload.key)
     if previous and not previous.default and (previous.intent, previous.through_git) == (meant, through_git):
         return False
+    before = as_audited(cluster.name, workload.key)
     more = {"details": details_of(meant), "dropped_fields": list(dropped)}
     remember(cluster.name, workload, meant.constraints, through_git=through_git, awaited=through_git, **more)
     audit.record(
@@ -224,8 +231,8 @@ def hold(
         cluster.name,
         workload.key,
         summary,
-        before={"constraints": previous.constraints, **details_of(previous.intent)} if previous else {},
-        after={"constraints": meant.constraints, **details_of(meant)},
+        before=before,
+        after=as_audited(cluster.name, workload.key),
         forced=forced,
     )
     return True

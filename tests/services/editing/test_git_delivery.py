@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from placement.models import AppliedPolicy, Change
+from placement.models import AppliedPolicy, Change, Role
 from placement.sandbox import manifests as m
 from placement.services.base.errors import Refused
 from placement.services.editing import policies, previews
@@ -91,6 +91,21 @@ def test_a_refused_edit_is_neither_exported_nor_delivered_unless_forced(admin):
     assert json.loads(command(*export, "-o", "json", status=1)[0])["refusals"]
     assert "topologySpreadConstraints" in command(*export, "--force")[0]
     assert Change.objects.get(action="deliver-through-git").forced
+
+
+def test_the_page_and_the_api_deliver_a_refused_edit_only_when_forced(admin, client, django_user_model):
+    cluster = imported(admin, *nodes(), *deployment("a1 b1"))
+    preview = previews.preview_edit(admin, cluster, WEB, "zones=nowhere")
+    user = django_user_model.objects.create(username="keeper")
+    user.grants.create(role=Role.OPERATOR)
+    client.force_login(user)
+    page, route = f"/previews/{preview.pk}/", f"/api/v1/previews/{preview.pk}/through-git/"
+    for address, body in ((page, {"git": ""}), (route, {})):
+        content_type = {"content_type": "application/json"} if address == route else {}
+        assert "There is no zone nowhere" in (reply := client.post(address, body, **content_type)).text
+        assert (reply.status_code >= 400, AppliedPolicy.objects.count()) == (True, 0)
+        assert client.post(address, body | {"force": True}, **content_type).status_code in (204, 302)
+        assert AppliedPolicy.objects.all().delete()[0] == 1
 
 
 def test_an_operators_workload_is_exported_since_that_is_how_it_is_changed(admin):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from placement.models import AppliedPolicy, DefaultPolicy
+from placement.models import AppliedPolicy, Change, DefaultPolicy
 from placement.services.base.errors import Conflict
 from placement.services.editing import applying, policies, previews
 from placement.services.fleet import batches, defaults
@@ -44,6 +44,7 @@ def test_a_preview_of_a_default_that_has_changed_is_a_conflict(world, cluster, a
     # A workload's own policy that patches nothing still comes before a batch that was previewed earlier.
     batch = batches.preview(admin, cluster, default)
     apply(admin, cluster, web, "spread=off")
+    assert Change.objects.get(action="expect").after["written_rules"] == ["zone"]
     with pytest.raises(Conflict, match="no longer asks"):
         batches.start(admin, batch)
     policies.forget(admin, cluster, web)

@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from placement.models import AppliedPolicy, Change, Mute
+from placement.models import AppliedPolicy, Change, Mute, Role
 from placement.sandbox import manifests as m
 from placement.services.base.errors import Invalid
 from placement.services.editing import policies, previews
@@ -53,7 +53,7 @@ def test_the_file_brings_everything_back_whether_or_not_the_workload_exists(admi
 
 def test_the_policies_page_removes_what_is_orphaned(admin, decided, client, django_user_model):
     user = django_user_model.objects.create(username="keeper")
-    user.grants.create(role=2, cluster="saved", namespace=NS)
+    user.grants.create(role=Role.OPERATOR, cluster="saved", namespace=NS)
     client.force_login(user)
     imported(admin, *nodes())
     assert client.get("/clusters/saved/policies/").text.count("no longer exists") == 2
@@ -127,6 +127,7 @@ def test_a_mute_ends_after_its_last_day_although_nothing_else_changes(admin, dec
         (["spread=hard"], "spread=hard hosts=soft", "spread=hard hosts=soft", ("zone",)),
         (["regions=all hosts=soft"], "spread=soft hosts=soft", "spread=soft hosts=soft regions=all", ("zone", "host")),
         (["spread=off", "max-unavailable=1"], "spread=off", "spread=off", ("zone",)),
+        ([], "spread=off", "spread=off", ("zone",)),
         ([], "spread=hard", "spread=hard", ()),
     ],
 )
