@@ -12,6 +12,7 @@ from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.names import NamingInput, reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.schema import value_field
 from placement.engine.cluster.objects import Key
+from placement.engine.objectives.impact import Impact
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Move, Shift, Skip
 from placement.engine.rebalance.remains import RemainingPod
@@ -53,9 +54,10 @@ class PlanSerializer(PlanSummarySerializer):
     skipped = value_field(list[Skip])
     warnings = value_field(list[Skip])
     remaining = value_field(list[RemainingPod])
+    objectives = value_field(Impact | None)
 
     class Meta(PlanSummarySerializer.Meta):
-        fields = [*PlanSummarySerializer.Meta.fields, "skipped", "warnings", "remaining"]
+        fields = [*PlanSummarySerializer.Meta.fields, "skipped", "warnings", "remaining", "objectives"]
 
 
 class GuardedInput(NamingInput):
@@ -88,7 +90,7 @@ class Plans(Collection):
     filterset_class = filters(*KEY_FIELDS, "state")
 
     def get_queryset(self) -> QuerySet[Plan]:
-        return super().get_queryset().defer("skipped", "warnings", "remaining")
+        return super().get_queryset().defer("skipped", "warnings", "remaining", "objectives")
 
     @extend_schema(request=NewPlan, responses={201: with_warnings(PlanSerializer)})
     def create(self, request: Request) -> Response:

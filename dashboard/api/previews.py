@@ -8,6 +8,7 @@ from dashboard.api.base import Collection, Input, filters, validated
 from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.schema import value_field
 from placement.engine.constraints.operator_patch import OperatorPatch
+from placement.engine.objectives.impact import Impact
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.harm import Problem
 from placement.engine.predict.rollout import RolloutPrediction
@@ -24,6 +25,7 @@ class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
     refusals = value_field(list[Problem])
     warnings = value_field(list[Problem])
     ways_out = value_field(list[Fix])
+    objectives = value_field(Impact | None)
 
     class Meta:
         model = Preview
@@ -43,6 +45,7 @@ class PreviewSummarySerializer(serializers.ModelSerializer[Preview]):
             "refusals",
             "warnings",
             "ways_out",
+            "objectives",
         ]
 
 

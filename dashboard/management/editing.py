@@ -91,3 +91,5 @@ class EditCommand(base.Command):
         self.say(f"\n{wording.plural(rollout['restarted'], 'pod')} will restart; {rollout['stranded']} left Pending.")
         self.say(f"Before: {wording.counts(rollout['before'])}")
         self.say(f"After:  {wording.counts(rollout['after'])}{caveat}")
+        for line in lines.objective_changes(preview.objectives):
+            self.say(line)

@@ -5,9 +5,33 @@ from typing import Any
 
 from placement.engine.cluster.objects import Key
 
+_MOST_OBJECTIVES = 10
+
 
 def problem(stored: Mapping[str, Any]) -> str:
     return f"{stored['code']}: {stored['message']}"
+
+
+def objective_changes(stored: Mapping[str, Any] | None) -> list[str]:
+    """Says how each workload of a stored Impact would fare if a zone were lost, now and afterwards."""
+    if not stored or not stored["changes"]:
+        return []
+    found = ["If a zone is lost, now -> afterwards:"]
+    for change in stored["changes"][:_MOST_OBJECTIVES]:
+        key = Key(change["namespace"], change["kind"], change["name"])
+        found.append(f"  {key} ({change['objective']}): {_gist(change['before'])} -> {_gist(change['after'])}")
+    if rest := len(stored["changes"][_MOST_OBJECTIVES:]):
+        found.append(f"  And {rest} more, which -o json lists.")
+    if not stored["room_is_shared"]:
+        found.append("  On a cluster this large, recovery is judged here as if no other workload needed the room.")
+    return found
+
+
+def _gist(stored: Mapping[str, Any]) -> str:
+    details = list(stored["causes"])
+    if stored["needed"] and stored["left"] is not None:
+        details.insert(0, f"{stored['left']} left, needs {stored['needed']}")
+    return f"{stored['result']} ({'; '.join(details)})" if details else str(stored["result"])
 
 
 def skip(stored: Mapping[str, Any]) -> str:

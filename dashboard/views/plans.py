@@ -40,7 +40,7 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     earlier = (
         actor.visible(Plan)
         .filter(cluster=cluster.name)
-        .defer("skipped", "workloads", "warnings", "remaining")
+        .defer("skipped", "workloads", "warnings", "remaining", "objectives")
         .select_related("job")
     )
     return show_page(

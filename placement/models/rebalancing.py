@@ -58,6 +58,8 @@ class Plan(Keyed):
     warnings = models.JSONField(default=list, db_default=[])
     # The pods that a drain would leave in its zone.
     remaining = models.JSONField(default=list, db_default=[])
+    # What it does to the objectives, as an Impact. Null if an earlier release made the plan.
+    objectives = models.JSONField(null=True)
     schedule = models.ForeignKey(Schedule, models.SET_NULL, null=True, related_name="plans")
     job = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="plan")
 

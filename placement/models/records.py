@@ -101,6 +101,8 @@ class Preview(Keyed):
     ways_out = models.JSONField()
     # The same change for the custom resource of the workload's operator, if it has one.
     operator_patch = models.JSONField(null=True)
+    # What it does to the objectives, as an Impact. Null if it restarts no pod.
+    objectives = models.JSONField(null=True)
 
     class Meta:
         ordering = ["-id"]

@@ -34,3 +34,10 @@ def webhook(name, kind="ValidatingWebhookConfiguration", **more):
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     hook = {"name": f"{name}.example.invalid", "clientConfig": {"service": {"namespace": NS, "name": name}}}
     return {"kind": kind, "metadata": {"name": name}, "webhooks": [hook | {"rules": [rule]} | more]}
+
+
+def at_rest(objects):
+    """The objects, with a status on the first which says that all its pods are available, as a move requires."""
+    replicas = objects[0]["spec"]["replicas"]
+    objects[0]["status"] = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), replicas)
+    return objects

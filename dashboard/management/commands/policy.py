@@ -189,5 +189,7 @@ class Command(base.Command):
             self.say(f"\n{preview.key}: {preview.constraints}; {restarted} will restart.\n{preview.diff}")
             for warning in preview.warnings:
                 self.say(lines.problem(warning))
+            for line in lines.objective_changes(preview.objectives):
+                self.say(line)
         for skip in batch.skipped:
             self.say(lines.skip(skip))

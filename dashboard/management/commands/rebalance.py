@@ -99,10 +99,14 @@ class Command(base.Command):
 
     def present(self, plan: Plan) -> None:
         """Shows the plan and, unless this is a dry run, carries it out."""
+        for broken in plan.objectives["warnings"] if plan.objectives else ():
+            self.progress(f"Warning: {lines.problem(broken)}")
         for warning in plan.warnings:
             self.progress(f"Warning: {lines.skip(warning)}")
         if not self.wants_json:
             self._show_moves(plan)
+            for line in lines.objective_changes(plan.objectives):
+                self.say(line)
         job = None
         skipped = plan.skipped
         remaining = plan.remaining

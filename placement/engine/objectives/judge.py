@@ -194,7 +194,7 @@ class Judge:
     def _fragile_needs(self) -> Iterator[tuple[Key, list[str], str]]:
         zones_of: dict[Key, dict[str, None]] = defaultdict(dict)
         dependants: Counter[Key] = Counter()
-        for key in self.snapshot.workloads if self._may_state_needs() else ():
+        for key in self.snapshot.workloads if self.may_state_needs() else ():
             roots = set()
             for scenario in self.scenarios if self.needs(key) else ():
                 for chain in dependence.broken_chains(self, key, scenario):
@@ -206,7 +206,7 @@ class Judge:
             others = wording.plural(dependants[root], "other workload")
             yield root, sorted(zones), f"it fails, and with it {others} that cannot do without it"
 
-    def _may_state_needs(self) -> bool:
+    def may_state_needs(self) -> bool:
         """A quick look, which spares choosing every workload's objective when only one is asked for."""
         snapshot = self.snapshot
         lines = [declared.line for declared in snapshot.objectives]

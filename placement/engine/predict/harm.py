@@ -40,6 +40,7 @@ class ProblemCode(StrEnum):
     STRANDS_PODS = "strands-pods"
     PODS_REFUSED = "pods-refused"
     ADMISSION_UNCHECKED = "admission-unchecked"
+    BREAKS_OBJECTIVE = "breaks-objective"
     NEEDS_NODES = "needs-nodes"
     STILL_PENDING = "still-pending"
     UNKNOWN = "unknown"

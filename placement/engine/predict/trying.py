@@ -13,7 +13,7 @@ from placement.engine.cluster.snapshot import Name, Snapshot, by_name
 from placement.engine.constraints import fields
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy
-from placement.engine.predict import borrowing, harm, rollout
+from placement.engine.predict import borrowing, harm, rollout, timing
 from placement.engine.scheduler.state import ClusterState
 
 
@@ -49,6 +49,9 @@ def _after_rollout(state: ClusterState, workload: Workload, edited: Workload) ->
         created = [_of_revision(pod, workload, revision) for pod in created]
     born = max((pod.created for pod in snapshot.pods_of(workload.key)), default=0) + 1
     created = [_named(pod, workload, revision, number, born) for number, pod in enumerate(created)]
+    # They will take as long to start as those that they replace.
+    start = timing.start_seconds(snapshot.pods_of(workload.key))
+    created = [replace(pod, start_seconds=start) for pod in created]
     pods = [pod if pod.node else replace(pod, unschedulable=end.prediction.cause) for pod in (*end.kept, *created)]
 
     if workload.traits.template_hash_label and revision:

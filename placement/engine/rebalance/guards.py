@@ -94,6 +94,7 @@ class ObstacleCode(StrEnum):
     UNKNOWN = "unknown"
     NO_ROOM = "no-room"
     WOULD_NOT_HELP = "would-not-help"
+    BREAKS_OBJECTIVE = "breaks-objective"
     BUDGET_BLOCKS = "budget-blocks"
     BUDGET_OVERLAP = "budget-overlap"
     GONE = "gone"

@@ -26,7 +26,7 @@ from placement.models.job_data import JobAction
 from placement.services.base import audit, installation
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterError, Conflict, Invalid, NotFound, Refused
-from placement.services.editing import judging, operator_patches, policies
+from placement.services.editing import impacts, judging, operator_patches, policies
 from placement.services.mirroring import mirror, sync, workloads
 from placement.services.mirroring.connections import connected, require_live, require_permissions
 
@@ -48,6 +48,7 @@ def preview_edit(actor: Actor, cluster: Cluster, key: Key, constraints: str) -> 
     if preview.refusals and not cluster.imported:
         state = ClusterState(sync.fresh(cluster))
         preview = previewed(actor, cluster, state, key, constraints)
+    impacts.add_to(preview, state)
     operator_patches.add_to(preview, cluster, workloads.previewable_in(state.snapshot, key))
     preview.save()
     return preview
@@ -81,6 +82,7 @@ def preview_undo(actor: Actor, cluster: Cluster, key: Key) -> Preview:
         )
     preview = _build_preview(actor, cluster, state, workload, sent=change.before, policy=None, notices=[])
     preview.undoes = change
+    impacts.add_to(preview, state)
     preview.save()
     return preview
 

@@ -31,10 +31,12 @@ LARGEST_BATCH = 200
 _REFUSAL_HOLDS = timedelta(minutes=30)
 
 
-def preview(actor: Actor, cluster: Cluster, default: DefaultPolicy, leave_out: Collection[Key] = ()) -> Batch:
+def preview(
+    actor: Actor, cluster: Cluster, default: DefaultPolicy, leave_out: Collection[Key] = (), *, unattended: bool = False
+) -> Batch:
     """Previews the default on each workload that is due for it, and saves the previews as a batch."""
     actor.require(Role.OPERATOR, default.cluster, default.namespace)
-    draft = drafts.BatchDraft(actor, cluster, ClusterState(sync.fresh(cluster)))
+    draft = drafts.BatchDraft(actor, cluster, ClusterState(sync.fresh(cluster)), unattended=unattended)
     standings = _standings_under(default)
     holders = _holders(cluster.name)
     for key in sorted(standings):
@@ -169,7 +171,7 @@ def _find_default(default_id: int | None) -> DefaultPolicy | None:
 
 
 def _preview_for_job(handle: Run, actor: Actor, default: DefaultPolicy) -> Batch:
-    batch = preview(actor, handle.cluster, default, leave_out=_recently_refused(default))
+    batch = preview(actor, handle.cluster, default, leave_out=_recently_refused(default), unattended=True)
     batch.job = handle.job
     with transaction.atomic():
         handle.lease.update()

@@ -16,7 +16,7 @@ from placement.engine.scheduler.state import ClusterState
 from placement.models import Batch, Cluster, Preview
 from placement.services.base.access import Actor
 from placement.services.base.errors import ClusterDown, ServiceError
-from placement.services.editing import previews
+from placement.services.editing import impacts, previews
 
 # The code of a workload that was left out because its preview cannot be applied.
 REFUSED = "refused"
@@ -39,6 +39,10 @@ class BatchDraft:
     state: ClusterState
     ready: list[Preview] = field(default_factory=list)
     skipped: list[Skip] = field(default_factory=list)
+    # Nobody will read the warnings, so an edit that breaks an objective is left out.
+    unattended: bool = False
+    # The cluster after the workloads that have joined. Unlike `state`, it shows their new pods in its snapshot too.
+    _after_earlier: ClusterState | None = None
 
     def add(self, key: Key, constraints: str, *, reason_if_unchanged: str) -> None:
         """Previews the line on one workload, which is skipped if the edit fails, does harm or changes nothing."""
@@ -70,6 +74,11 @@ class BatchDraft:
         return bool(self.ready) and codes <= _LACK_OF_PLACE and not self._is_refused_alone(preview)
 
     def _accept(self, preview: Preview) -> None:
+        after = impacts.add_to(preview, self._after_earlier or self._state_at_start)
+        if self.unattended and preview.objectives and (broken := preview.objectives["warnings"]):
+            self.skip(preview.key, REFUSED, f"{broken[0]['message']} Only a person may apply that.")
+            return
+        self._after_earlier = after
         if preview.restarts and self.ready and self._must_wait(preview):
             preview.warnings.append(msgspec.to_builtins(_WAITS_ITS_TURN))
         rollout.carry_out(self.state, *previews.edit_in(self.state.snapshot, preview))

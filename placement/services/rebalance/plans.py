@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.rebalance import drain, remains
+from placement.engine.rebalance import drain, impacts, remains
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
 from placement.engine.scheduler.state import ClusterState
@@ -109,9 +109,10 @@ def make(
     drained_zone: str = "",
     *,
     name_check: NameCheck | None = None,
+    unattended: bool = False,
 ) -> Plan:
     """Drafts a plan and saves it."""
-    plan = draft(actor, cluster, scope, guards, job, drained_zone, name_check=name_check)
+    plan = draft(actor, cluster, scope, guards, job, drained_zone, name_check=name_check, unattended=unattended)
     plan.save()
     return plan
 
@@ -125,8 +126,12 @@ def draft(
     drained_zone: str = "",
     *,
     name_check: NameCheck | None = None,
+    unattended: bool = False,
 ) -> Plan:
-    """Returns an unsaved plan, made from the mirror as it stands. Its job checks every move again on fresh data."""
+    """Returns an unsaved plan, made from the mirror as it stands. Its job checks every move again on fresh data.
+
+    An `unattended` plan leaves alone the workloads whose moves would break an objective. Any other warns of them.
+    """
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
     workloads.check_namespace(actor, cluster, scope.namespace)
     snapshot = mirror.load(cluster)
@@ -135,19 +140,25 @@ def draft(
     missing.require_essentials(cluster, "A plan")
     (name_check or NameCheck()).review(guard_checks.doubts(actor, cluster, guards))
     chosen = _in_scope(snapshot, scope)
+    state = as_it_is = ClusterState(snapshot)
     if drained_zone:
         chosen = [workload for workload in chosen if _has_pods_in(snapshot, workload, drained_zone)]
         snapshot = drain.cordoned(snapshot, drained_zone)
-    state = ClusterState(snapshot)
-    result = planner.plan(
-        state,
-        chosen,
-        guards,
-        now=time.time(),
-        moves_in_last_hour=moves_in_last_hour(cluster.name),
-        held=held(cluster.name, job),
-        drained_zone=drained_zone,
-    )
+        state = ClusterState(snapshot)
+
+    def plan_without(left_alone: Mapping[Key, Obstacle]) -> planner.Plan:
+        return planner.plan(
+            state,
+            chosen,
+            guards,
+            now=time.time(),
+            moves_in_last_hour=moves_in_last_hour(cluster.name),
+            held={**held(cluster.name, job), **left_alone},
+            drained_zone=drained_zone,
+        )
+
+    result = impacts.harmless_plan(state, plan_without) if unattended else plan_without({})
+    impact = impacts.of_moves(as_it_is, result.moves, state if drained_zone else None)
     remaining = []
     if drained_zone:
         result = replace(result, skipped=[with_drain_fix(skip) for skip in result.skipped])
@@ -161,6 +172,7 @@ def draft(
         drained_zone=drained_zone,
         guards=msgspec.to_builtins(guards),
         warnings=msgspec.to_builtins(remains.warnings(snapshot, guards, result.moves, drained_zone, remaining)),
+        objectives=msgspec.json.decode(msgspec.json.encode(impact.told_to(scope.namespace))),
         remaining=msgspec.to_builtins(remaining),
         **msgspec.to_builtins(result),
     )

@@ -10,6 +10,7 @@ from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import zone_info
+from placement.engine.rebalance import impacts
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
@@ -246,6 +247,10 @@ class _Rebalance:
         most_moves = self.planned_moves[key] if self.arguments.reviewed else 2 * workload.replicas
         if moves_made >= most_moves:
             return Obstacle(ObstacleCode.PLAN_DONE, "The plan's moves are made, and more would help. Plan again.")
+        if self.arguments.schedule is not None:
+            # A scheduled run goes on beyond its plan, and the cluster may have changed since that.
+            impact = impacts.of_moves(state, [planner.describe(state, workload, options[0])])
+            return impacts.obstacles(impact).get(key, options[0])
         return options[0]
 
     def _outcome(self) -> Outcome:

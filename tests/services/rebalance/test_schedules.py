@@ -129,9 +129,9 @@ def test_it_pauses_while_the_mirror_is_stale_and_no_longer(rebalance, save, web,
 def test_a_schedule_that_is_deleted_while_its_run_plans_moves_nothing(world, rebalance, save, admin, web, monkeypatch):
     job, make = fire(save()), plans.make
 
-    def delete_and_make(*arguments):
+    def delete_and_make(*arguments, **options):
         schedules.delete(admin, Schedule.objects.get())
-        return make(*arguments)
+        return make(*arguments, **options)
 
     monkeypatch.setattr(plans, "make", delete_and_make)
     with Witness(world) as seen:
