@@ -118,7 +118,7 @@ ALIASES = {
     "engine.predict.drill:DETECTION_SECONDS": "engine.predict.timing:DETECTION_SECONDS",
     "engine.predict.drill:Headroom": "engine.predict.headroom:Headroom",
     "engine.predict.drill:notes": "engine.predict.drill_notes:notes",
-    "engine.predict.drill:dead": "engine.predict.drill:_dead",
+    "engine.predict.drill:dead": "engine.predict.stage:dead",
     "engine.predict.rollout:Rollout": "engine.predict.rollout:RolloutPrediction",
     "engine.rebalance.disorder:Tallies": "engine.rebalance.disorder:RuleCounts",
     "engine.rebalance.disorder:distance": "engine.rebalance.disorder:_distance",

@@ -24,6 +24,8 @@ GUARD_HELP = {
     "move_sole_replica": "Also move a workload's only pod",
     "move_operator_owned": "Also move pods that an operator owns",
     "surge": "Surge: add a replica first, so that ready pods never dip",
+    "move_system_critical": "With surge, also move system-critical pods",
+    "toward_objective": "Also even out workloads that have no zone rule, or miss their objective",
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from placement.engine.cluster import doubts, groups, kinds, labels
 from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController
@@ -34,6 +34,7 @@ from placement.engine.cluster.rules import Spread
 # An object's namespace, blank for cluster-wide kinds, and its name.
 Name = tuple[str, str]
 T = TypeVar("T", bound=Object)
+_NAME_OF = attrgetter("namespace", "name")
 
 # The mirrored kinds that have a field of their own in a Snapshot. Any other kind is kept in `other_kinds`.
 KINDS = (
@@ -53,6 +54,25 @@ def by_name(objects: Iterable[T]) -> dict[Name, T]:
 def is_real_zone(zone: str, fault_domains: Collection[str] = ()) -> bool:
     """Whether the zone can be counted on to fail by itself. `fault_domains` are those of its cluster."""
     return zone not in (labels.NO_ZONE, labels.NON_ZONAL) and zone not in fault_domains
+
+
+class Restatement(NamedTuple):
+    """One workload as a what-if leaves it: its manifest, all of its active pods, and the ReplicaSets that change."""
+
+    workload: Workload
+    pods: list[Pod]
+    replica_sets: Mapping[Name, ReplicaSet] = {}
+
+    def after(self, earlier: "Restatement | None") -> "Restatement":
+        """This and an earlier restatement of the same workload, as one."""
+        return self._replace(replica_sets={**earlier.replica_sets, **self.replica_sets}) if earlier else self
+
+
+# What a snapshot has worked out, and that no restatement of a workload changes.
+_LOOKUPS_THAT_STAY = (
+    "doubts", "zone_label", "region_label", "zone_of", "unready_nodes", "zones", "fault_domains", "autoscaler_of",
+    "default_storage_class", "owners_of_unreadable_pods", "mentions_needs",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -117,6 +137,47 @@ class Snapshot:
                 readable = {name: value for name, value in found.items() if name not in unreadable[kind]}
             (own_fields if kind in KINDS else others)[kind] = readable
         return replace(self, **own_fields, other_kinds=others, unreadable=unreadable)
+
+    def restated(self, change: Restatement) -> "Snapshot":
+        """A copy with one workload changed. It takes over the lookups, whose cost follows the size of the cluster."""
+        workload, key = change.workload, change.workload.key
+        pods = dict(self.pods)
+        for pod in self.pods_of(key):
+            del pods[pod.namespace, pod.name]
+        unplaced = [pod for pod in self.unplaced_pods if _NAME_OF(pod) in pods]
+        pods |= by_name(change.pods)
+        changed: dict[str, Any] = {"pods": pods}
+        if change.replica_sets:
+            changed["replica_sets"] = {**self.replica_sets, **change.replica_sets}
+        manifests = workload.traits.mirrored_as
+        if (key.namespace, key.name) in self.objects(manifests):
+            changed[manifests] = {**self.objects(manifests), **by_name([workload])}
+        copy = replace(self, **changed)
+        lookups = vars(copy)
+        lookups |= {name: getattr(self, name) for name in _LOOKUPS_THAT_STAY}
+        lookups["_pods_by_owner"] = self._pods_by_owner | {key: sorted(change.pods, key=attrgetter("name"))}
+        lookups["unplaced_pods"] = sorted([*unplaced, *(pod for pod in change.pods if not pod.node)], key=_NAME_OF)
+        lookups["workloads"] = self.workloads | {key: workload}
+        own_replica_sets = by_name(self.replica_sets_of(key)) | dict(change.replica_sets)
+        lookups["_replica_sets_by_owner"] = self._replica_sets_by_owner | {key: list(own_replica_sets.values())}
+        lookups["template_hashes"] = self.template_hashes
+        if workload.traits.template_hash_label and workload.status.revision:
+            lookups["template_hashes"] = self.template_hashes | {
+                (key, workload.template_digest): workload.status.revision
+            }
+        if not workload.traits.has_ordinals:
+            lookups["groups"] = self.groups
+        return copy
+
+    @cached_property
+    def mentions_needs(self) -> bool:
+        """Whether any objective may name what it needs. Most name nothing, which spares choosing each workload's."""
+        lines = [declared.line for declared in self.objectives]
+        lines += [namespace.objective for namespace in self.namespaces.values() if namespace.objective]
+        for workload in self.workloads.values():
+            for holder in (workload, workload.template, *self.pods_of(workload.key)[:1]):
+                lines.append(holder.annotations.get(labels.OBJECTIVE, "") if holder else "")
+        return "needs" in " ".join(lines).lower()
 
     @cached_property
     def doubts(self) -> dict[Key, str]:
@@ -210,6 +271,11 @@ class Snapshot:
         return [self.pods[name] for name in sorted(self.pods)]
 
     @cached_property
+    def unplaced_pods(self) -> list[Pod]:
+        """The active pods that have no node, by name."""
+        return sorted((pod for pod in self.pods.values() if not pod.node and pod.active), key=_NAME_OF)
+
+    @cached_property
     def _pods_by_owner(self) -> dict[Key, list[Pod]]:
         owned: dict[Key, list[Pod]] = defaultdict(list)
         for (namespace, controller), siblings in groupby(self.pods_by_name, attrgetter("namespace", "controller")):
@@ -276,6 +342,17 @@ class Snapshot:
         """The other StatefulSets of the workload's group."""
         members = self.groups[key].members if key in self.groups else ()
         return [self.stateful_sets[key.namespace, name] for name in members if name != key.name]
+
+    def replica_sets_of(self, key: Key) -> list[ReplicaSet]:
+        return self._replica_sets_by_owner.get(key, [])
+
+    @cached_property
+    def _replica_sets_by_owner(self) -> dict[Key, list[ReplicaSet]]:
+        owned: dict[Key, list[ReplicaSet]] = defaultdict(list)
+        for replica_set in self.replica_sets.values():
+            if replica_set.owner:
+                owned[Key(replica_set.namespace, replica_set.owner.kind, replica_set.owner.name)].append(replica_set)
+        return dict(owned)
 
     @cached_property
     def template_hashes(self) -> dict[tuple[Key, str], str]:

@@ -8,7 +8,7 @@ from placement.engine.predict.explain import Fix
 from placement.engine.predict.stranding import Failure
 
 _OUTAGES = {Failure.ALREADY_DOWN, Failure.TOO_FEW_LEFT}
-_SEARCH = Fix("Let Zonewise try the edits and moves that could mend this: zonewise fix")
+_SEARCH = Fix("Let Zonewise try the edits and moves that could mend this: zonewise fix", search=True)
 
 
 def findings(judgement: Judgement) -> Iterator[Finding]:

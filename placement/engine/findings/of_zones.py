@@ -102,7 +102,8 @@ def pinned_volumes(subject: Subject) -> Iterator[Finding]:
     claims = wording.listed(f"{claim} in {zone}" for claim, zone in dict.fromkeys(pins))
     yield Finding(
         code=FindingCode.VOLUME_PINNED,
-        severity="warning" if max(counts) - min(counts) > allowed_skew else "info",
+        # A member of a group is meant to have all its disks in one zone.
+        severity="warning" if max(counts) - min(counts) > allowed_skew and not subject.siblings else "info",
         message=f"Volumes hold {wording.plural(len(pins), 'pod')} in place ({claims}). "
         "Such a pod cannot be moved, and waits for its zone after an outage.",
         fixes=(Fix("To move a pod, replace its claim and let the application copy the data"),),

@@ -194,7 +194,7 @@ class Judge:
     def _fragile_needs(self) -> Iterator[tuple[Key, list[str], str]]:
         zones_of: dict[Key, dict[str, None]] = defaultdict(dict)
         dependants: Counter[Key] = Counter()
-        for key in self.snapshot.workloads if self.may_state_needs() else ():
+        for key in self.snapshot.workloads if self.snapshot.mentions_needs else ():
             roots = set()
             for scenario in self.scenarios if self.needs(key) else ():
                 for chain in dependence.broken_chains(self, key, scenario):
@@ -205,11 +205,3 @@ class Judge:
         for root, zones in zones_of.items():
             others = wording.plural(dependants[root], "other workload")
             yield root, sorted(zones), f"it fails, and with it {others} that cannot do without it"
-
-    def may_state_needs(self) -> bool:
-        """A quick look, which spares choosing every workload's objective when only one is asked for."""
-        snapshot = self.snapshot
-        lines = [declared.line for declared in snapshot.objectives]
-        lines += [namespace.objective for namespace in snapshot.namespaces.values() if namespace.objective]
-        lines += [self.chooser.annotation(workload) or "" for workload in snapshot.workloads.values()]
-        return "needs" in " ".join(lines).lower()

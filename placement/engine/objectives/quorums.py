@@ -53,6 +53,7 @@ _OPERATORS = {
 _OPERATORS_LABELS = {
     ("elasticsearch.k8s.elastic.co/node-master", "true"): "Elasticsearch",
     ("strimzi.io/kind", "Kafka"): "Kafka",
+    ("strimzi.io/controller-role", "true"): "Kafka",
 }
 # Charts give the product's name to these too, which run beside its voters.
 _HELPERS = frozenset(

@@ -3,29 +3,28 @@
 Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `recovery` places the replacements there.
 """
 
-import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import kinds, labels, replicas
+from placement.engine.cluster import kinds, replicas
 from placement.engine.cluster.kinds import Replacement
-from placement.engine.cluster.objects import Key, Node, Pod, Taint, Workload
-from placement.engine.cluster.snapshot import Snapshot, by_name
+from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import contention, drill_notes, headroom, refusals, retries, stranding, timing
 from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
 from placement.engine.predict.losses import Drill, Loss
 from placement.engine.predict.recovery import Recovery, contained, recover
+from placement.engine.predict.stage import Stage
 from placement.engine.predict.stranding import Stranding
 from placement.engine.scheduler import budgets
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members, union
 from placement.engine.scheduler.state import ClusterState
 
-# Kubernetes puts this on a node as soon as it stops answering.
-_BARS_NEW_PODS = Taint(labels.UNREACHABLE_TAINT, "NoSchedule")
 # No cluster has room for more, and an autoscaler's maximum may be set to anything.
 _MOST_REPLICAS = 150_000
 
@@ -40,6 +39,7 @@ def drill(
     what_ifs: bool = True,
     node_deletion: bool = False,
     only: Collection[Key] | None = None,
+    stage: Stage | None = None,
 ) -> Drill:
     """Predicts the worst case, in which every pod on these nodes is lost at once, before any replacement is placed.
 
@@ -53,7 +53,8 @@ def drill(
     replacements = _replacements(snapshot, lost, doubts)
 
     # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
-    after = ClusterState(_after_outage(snapshot, dying, keep_nodes=True))
+    stage = stage or Stage(snapshot, dying)
+    after = stage.with_dead_nodes()
     refused = refusals.of(state, after, dying, replacements)
     created = {key: pods for key, pods in replacements.items() if key not in refused.for_good}
     recovered = recover(after, created)
@@ -67,7 +68,7 @@ def drill(
             stranded_anyway = _stranding(after, never_created, dying, doubts)
         last, if_nodes_deleted = after, with_waiting
         if (what_ifs or node_deletion) and stranded:
-            last, if_nodes_deleted = _recover_without_nodes(snapshot, dying, with_waiting)
+            last, if_nodes_deleted = _recover_without_nodes(stage, with_waiting)
         retried = {key: if_nodes_deleted[key] for key in stranded}
         aftermath = Aftermath(
             snapshot=snapshot,
@@ -114,8 +115,8 @@ def _with_waiting_pods(
     """Also tries the pods that were Pending before the outage. They want room too, and their workloads want them."""
     snapshot = after.snapshot
     waiting: dict[Key, list[Pod]] = defaultdict(list)
-    for pod in snapshot.pods_by_name:
-        if not pod.node and pod.active and (only is None or snapshot.top_owner(pod) in only):
+    for pod in snapshot.unplaced_pods if only is None else chain.from_iterable(map(snapshot.pods_of, only)):
+        if not pod.node:
             waiting[snapshot.top_owner(pod)].append(pod)
     joined = dict(recovered)
     for key, recovery in recover(after, waiting).items():
@@ -191,23 +192,6 @@ def _replacements(snapshot: Snapshot, lost: dict[Key, list[Pod]], doubts: _Doubt
     return replacements
 
 
-def _after_outage(snapshot: Snapshot, dying: frozenset[str], *, keep_nodes: bool) -> Snapshot:
-    """Returns the snapshot without the dying nodes' pods. The Nodes stay as unreachable, or are deleted too."""
-    nodes = {}
-    for name, node in snapshot.nodes.items():
-        if node.name not in dying:
-            nodes[name] = node
-        elif keep_nodes:
-            nodes[name] = _dead(node)
-    pods = {name: pod for name, pod in snapshot.pods.items() if pod.node not in dying}
-    return dataclasses.replace(snapshot, nodes=nodes, pods=pods)
-
-
-def _dead(node: Node) -> Node:
-    taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, timing.EVICTS_PODS))
-    return replace(node, ready=False, taints=tuple(taints))
-
-
 def _doubt_room_in_no_zone(after: ClusterState, dying: frozenset[str], recovered: dict[Key, Recovery]) -> None:
     """Marks the workloads that come back only thanks to nodes that may well be in the zone that is lost."""
     snapshot, index = after.snapshot, after.index
@@ -248,9 +232,7 @@ def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, li
     return extra
 
 
-def _recover_without_nodes(
-    snapshot: Snapshot, dying: frozenset[str], recovered: dict[Key, Recovery]
-) -> tuple[ClusterState, dict[Key, Recovery]]:
+def _recover_without_nodes(stage: Stage, recovered: dict[Key, Recovery]) -> tuple[ClusterState, dict[Key, Recovery]]:
     """Tries the workloads that were left with Pending pods again, as if the dead Nodes had been deleted.
 
     Deleting dead Nodes only takes empty domains away, so the other workloads' pods can stay where they were placed.
@@ -260,8 +242,7 @@ def _recover_without_nodes(
     for recovery in recovered.values():
         if not recovery.pending:
             staying += recovery.placed
-    without_nodes = _after_outage(snapshot, dying, keep_nodes=False)
-    state = ClusterState(dataclasses.replace(without_nodes, pods={**without_nodes.pods, **by_name(staying)}))
+    state = stage.without_dead_nodes(staying)
     return state, recovered | recover(state, to_retry)
 
 

@@ -31,6 +31,8 @@ class Fix(Value, frozen=True, omit_defaults=False):
     constraints: str = ""
     manifest: str = ""
     rebalance: bool = False
+    # Whether it only points to `fix`, which searches the steps on request.
+    search: bool = False
 
 
 class ZoneAccount(Value, frozen=True, omit_defaults=False):

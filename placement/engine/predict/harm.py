@@ -69,18 +69,20 @@ class Judgement(Value, frozen=True, omit_defaults=False):
     ways_out: list[Fix]
 
 
-def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
+def judge(
+    state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None, *, ways_out: bool = True
+) -> Judgement:
     """Predicts the rollout from `workload` to `edited`, and lists what speaks against it.
 
     `policy` is None for an undo, which has no policy to check or to adjust.
     """
     pairs = borrowing.rollouts_started(state.snapshot, workload, edited)
     if len(pairs) == 1:
-        return _judge_one(state, *pairs[0], policy)
+        return _judge_one(state, *pairs[0], policy, seeks_ways_out=ways_out)
     judgements = []
     with state.trial():
         for before, after in pairs:
-            judgements.append(_judge_one(state, before, after, policy))
+            judgements.append(_judge_one(state, before, after, policy, seeks_ways_out=False))
             rollout.play_out(state, before, after)
     return reduce(_together, judgements)
 
@@ -103,7 +105,9 @@ def _together(first: Judgement, second: Judgement) -> Judgement:
     return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=[])
 
 
-def _judge_one(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
+def _judge_one(
+    state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None, *, seeks_ways_out: bool
+) -> Judgement:
     prediction = rollout.simulate(state, workload, edited)
     if "nodes" in state.snapshot.missing:
         cause = "the cluster's nodes were not read"
@@ -118,7 +122,7 @@ def _judge_one(state: ClusterState, workload: Workload, edited: Workload, policy
         message = f"{harm.message} New nodes would solve it, and this cluster can grow."
         warnings.append(Problem(ProblemCode.NEEDS_NODES, message, {"harm": harm.code, **harm.fields}))
     elif harm:
-        if policy and all(refusal.code == ProblemCode.OPERATOR_OWNED for refusal in refusals):
+        if seeks_ways_out and policy and all(refusal.code == ProblemCode.OPERATOR_OWNED for refusal in refusals):
             ways_out = list(_ways_out(state, workload, policy))
         refusals.append(harm)
     elif prediction.stranded:

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import admission, kinds, replicas
 from placement.engine.cluster.objects import Owner, Pod, ReplicaSet, Status, Workload
-from placement.engine.cluster.snapshot import Name, Snapshot, by_name
+from placement.engine.cluster.snapshot import Name, Restatement, Snapshot, by_name
 from placement.engine.constraints import fields
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy
@@ -22,27 +24,50 @@ class Trial(NamedTuple):
     judgement: harm.Judgement
 
 
-def try_edit(state: ClusterState, workload: Workload, policy: Policy) -> Trial:
+def try_edit(state: ClusterState, workload: Workload, policy: Policy, *, ways_out: bool = True) -> Trial:
     """Judges the policy as a preview does, but for what only the API server can tell. Raises PolicyError."""
     edited = fields.with_placement(workload, edit(state, workload, policy).placement)
-    return Trial(edited, harm.judge(state, workload, edited, policy))
+    return Trial(edited, harm.judge(state, workload, edited, policy, ways_out=ways_out))
 
 
 def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
     """Returns the state's snapshot as the predicted rollout leaves it, finished or not. `state` stays as it was."""
-    for before, after in borrowing.rollouts_started(state.snapshot, workload, edited):
-        if before.template_from:
-            state = ClusterState(_after_rollout(state, before, after))
-    return _after_rollout(state, workload, edited)
+    with ExitStack() as undo:
+        for before, after in borrowing.rollouts_started(state.snapshot, workload, edited):
+            if before.template_from:
+                undo.enter_context(assuming(state, rolled_out(state, before, after)))
+        return state.snapshot.restated(rolled_out(state, workload, edited))
 
 
-def _after_rollout(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
+def adopt(state: ClusterState, change: Restatement) -> None:
+    """Makes the change in the state and in its snapshot."""
+    for pod in state.snapshot.pods_of(change.workload.key):
+        state.remove(pod)
+    for pod in change.pods:
+        state.add(pod)
+    state.snapshot = state.snapshot.restated(change)
+
+
+@contextmanager
+def assuming(state: ClusterState, change: Restatement) -> Iterator[None]:
+    """Adopts the change, and takes it back on exit together with all else that was added or removed inside."""
+    snapshot = state.snapshot
+    try:
+        with state.trial():
+            adopt(state, change)
+            yield
+    finally:
+        state.snapshot = snapshot
+
+
+def rolled_out(state: ClusterState, workload: Workload, edited: Workload) -> Restatement:
+    """Returns the workload as the predicted rollout leaves it, finished or not."""
     snapshot = state.snapshot
     end = rollout.ending(state, workload, edited)
     created = end.created
-    changes: dict[str, dict[Name, object]] = {}
     revision = replicas.template_hash(snapshot, edited) or workload.status.revision
-    if edited.template_digest != workload.template_digest and not replicas.template_hash(snapshot, edited):
+    is_new = edited.template_digest != workload.template_digest and not replicas.template_hash(snapshot, edited)
+    if is_new and workload.traits.revision_label:
         # The next edit must be told from this one, so its template and its pods get a revision of their own.
         revision = _new_revision(workload, edited)
         edited = replace(edited, template_digest=revision)
@@ -54,18 +79,13 @@ def _after_rollout(state: ClusterState, workload: Workload, edited: Workload) ->
     created = [replace(pod, start_seconds=start) for pod in created]
     pods = [pod if pod.node else replace(pod, unschedulable=end.prediction.cause) for pod in (*end.kept, *created)]
 
-    if workload.traits.template_hash_label and revision:
-        changes["replica_sets"] = {**snapshot.replica_sets, **_replica_sets(snapshot, edited, revision, pods)}
-    status = Status(total=len(pods), available=sum(pod.ready for pod in pods), revision=revision)
-    if workload.template_from:
+    has_replica_sets = workload.traits.template_hash_label and revision
+    replica_sets = _replica_sets(snapshot, edited, revision, pods) if has_replica_sets else {}
+    if workload.template_from or not workload.traits.mirrored_as:
+        # The template that was edited is not its own.
         edited = replace(snapshot.workloads[workload.key], template_digest=edited.template_digest)
-    manifests = workload.traits.mirrored_as
-    changes[manifests] = {**snapshot.objects(manifests), **by_name([replace(edited, status=status)])}
-    changes["pods"] = dict(snapshot.pods)
-    for pod in snapshot.pods_of(workload.key):
-        del changes["pods"][pod.namespace, pod.name]
-    changes["pods"].update(by_name(pods))
-    return snapshot.with_objects(changes)
+    status = Status(total=len(pods), available=sum(pod.ready for pod in pods), revision=revision)
+    return Restatement(replace(edited, status=status), pods, replica_sets)
 
 
 def _new_revision(workload: Workload, edited: Workload) -> str:
@@ -82,7 +102,8 @@ def _of_revision(pod: Pod, workload: Workload, revision: str) -> Pod:
 
 def _named(pod: Pod, workload: Workload, revision: str, number: int, born: float) -> Pod:
     """Gives a simulated pod an identity. A StatefulSet's pod has its name already."""
-    name = pod.name if workload.traits.has_ordinals else f"{workload.name}-{revision}-{born:.0f}-{number}"
+    keeps_its_name = workload.traits.has_ordinals or not workload.traits.mirrored_as
+    name = pod.name if keeps_its_name else f"{workload.name}-{revision}-{born:.0f}-{number}"
     controller = pod.controller
     if workload.traits.template_hash_label and revision:
         controller = Owner(kinds.REPLICA_SET, f"{workload.name}-{revision}")
@@ -91,11 +112,7 @@ def _named(pod: Pod, workload: Workload, revision: str, number: int, born: float
 
 def _replica_sets(snapshot: Snapshot, edited: Workload, revision: str, pods: list[Pod]) -> dict[Name, ReplicaSet]:
     """Returns the workload's ReplicaSets, with one for the revision, each wanting the pods that it is left with."""
-    own = [
-        replica_set
-        for replica_set in snapshot.replica_sets.values()
-        if replica_set.owner and (replica_set.namespace, replica_set.owner.kind, replica_set.owner.name) == edited.key
-    ]
+    own = list(snapshot.replica_sets_of(edited.key))
     if all(replica_set.template_hash != revision for replica_set in own):
         own.append(
             ReplicaSet(

@@ -137,11 +137,12 @@ class RuleCounts:
 class Yardstick:
     """Measures one workload against all of its rules at once."""
 
-    def __init__(self, state: ClusterState, pod: Pod, drained_zone: str = "") -> None:
+    def __init__(self, state: ClusterState, pod: Pod, drained_zone: str = "", implied: Spread | None = None) -> None:
         self.state = state
         self.pod = pod
         self.allowed = state.index.allowed(pod.spec)
-        effective = (rule for rule in pod.spec.rules.spread if spread.is_effective(state, pod, rule))
+        rules = (implied, *pod.spec.rules.spread) if implied else pod.spec.rules.spread
+        effective = (rule for rule in rules if spread.is_effective(state, pod, rule))
         # Zone rules come first, and host rules last.
         self.rules = sorted(effective, key=lambda rule: (rule.key not in labels.ZONE_KEYS, rule.key == labels.HOSTNAME))
         if drained_zone:

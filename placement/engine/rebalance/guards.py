@@ -38,6 +38,9 @@ class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True
     move_sole_replica: bool = False
     move_operator_owned: bool = False
     surge: bool = False
+    # Only by surge, since the cluster may not do with one such pod fewer.
+    move_system_critical: bool = False
+    toward_objective: bool = False
     ready_timeout_seconds: Annotated[int, Meta(ge=1, le=86400)] = 600
 
     def covers(self, workload: Workload) -> bool:
@@ -301,11 +304,11 @@ def _protected_pod(pod: Pod, guards: Guards) -> Obstacle | None:
     priority = pod.spec.priority
     if labels.MIRROR_POD in pod.annotations:
         return Obstacle(ObstacleCode.NEVER_MOVES, "A static pod is never moved.", {"pod": pod.name})
-    if priority >= SYSTEM_PRIORITY:
+    if priority >= SYSTEM_PRIORITY and not (guards.surge and guards.move_system_critical):
         return Obstacle(
             ObstacleCode.NEVER_MOVES, "A system-critical pod is never moved.", {"pod": pod.name, "priority": priority}
         )
-    if priority >= guards.priority_below:
+    if guards.priority_below <= min(priority, SYSTEM_PRIORITY - 1):
         message = f"Priority {priority} is not below the threshold of {guards.priority_below}."
         return Obstacle(ObstacleCode.HIGH_PRIORITY, message, {"priority": priority, "threshold": guards.priority_below})
     if annotation := _opt_out(pod.annotations):

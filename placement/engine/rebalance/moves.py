@@ -14,6 +14,7 @@ from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.predict import explain
 from placement.engine.rebalance import guards as guarding
+from placement.engine.rebalance import implied
 from placement.engine.rebalance.disorder import Disorder, Yardstick
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
@@ -66,7 +67,9 @@ class Mover:
         self.guards = guards
         self.spent = spent
         self.now = now
-        self.yardstick = Yardstick(state, replicas.specimen(state.snapshot, workload), drained_zone)
+        specimen = replicas.specimen(state.snapshot, workload)
+        implied_rule = implied.zone_rule(state, workload, specimen) if guards.toward_objective else None
+        self.yardstick = Yardstick(state, specimen, drained_zone, implied_rule)
         # Pods that have not moved. No plan moves a replacement again.
         self.pods = [pod for pod in state.snapshot.pods_of(workload.key) if pod.node in state.index.position]
         self._obstacles: dict[str, Obstacle | None] = {}

@@ -87,9 +87,8 @@ def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
 
 def reserve_for_waiting_pods(state: ClusterState) -> None:
     """Places the pods that already wait for the scheduler, since they are ahead of any replacement in its queue."""
-    waiting = {name: pod for name, pod in state.snapshot.pods.items() if not pod.node}
-    for _, pod in sorted(waiting.items()):
-        if pod.active and not unknowns(state, pod):
+    for pod in state.snapshot.unplaced_pods:
+        if not unknowns(state, pod):
             score.place(state, pod)
 
 

@@ -30,7 +30,9 @@ def warnings(*objects, **settings):
             m.budget(NS, "web", "web", minAvailable=2),
             *stateful_set("a1 b1 c1", storage="zonal", rules=[m.spread("web")]),
         ],
-        deployment("a1 b1 c1", rules=[m.spread("web")], spec={"strategy": {"type": "Recreate"}}),
+        deployment(
+            "a1 b1 c1", rules=[m.spread("web", nodeTaintsPolicy="Honor")], spec={"strategy": {"type": "Recreate"}}
+        ),
     ],
     ids=["2/2/2", "1/1/0", "2/2 of two zones", "even by luck", "a tainted node", "pinned evenly", "Recreate"],
 )

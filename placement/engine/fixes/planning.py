@@ -1,0 +1,272 @@
+"""Fixes for many workloads, each tried on the cluster as the earlier ones leave it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from placement.engine.cluster.kinds import Update
+from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.reasons import Reason
+from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.constraints import ownership
+from placement.engine.findings.subject import FindingCode, Severity
+from placement.engine.fixes import advice, edits, looks
+from placement.engine.fixes.advice import Adviser
+from placement.engine.fixes.looks import Look, Ranks
+from placement.engine.fixes.remedies import Delivery, Remainder, Remedy
+from placement.engine.fixes.search import HARMS_ANOTHER, Search, Way
+from placement.engine.fixes.workbench import Workbench
+from placement.engine.objectives.judgement import UNKNOWN, Result
+from placement.engine.objectives.outlook import Comebacks
+from placement.engine.predict.stranding import Failure
+from placement.engine.scheduler.state import ClusterState
+
+_MOST_ALTERNATIVES = 2
+# A fix can open the way to another of the same workload, as when it lets Pending pods run that can then be moved.
+_MOST_ROUNDS = 3
+
+
+@dataclass
+class Request:
+    keys: Sequence[Key]
+    now: float
+    # The least severe findings to fix.
+    least: Severity = "warning"
+    muted: Mapping[Key, Collection[str]] = field(default_factory=dict)
+    # Workloads whose edits go to a repository although nothing in the cluster says so, each with its name for that.
+    delivered: Mapping[Key, str] = field(default_factory=dict)
+    # Reasons from outside the snapshot not to move a workload's pods.
+    held: Mapping[Key, Reason] = field(default_factory=dict)
+    # Asks the cluster about an edit that the model accepts, and returns what speaks against it.
+    vet: Callable[[ClusterState, Workload, str], Reason | None] | None = None
+    # Stored drills, for a cluster too large to drill after each fix. Only the fixed workload is then judged anew.
+    drills: Mapping[str, Comebacks] | None = None
+    with_alternatives: bool = False
+
+
+def plan(snapshot: Snapshot, request: Request) -> list[Remedy]:
+    """Returns a remedy for each workload that needs one, in the order in which to carry them out."""
+    return _Planner(snapshot, request).run()
+
+
+class _Planner:
+    def __init__(self, snapshot: Snapshot, request: Request) -> None:
+        self.request = request
+        self.bench = Workbench(snapshot)
+        self.is_thorough = request.drills is None
+        self.looks = self._survey(snapshot.workloads if self.is_thorough else request.keys)
+
+    def _survey(self, keys: Iterable[Key]) -> dict[Key, Look]:
+        judge = self.bench.judge(self.request.drills)
+        return {key: self.bench.look_with(judge, key) for key in keys}
+
+    def _targets(self, key: Key, look: Look) -> dict[str, int]:
+        return look.targets(self.request.least, self.request.muted.get(key, ()))
+
+    def run(self) -> list[Remedy]:
+        first_looks = dict(self.looks)
+        remedies: dict[Key, Remedy] = {}
+        waiting = sorted(self.request.keys, key=self._urgency)
+        # One workload's fix can free the room, or mend the count, that another's needs.
+        while True:
+            fixed = []
+            for key in waiting:
+                remedies.pop(key, None)
+                if remedy := self._remedy(key):
+                    remedies[key] = remedy
+                    fixed += [key] if remedy.steps else []
+            waiting = [key for key, remedy in remedies.items() if not remedy.steps and not remedy.delivery]
+            if not (fixed and waiting and self.is_thorough):
+                break
+        found = [self._as_it_ends(remedy) for remedy in remedies.values()]
+        if len(self.request.keys) == 1 and not found:
+            found += _not_its_own_fault(self.request.keys[0], first_looks[self.request.keys[0]])
+        return sorted(found, key=lambda remedy: not remedy.steps)
+
+    def _as_it_ends(self, remedy: Remedy) -> Remedy:
+        """Allows for what later fixes of other workloads have mended for this one."""
+        look = self.looks[remedy.key]
+        remains = [remainder for remainder in remedy.remains if remainder.code in look.ranks]
+        return replace(remedy, result_after=look.result, remains=remains) if self.is_thorough else remedy
+
+    def _urgency(self, key: Key) -> tuple[bool, bool, int, Key]:
+        """What others depend on comes first, then what is down, and then the most severe."""
+        look = self.looks[key]
+        is_down = bool(look.judgement and look.judgement.down)
+        return FindingCode.DEPENDENCY_FRAGILE not in look.ranks, not is_down, min(look.ranks.values(), default=9), key
+
+    def _remedy(self, key: Key) -> Remedy | None:
+        before = self.looks[key]
+        targets = self._targets(key, before)
+        if not targets:
+            return None
+        state = self.bench.state
+        workload = state.snapshot.workloads[key]
+        holder = edits.template_holder(state, workload)
+        deliver_to = self._owner_of_manifest(workload, holder)
+        not_now = edits.why_not_now(state, workload)
+        search = self._search(key, targets, may_restart=not deliver_to)
+        delivery = self._delivery(search, holder, deliver_to) if deliver_to and holder and not not_now else None
+        taken: list[Way] = []
+        others: list[Way] = []
+        for _ in range(0 if not_now else _MOST_ROUNDS):
+            # A second edit would be a second restart, and could not be previewed on the cluster as it is.
+            may_edit = not deliver_to and not any(way.edits for way in taken)
+            chosen, passed_over = self._choose(search, may_edit=may_edit)
+            others = others or passed_over
+            if chosen is None:
+                break
+            taken.append(chosen)
+            if not (left := self._targets(key, self.looks[key])):
+                break
+            search = self._search(key, left, may_restart=not deliver_to)
+        after = self.looks[key]
+        with_downtime = next((way for way in others if way.downtime), None)
+        adviser = Adviser(search, after, delivery, not_now, with_downtime)
+        clears, eases = looks.progress(targets, after.ranks)
+        harmless = [way.option for way in others if not way.downtime]
+        return Remedy(
+            **key._asdict(),
+            before=before.assessment.zones,
+            result_before=before.result,
+            result_after=after.result,
+            steps=[step for way in taken for step in way.option.steps],
+            clears=clears,
+            eases=eases,
+            remains=[adviser.remainder(code) for code in self._targets(key, after)],
+            delivery=delivery,
+            alternatives=harmless[:_MOST_ALTERNATIVES] if taken else [],
+        )
+
+    def _search(self, key: Key, targets: Ranks, *, may_restart: bool) -> Search:
+        alone = self.bench.look(key)
+        # What shows only when all displaced pods share the room would seem to be mended by anything at all.
+        visible = {code: rank for code, rank in targets.items() if code in alone.ranks}
+        return Search(self.bench, key, visible, alone, self.request.now, may_restart, self.request.held.get(key))
+
+    def _owner_of_manifest(self, workload: Workload, holder: Workload | None) -> str:
+        """Names who would revert a patch, or returns a blank if Zonewise may make it."""
+        if holder is None:
+            return ""
+        if managers := ownership.managers(holder):
+            return " and ".join(map(str, managers))
+        if workload.traits.update is Update.BY_CANARY:
+            return self.request.delivered.get(holder.key) or "its manifest, since the edit starts a canary"
+        return self.request.delivered.get(holder.key, "")
+
+    def _choose(self, search: Search, *, may_edit: bool) -> tuple[Way | None, list[Way]]:
+        """Keeps the best way that stands up, and returns it with the others that were found."""
+        ways: list[Way] = []
+        for way in self._ways(search, may_edit=may_edit):
+            # The candidates come in order, so the first that leaves nothing is the best.
+            if way.is_complete and self._is_harmless(search, way) and not self.request.with_alternatives:
+                if self._keep_if_it_stands(search, way):
+                    return way, []
+            else:
+                ways.append(way)
+        ways.sort(key=Way.rank)
+        for position, way in enumerate(ways):
+            if not self._is_harmless(search, way):
+                continue
+            others = [other for other in ways[position + 1 :] if self.request.with_alternatives]
+            standing = [other for other in others[:_MOST_ALTERNATIVES] if self._survey_if_it_stands(search, other)]
+            if self._keep_if_it_stands(search, way):
+                return way, [*(other for other in ways[:position] if other.downtime), *standing]
+        return None, [way for way in ways if way.downtime]
+
+    def _is_harmless(self, search: Search, way: Way) -> bool:
+        """A workload that is down already has nothing to lose by a restart."""
+        return not way.downtime or bool(search.before.judgement and search.before.judgement.down)
+
+    def _ways(self, search: Search, *, may_edit: bool) -> Iterator[Way]:
+        if search.targets:
+            yield from search.by_moves()
+        if search.targets and may_edit:
+            yield from search.by_edits(with_moves=True)
+
+    def _keep_if_it_stands(self, search: Search, way: Way) -> bool:
+        survey = self._survey_if_it_stands(search, way)
+        if survey:
+            self.bench.keep(way.change)
+            self.looks |= survey
+        return bool(survey)
+
+    def _survey_if_it_stands(self, search: Search, way: Way, *, vetted: bool = True) -> dict[Key, Look] | None:
+        """Returns the looks after the way, unless the whole cluster or the API server speaks against it."""
+        key = search.key
+        if self.is_thorough:
+            with self.bench.assuming(way.change):
+                survey = self._survey(self.looks)
+        else:
+            survey = {key: _with_shared_room(self.looks[key], way.look)}
+        if not any(looks.progress(search.targets, survey[key].ranks)):
+            return None
+        for other, look in survey.items():
+            if harm := looks.harm(self.looks[other], look):
+                search.refusals.insert(0, _harming(search, way, other, harm))
+                return None
+        vet, state = self.request.vet, self.bench.state
+        for step in way.edits if vet and vetted else ():
+            if vet and (refusal := vet(state, state.snapshot.workloads[key], step.constraints)):
+                search.refusals.insert(0, refusal)
+                return None
+        return survey
+
+    def _delivery(self, search: Search, holder: Workload, to: str) -> Delivery | None:
+        """Finds the edit for the manifest's owner. It is not kept, since nobody knows when it will arrive."""
+        ways = []
+        for way in search.by_edits(with_moves=False) if search.targets else ():
+            ways.append(way)
+            if way.is_complete and not way.downtime:
+                break
+        for way in sorted(ways, key=Way.rank):
+            if survey := self._survey_if_it_stands(search, way, vetted=False):
+                (step,) = way.edits
+                clears, eases = looks.progress(search.targets, survey[search.key].ranks)
+                return Delivery(
+                    to,
+                    holder.kind,
+                    holder.name,
+                    step.constraints,
+                    step.restarts,
+                    step.after,
+                    clears,
+                    eases,
+                    way.downtime,
+                )
+        return None
+
+
+def _harming(search: Search, way: Way, harmed: Key, harm: str) -> Reason:
+    # Whoever may see this workload need not be allowed to see those of other namespaces.
+    whom = harmed.name if harmed.namespace == search.key.namespace else "a workload in another namespace"
+    steps = ", then ".join(step.description[0].lower() + step.description[1:] for step in way.option.steps)
+    message = (
+        f"It would help to {steps}, but that gives {whom} {harm}. Add room, or do it yourself if that is worth it."
+    )
+    return Reason(HARMS_ANOTHER, message, {"harm": harm})
+
+
+def _with_shared_room(stored: Look, alone: Look) -> Look:
+    """Keeps the objective failing if it did for want of room, which a look at one workload alone cannot see."""
+    if stored.judgement is None or Failure.NO_ROOM not in stored.judgement.causes:
+        return alone
+    code = FindingCode.OBJECTIVE_MISSED
+    findings = [finding for finding in alone.assessment.findings if finding.code != code]
+    findings += [finding for finding in stored.assessment.findings if finding.code == code]
+    return Look(replace(alone.assessment, findings=findings), stored.judgement)
+
+
+def _not_its_own_fault(key: Key, look: Look) -> list[Remedy]:
+    """Explains a workload that was asked about by name, has no finding to fix, and still does not pass."""
+    judgement = look.judgement
+    if judgement is None or judgement.result not in (Result.FAIL, Result.UNKNOWN):
+        return []
+    if judgement.fails_only_by_dependency:
+        remainder = Remainder(Failure.DEPENDENCY, "critical", judgement.summary, [advice.ON_A_DEPENDENCY])
+    elif judgement.result is Result.UNKNOWN:
+        remainder = Remainder(UNKNOWN, "warning", judgement.summary, [advice.ON_THE_UNKNOWN])
+    else:
+        return []
+    return [Remedy(*key, look.assessment.zones, look.result, look.result, remains=[remainder])]

@@ -1,0 +1,126 @@
+"""Finds the ways to mend one workload, and orders them from the most complete and least disruptive."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from placement.engine.cluster.objects import Key
+from placement.engine.cluster.reasons import Reason
+from placement.engine.cluster.snapshot import Restatement
+from placement.engine.findings.subject import SEVERITIES
+from placement.engine.fixes import edits, looks, moving
+from placement.engine.fixes.edits import Edited
+from placement.engine.fixes.looks import Look, Ranks
+from placement.engine.fixes.moving import Moved
+from placement.engine.fixes.remedies import Action, Option, Step
+from placement.engine.fixes.workbench import Workbench
+from placement.engine.rebalance.guards import ObstacleCode
+
+HARMS_ANOTHER = "harms-another"
+
+
+class Way(NamedTuple):
+    """Steps that mend something, and make nothing worse for the workload itself."""
+
+    option: Option
+    change: Restatement
+    look: Look
+    # How many targets of each severity it leaves.
+    leaves: tuple[int, ...]
+    downtime: str = ""
+
+    @property
+    def edits(self) -> list[Step]:
+        return [step for step in self.option.steps if step.action is Action.EDIT]
+
+    @property
+    def is_complete(self) -> bool:
+        return not any(self.leaves)
+
+    def rank(self) -> tuple[tuple[int, ...], bool, bool, int]:
+        """Sorts the best first. Among equals, the candidates' own order decides, which gives up least protection."""
+        restarts = any(step.restarts for step in self.option.steps)
+        return self.leaves, bool(self.downtime), restarts, len(self.option.steps)
+
+
+@dataclass
+class Search:
+    bench: Workbench
+    key: Key
+    targets: Ranks
+    before: Look
+    now: float
+    # Whether Zonewise would be allowed to restart its pods.
+    may_restart: bool
+    # Why pods may not move, from outside the snapshot.
+    held: Reason | None = None
+    # What stood in the way, for the advice on what remains.
+    obstacle: Reason | None = None
+    refusals: list[Reason] = field(default_factory=list)
+
+    def by_moves(self) -> Iterator[Way]:
+        if moving.MENDED_BY_MOVES.isdisjoint(self.targets):
+            return
+        if moved := self._moved(self.before):
+            with self.bench.assuming(moved.change):
+                way = self._way([moved.step], moved.change)
+            if way:
+                yield way
+
+    def by_edits(self, *, with_moves: bool) -> Iterator[Way]:
+        """Yields each edit that helps and, `with_moves`, each that helps more when moves follow it."""
+        state = self.bench.state
+        workload = state.snapshot.workloads[self.key]
+        holder = edits.template_holder(state, workload)
+        if holder is None:
+            return
+        for policy in dict.fromkeys(edits.candidates(state, holder, self.before, self.targets)):
+            edited = edits.tried(state, workload, holder, policy)
+            if isinstance(edited, Edited):
+                yield from self._after_edit(edited, with_moves=with_moves)
+            elif edited:
+                self.refusals.append(edited)
+
+    def _after_edit(self, edited: Edited, *, with_moves: bool) -> list[Way]:
+        with self.bench.assuming(edited.change):
+            look = self.bench.look(self.key)
+            ways = [self._way([edited.step], edited.change, edited.downtime, look)]
+            still_uneven = any(look.ranks.get(code, len(SEVERITIES)) <= self.targets[code] for code in self._movable)
+            moved = self._moved(look) if with_moves and still_uneven else None
+            if moved:
+                with self.bench.assuming(moved.change):
+                    change = moved.change.after(edited.change)
+                    ways.append(self._way([edited.step, moved.step], change, edited.downtime))
+        return [way for way in ways if way]
+
+    @property
+    def _movable(self) -> set[str]:
+        return {code for code in self.targets if code in moving.MENDED_BY_MOVES}
+
+    def _moved(self, look: Look) -> Moved | None:
+        if self.held:
+            self.obstacle = self.held
+            return None
+        state = self.bench.state
+        workload = state.snapshot.workloads[self.key]
+        obstacles = []
+        for guards in moving.guards_for(state, workload, look, may_restart=self.may_restart):
+            moved = moving.tried(state, workload, guards, self.now)
+            if isinstance(moved, Moved):
+                return moved
+            if moved.code in (ObstacleCode.WITHIN_RULES, ObstacleCode.NO_RULE):
+                return None
+            obstacles.append((guards.surge, moved))
+        # Why no pod can be evicted says more than why a surge, the second best, is out too.
+        self.obstacle = self.obstacle or min(obstacles, key=lambda obstacle: obstacle[0])[1]
+        return None
+
+    def _way(self, steps: list[Step], change: Restatement, downtime: str = "", look: Look | None = None) -> Way | None:
+        """Judges the change that is being assumed."""
+        look = look or self.bench.look(self.key)
+        clears, eases = looks.progress(self.targets, look.ranks)
+        if not (clears or eases) or looks.harm(self.before, look):
+            return None
+        left = [rank for code, rank in self.targets.items() if code not in clears and code not in eases]
+        leaves = tuple(left.count(rank) for rank in range(len(SEVERITIES)))
+        return Way(Option(steps, clears, eases), change, look, leaves, downtime)

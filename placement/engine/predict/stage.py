@@ -1,0 +1,45 @@
+"""The cluster as an outage leaves it, before any replacement is placed."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import Node, Pod, Taint
+from placement.engine.cluster.snapshot import Snapshot, by_name
+from placement.engine.predict import timing
+from placement.engine.scheduler.state import ClusterState
+
+# Kubernetes puts this on a node as soon as it stops answering.
+_BARS_NEW_PODS = Taint(labels.UNREACHABLE_TAINT, "NoSchedule")
+
+
+class Stage:
+    """Builds the states in which a drill places its pods. Whoever drills the same nodes often can keep them instead."""
+
+    def __init__(self, snapshot: Snapshot, dying: frozenset[str]) -> None:
+        self.snapshot = snapshot
+        self.dying = dying
+
+    def with_dead_nodes(self) -> ClusterState:
+        return ClusterState(self._after_outage(keep_nodes=True))
+
+    def without_dead_nodes(self, placed: list[Pod]) -> ClusterState:
+        """The state once the dead Nodes have been deleted, with the replacements that had been placed by then."""
+        snapshot = self._after_outage(keep_nodes=False)
+        return ClusterState(dataclasses.replace(snapshot, pods={**snapshot.pods, **by_name(placed)}))
+
+    def _after_outage(self, *, keep_nodes: bool) -> Snapshot:
+        nodes = {}
+        for name, node in self.snapshot.nodes.items():
+            if node.name not in self.dying:
+                nodes[name] = node
+            elif keep_nodes:
+                nodes[name] = dead(node)
+        pods = {name: pod for name, pod in self.snapshot.pods.items() if pod.node not in self.dying}
+        return dataclasses.replace(self.snapshot, nodes=nodes, pods=pods)
+
+
+def dead(node: Node) -> Node:
+    taints = dict.fromkeys((*node.taints, _BARS_NEW_PODS, timing.EVICTS_PODS))
+    return replace(node, ready=False, taints=tuple(taints))
