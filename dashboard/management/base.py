@@ -76,6 +76,13 @@ def add_namespaces(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--namespace", metavar="NS", type=comma_separated, default=[], help="repeatable")
 
 
+def add_scope(parser: argparse.ArgumentParser) -> None:
+    """Adds KIND/NAME, --namespace and --all, which `Command.scope` reads."""
+    parser.add_argument("workload", metavar="KIND/NAME", nargs="?", type=kind_and_name)
+    add_namespaces(parser)
+    parser.add_argument("--all", action="store_true", help="the whole cluster")
+
+
 def add_insist(parser: argparse.ArgumentParser) -> None:
     """Adds --insist, which `Command.checking_names` reads."""
     parser.add_argument("--insist", action="store_true", help="accept a name that looks like a misspelling of another")
@@ -153,6 +160,18 @@ class Command(BaseCommand):
         if typed.namespace and namespace not in ("", typed.namespace):
             self.fail(f"{typed} is not in namespace {namespace}. Leave -n out.", BAD_USAGE)
         return typed._replace(namespace=typed.namespace or namespace or "default")
+
+    def scope(self) -> Key:
+        """Returns what `add_scope`'s arguments name, as a key whose blank parts stand for everything."""
+        workload = self.options["workload"]
+        namespaces = self.options["namespace"]
+        is_narrowed = bool(workload or namespaces)
+        if self.options["all"] == is_narrowed:
+            self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", BAD_USAGE)
+        if workload and len(namespaces) > 1:
+            self.fail("KIND/NAME is in one namespace. Give -n once.", BAD_USAGE)
+        namespace = namespaces[0] if len(namespaces) == 1 else ""
+        return self.workload_in(namespace) if workload else Key(namespace, kind="", name="")
 
     def progress(self, message: str) -> None:
         """Writes to standard error, so that standard output holds only the result."""

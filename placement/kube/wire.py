@@ -114,13 +114,13 @@ class PodSpec(Wire, frozen=True):
     overhead: Quantities | None = None
     volumes: list[PodVolume] | None = None
     host_network: bool = False
-    dns_policy: str = ""
     priority: shapes.Int32 = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Wire] | None = None
     resource_claims: list[Wire] | None = None
     security_context: SecurityContext | None = None
+    dns_policy: str = ""
 
 
 class PodStatus(Wire, frozen=True):

@@ -7,6 +7,7 @@ from placement.models.access import Grant, Identity, Role, SignInAttempt, Token
 from placement.models.alerts import Alert, AlertCursor, CountedJob, Notification, Tally
 from placement.models.clusters import Cluster, Installation, Region, Zone
 from placement.models.evidence import Observation, ResultSpan
+from placement.models.fixing import FixPlan
 from placement.models.fleet import Batch, DefaultPolicy
 from placement.models.forecasts import Forecast, Outage, OutageComparison
 from placement.models.jobs import Job, Lock, Step
@@ -47,6 +48,7 @@ __all__ = [
     "DefaultPolicy",
     "Exemption",
     "Finding",
+    "FixPlan",
     "Forecast",
     "Grant",
     "Identity",

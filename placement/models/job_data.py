@@ -22,6 +22,7 @@ class JobAction(StrEnum):
     REBALANCE = "rebalance"
     DRAIN = "drain"
     RESTORE = "restore"
+    FIX = "fix"
     UPKEEP = "upkeep"
 
 
@@ -29,8 +30,10 @@ class StepAction(StrEnum):
     PATCH = "patch"
     ROLLOUT = "rollout"
     ROLLBACK = "rollback"
-    # One workload of a bulk apply, which a job of its own carries out.
+    # Parts of a bulk apply or a fix, each of which a job of its own carries out.
     APPLY = "apply"
+    REBALANCE = "rebalance"
+    VERIFY = "verify"
     MOVE = "move"
     CORDON = "cordon"
     UNCORDON = "uncordon"
@@ -55,7 +58,7 @@ class ApplyArguments(JobData):
     deadline: int | float
     force: bool = False
     rollback: bool = True
-    # The bulk apply that this job is part of.
+    # The bulk apply or the fix that this job is part of.
     parent: int | None = None
 
 
@@ -205,6 +208,23 @@ class RolloutData(JobData):
 
 class ChildJobData(JobData):
     job: int
+
+
+class FixData(JobData):
+    # Among the steps of its workload.
+    position: int
+    # The job that carries it out, if there was anything to do.
+    job: int | None = None
+    # In a workload's first step: the ids of the workloads whose objective was not met before it.
+    not_passing: list[int] | None = None
+
+
+class FixResult(JobData):
+    fix_plan: int
+    fixed: int
+    not_started: int
+    # The workloads whose edit `undo` takes back.
+    edited: list[str]
 
 
 class CordonData(JobData):

@@ -10,7 +10,6 @@ from dashboard.api.plans import PlanSerializer
 from dashboard.forms.guards import GUARD_HELP
 from dashboard.management import base, lines
 from placement.engine.cluster import wording
-from placement.engine.cluster.objects import Key
 from placement.engine.rebalance.guards import Guards
 from placement.models import Job, Plan
 from placement.services.base import jobs
@@ -41,9 +40,7 @@ class Command(base.Command):
     help = "Plan the fewest evictions that meet the spread rules, and carry them out"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("workload", metavar="KIND/NAME", nargs="?", type=base.kind_and_name)
-        base.add_namespaces(parser)
-        parser.add_argument("--all", action="store_true", help="the whole cluster")
+        base.add_scope(parser)
         parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
         parser.add_argument("--retry", action="store_true", help="first clear the back-offs left by failed moves")
         base.add_cluster(parser)
@@ -56,18 +53,6 @@ class Command(base.Command):
             default = getattr(Guards(), name)
             flag = f"--{name.replace('_', '-')}"
             group.add_argument(flag, default=default, help=explanation, **_how_to_read(default))
-
-    def _scope(self) -> Key:
-        """Returns what to rebalance, as a key whose blank parts stand for everything."""
-        workload = self.options["workload"]
-        namespaces = self.options["namespace"]
-        is_narrowed = bool(workload or namespaces)
-        if self.options["all"] == is_narrowed:
-            self.fail("Give KIND/NAME -n NS, or -n NS, or --all.", base.BAD_USAGE)
-        if workload and len(namespaces) > 1:
-            self.fail("KIND/NAME is in one namespace. Give -n once.", base.BAD_USAGE)
-        namespace = namespaces[0] if len(namespaces) == 1 else ""
-        return self.workload_in(namespace) if workload else Key(namespace, kind="", name="")
 
     def _within_namespaces(self, guards: Guards) -> Guards:
         """Narrows the guards to several -n, which a plan's scope cannot name, so that one plan covers them all."""
@@ -86,7 +71,7 @@ class Command(base.Command):
             self.fail(str(error), base.BAD_USAGE)
 
     def run(self) -> None:
-        scope = self._scope()
+        scope = self.scope()
         guards = self._within_namespaces(self.guards())
         cluster = self.fresh_cluster(self.unless_dry_run(runner.REBALANCE_TURN))
         workloads.check_namespaces(self.actor, cluster, self.options["namespace"])

@@ -43,6 +43,8 @@ class Request:
     # Stored drills, for a cluster too large to drill after each fix. Only the fixed workload is then judged anew.
     drills: Mapping[str, Comebacks] | None = None
     with_alternatives: bool = False
+    # For a repository: every workload but an operator's is edited as if Zonewise could patch it, and no pod is moved.
+    edits_only: bool = False
 
 
 def plan(snapshot: Snapshot, request: Request) -> list[Remedy]:
@@ -149,6 +151,8 @@ class _Planner:
         """Names who would revert a patch, or returns a blank if Zonewise may make it."""
         if holder is None:
             return ""
+        if self.request.edits_only and holder.owner is None:
+            return ""
         if managers := ownership.managers(holder):
             return " and ".join(map(str, managers))
         if workload.traits.update is Update.BY_CANARY:
@@ -180,10 +184,11 @@ class _Planner:
         return not way.downtime or bool(search.before.judgement and search.before.judgement.down)
 
     def _ways(self, search: Search, *, may_edit: bool) -> Iterator[Way]:
-        if search.targets:
+        may_move = not self.request.edits_only
+        if search.targets and may_move:
             yield from search.by_moves()
         if search.targets and may_edit:
-            yield from search.by_edits(with_moves=True)
+            yield from search.by_edits(with_moves=may_move)
 
     def _keep_if_it_stands(self, search: Search, way: Way) -> bool:
         survey = self._survey_if_it_stands(search, way)

@@ -134,7 +134,7 @@ def _reached(state: ClusterState, changed: Collection[Key]) -> set[Key] | None:
         reached.update(sibling.key for sibling in snapshot.siblings(key))
     judge = Judge(state, {})
     dependants: dict[Key, list[Key]] = defaultdict(list)
-    for key in snapshot.workloads if judge.may_state_needs() else ():
+    for key in snapshot.workloads if snapshot.mentions_needs else ():
         for needed in judge.needs(key):
             dependants[needed].append(key)
     to_follow = list(reached)

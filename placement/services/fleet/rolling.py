@@ -4,10 +4,9 @@ Each workload is an ordinary apply job, with its own conflict check, audit row a
 for each of these child jobs. Enforcement goes on past a failure that may pass, since it comes back to that workload.
 """
 
-import threading
 from collections.abc import Callable
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from placement.engine.cluster import wording
 from placement.models import Batch, Job, Preview, Step
@@ -15,6 +14,7 @@ from placement.models.job_data import BulkApplyArguments, BulkApplyResult, Child
 from placement.models.jobs import JobState
 from placement.services.base import retrying
 from placement.services.base.access import Actor
+from placement.services.base.children import ChildRunner
 from placement.services.base.errors import Conflict, Refused
 from placement.services.base.jobs import Outcome, Run
 from placement.services.editing import applying
@@ -28,10 +28,9 @@ class BatchRoller:
         self._handle = handle
         self._actor = actor
         self._batch = batch
-        self._run_job = run_job
+        self._children = ChildRunner(run_job)
         self._previews = list(batch.previews.order_by("pk"))
         self._arguments = BulkApplyArguments.read(handle.job.arguments)
-        self._threads: dict[int, threading.Thread] = {}
 
     def roll(self, reason_to_stop: Callable[[], str]) -> Outcome:
         """Starts child jobs until all have run, one fails, or there is a reason to stop. Waits for those it began."""
@@ -65,24 +64,11 @@ class BatchRoller:
                 continue
             child = children[ChildJobData.read(step.data).job]
             if child.is_open:
-                self._keep_running(child.pk)
+                self._children.keep_running(child.pk)
             else:
                 may_pass = retrying.may_pass(child.result)
                 self._handle.end(step, JobState(child.state), f"{step.key}: {child.message}", may_pass=may_pass)
         return steps
-
-    def _keep_running(self, job_id: int) -> None:
-        """Runs a child job in a thread rather than through the broker, so that a command needs no worker."""
-        thread = self._threads.get(job_id)
-        if thread is None or not thread.is_alive():
-            self._threads[job_id] = threading.Thread(target=self._run_child, args=(job_id,), daemon=True)
-            self._threads[job_id].start()
-
-    def _run_child(self, job_id: int) -> None:
-        try:
-            self._run_job(job_id)
-        finally:
-            connection.close()
 
     def _start_child(self, preview: Preview, *, may_wait: bool) -> bool:
         """Creates the preview's job and its step. Returns False if the workload is locked and worth waiting for."""

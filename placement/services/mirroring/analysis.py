@@ -116,7 +116,7 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     review = Review(difference, state)
     shared_circumstances = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
     # Every workload is judged each time, as a judgement rests on the whole cluster and costs little once it is drilled.
-    judge = Judge(state, outlooks.of(cluster, state))
+    judge = Judge(state, outlooks.of(cluster, state.snapshot, state))
     results = Results(
         cluster.name,
         ids={key: known.pk for key, known in stored.items()},

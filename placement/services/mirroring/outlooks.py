@@ -7,6 +7,7 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.objectives import outlook
 from placement.engine.objectives.outlook import Comebacks
 from placement.engine.predict.comeback import Comeback
@@ -32,8 +33,11 @@ def rests_on_forecasts(cluster: Cluster, pods: int) -> bool:
     return not cluster.imported and pods > MOST_PODS_DRILLED_IN_A_POLL
 
 
-def of(cluster: Cluster, state: ClusterState) -> dict[str, Comebacks]:
-    return stored(cluster) if rests_on_forecasts(cluster, len(state.snapshot.pods)) else outlook.of(state)
+def of(cluster: Cluster, snapshot: Snapshot, state: ClusterState | None = None) -> dict[str, Comebacks]:
+    """`state` is that of the snapshot, if the caller has one already."""
+    if rests_on_forecasts(cluster, len(snapshot.pods)):
+        return stored(cluster)
+    return outlook.of(state or ClusterState(snapshot))
 
 
 def stored(cluster: Cluster) -> dict[str, Comebacks]:

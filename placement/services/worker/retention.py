@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef
 from placement.models import (
     Batch,
     Change,
+    FixPlan,
     Job,
     Notification,
     Observation,
@@ -41,6 +42,7 @@ def prune(now: datetime) -> None:
     cutoff = now - timedelta(days=settings.HISTORY_DAYS)
     _prune_samples(cutoff)
     Plan.objects.filter(at__lt=cutoff, job=None).delete()
+    FixPlan.objects.filter(at__lt=cutoff, job=None).delete()
     Job.objects.filter(finished_at__lt=cutoff, changes=None, counted__isnull=False).delete()
     Preview.objects.filter(at__lt=min(cutoff, now - _SHORTEST_PREVIEW_RETENTION)).delete()
     Batch.objects.filter(at__lt=cutoff).delete()

@@ -24,6 +24,7 @@ from placement.services.base.errors import ClusterDown, NotFound, ServiceError
 from placement.services.base.jobs import Outcome, Run
 from placement.services.base.leases import Lease, LeaseLost
 from placement.services.editing import applying
+from placement.services.fixing import fixer
 from placement.services.fleet import batches, setbacks
 from placement.services.mirroring import sync, upkeep
 from placement.services.rebalance import draining, rebalancing
@@ -57,6 +58,7 @@ _JOB_KINDS: dict[str, _JobKind] = {
     JobAction.BULK_APPLY: _JobKind(
         lambda handle: batches.run(handle, run_job=_claim_and_run), on_end=setbacks.halt_if_lasting
     ),
+    JobAction.FIX: _JobKind(lambda handle: fixer.run(handle, run_job=_claim_and_run)),
     JobAction.REBALANCE: _JobKind(rebalancing.run, takes_rebalance_turn=True, account=rebalancing.account),
     JobAction.DRAIN: _JobKind(draining.run_drain, takes_rebalance_turn=True, account=draining.account_for_drain),
     JobAction.RESTORE: _JobKind(draining.run_restore, takes_rebalance_turn=True),

@@ -1,0 +1,56 @@
+"""Fixes against the real scheduler and controllers."""
+
+import json
+
+from placement.engine.cluster import labels
+from placement.engine.cluster.objects import SYSTEM_PRIORITY, Key
+from placement.models import Change
+from placement.sandbox import manifests as m
+from placement.services.fixing import fix_plans
+from placement.services.mirroring import sync
+from tests.support.actions import command, findings, finish, mirrored, undo
+
+
+def test_a_namespace_is_fixed_verified_and_then_has_nothing_to_do(world, cluster, admin):
+    critical = {"priorityClassName": "system-cluster-critical"}
+    world.nodes("a")
+    lopsided = world.deploy("lopsided", 3)
+    relay = world.deploy("relay", 2, rules=[m.spread("relay", "zone", hard=False)])
+    dns = world.deploy("dns", 2, rules=[m.sound_spread("dns", hard=False)], **critical)
+    in_git = m.deployment(lopsided.namespace, "in-git", 3, rules=[m.spread("in-git")])
+    in_git["metadata"]["annotations"] = {labels.ARGO_TRACKING: "shop:apps/Deployment:shop/in-git"}
+    in_git = world.run(in_git)
+    world.nodes("bc")
+    assert sync.fresh(cluster).pods_of(dns)[0].spec.priority >= SYSTEM_PRIORITY
+    rules_in_git = world.pod_spec(in_git)["topologySpreadConstraints"]
+
+    rows = {row["name"]: row for row in json.loads(command("fix", "-n", lopsided.namespace, "-o", "json")[0])}
+    actions = {name: [step["action"] for step in row["steps"]] for name, row in rows.items()}
+    assert actions == {"lopsided": ["move"], "relay": ["edit"], "dns": ["move"], "in-git": ["move"]}
+    assert rows["dns"]["steps"][0]["guards"]["surge"]
+    for key in (lopsided, relay, dns, in_git):
+        assert mirrored(cluster, key).result == "pass"
+        assert findings(cluster, key).keys().isdisjoint(rows[key.name]["clears"])
+        assert rows[key.name]["job"]["steps"][-1]["state"] == "succeeded"
+    assert world.pod_spec(in_git)["topologySpreadConstraints"] == rules_in_git
+    assert "nodeTaintsPolicy" in rows["in-git"]["delivery"]["kustomize"]
+    assert Change.objects.filter(action="fix").count() == 1
+
+    again = json.loads(command("fix", "-n", lopsided.namespace, "-o", "json")[0])
+    assert [(row["name"], row["steps"]) for row in again] == [("in-git", [])]
+    assert undo(admin, cluster, relay).state == "succeeded"
+    assert "topology-key-missing" in findings(cluster, relay)
+
+
+def test_a_fix_stops_at_the_first_surprise(world, cluster, admin):
+    world.nodes("abc", 1)
+    first, second = (world.deploy(name, 3, rules=[m.spread(name)]) for name in ("first", "second"))
+    sync.fresh(cluster)
+    plan = fix_plans.make(admin, cluster, Key(first.namespace, "", ""))
+    world.patch_pod_spec(first, nodeSelector={labels.ZONE: "a"})
+    world.settle(first)
+    untouched = world.uids(second)
+    job = finish(fix_plans.start(admin, plan))
+    assert (job.state, job.result["fixed"], job.result["not_started"]) == ("failed", 0, 1)
+    assert "Someone changed the placement" in job.message
+    assert world.uids(second) == untouched
