@@ -36,11 +36,14 @@ class WorkloadChange:
         namespace = trees.at(manifest, ("metadata", "namespace")) or key.namespace
         return (namespace, manifest.get("kind"), trees.at(manifest, ("metadata", "name"))) == key
 
+    def has_selector_of(self, manifest: Document) -> bool:
+        selector = _without_nulls(trees.at(manifest, ("spec", "selector")))
+        return bool(selector) and selector == _without_nulls(self.workload.selector)
+
     def index_in(self, rendered: Sequence[Document]) -> int | None:
         """Finds the workload. A selector never changes, so a namesake with another one is another workload."""
-        selector = _without_nulls(self.workload.selector)
         for index, manifest in enumerate(rendered):
-            if self.is_named_in(manifest) and _without_nulls(trees.at(manifest, ("spec", "selector"))) == selector:
+            if self.is_named_in(manifest) and self.has_selector_of(manifest):
                 return index
         return None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from placement.engine.cluster.rules import Document
 from placement.services.checkout import chart_values, declared_releases, trees
-from placement.services.checkout.changes import WorkloadChange
+from placement.services.checkout.changes import POD_SPEC, WorkloadChange
 from placement.services.checkout.charts import Chart, Release
 from placement.services.checkout.definitions import DeclaredRelease, Definition, LocalRelease, Manifest
 from placement.services.checkout.errors import Cause, NotWritten
@@ -76,7 +76,7 @@ class Locator:
 
     def _in_places(self, change: WorkloadChange, edits: Edits) -> Iterator[Definition]:
         key = change.workload.key
-        for place in self.survey.mentioning(key.kind, *declared_releases.KINDS):
+        for place in self.survey.mentioning(key.kind, key.name, *declared_releases.KINDS):
             try:
                 rendered = place.render(edits)
             except NotWritten as error:
@@ -100,9 +100,15 @@ class Locator:
             trees.with_value(document, ("metadata", "namespace"), applier.namespace_of(document))
             for applier in self.survey.appliers_of(place)
         ]
+        key = change.workload.key
         named = [manifest for manifest in applied or [document] if change.is_named_in(manifest)]
-        if named and change.index_in(named) is None:
-            key = change.workload.key
+        has_its_selector = change.has_selector_of(document)
+        if has_its_selector and not named and trees.at(document, POD_SPEC):
+            name = trees.at(document, ("metadata", "name")) or "with no name, but"
+            namespace = trees.at(document, ("metadata", "namespace"))
+            where = f" in namespace {namespace}" if namespace else ""
+            self._hint(f"{place.label} has a {document.get('kind')} {name}{where} with the same selector.")
+        if named and not has_its_selector:
             self._hint(f"{place.label} has a {key.kind} {key.name} whose selector is not the cluster's.")
             return False
         if named and len(named) < len(applied):

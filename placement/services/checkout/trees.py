@@ -105,6 +105,8 @@ def rebased(source: Any, old: Any, new: Any, *, nulls: bool = False) -> Any:
     """
     if old == new:
         return source
+    if old is None and isinstance(new, dict):
+        old = {}
     if isinstance(old, dict) and isinstance(new, dict):
         result = dict(source) if isinstance(source, dict) else {}
         for key in old | new:

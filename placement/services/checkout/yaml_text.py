@@ -49,6 +49,8 @@ class _Node:
 
 def with_value(text: str, route: trees.Route, value: Any, name: str) -> str:
     """Returns the text with this value at the route, whose first step is the number of a document."""
+    if "\r" in text and "\n" not in text:
+        return with_value(text.replace("\r", "\n"), route, value, name).replace("\n", "\r")
     old = files.parse(text, name)
     new = trees.with_value(old, route, value)
     if old == new:
@@ -95,7 +97,7 @@ def _descendants(nodes: list[_Node]) -> Iterator[_Node]:
 
 class _Editor:
     def __init__(self, text: str) -> None:
-        self.newline = "\r\n" if "\r\n" in text else "\n"
+        self.newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
         self.text = text
         self.roots = _roots(text)
         self.style = yaml_style.Style()
@@ -168,7 +170,8 @@ class _Editor:
 
     def _delete_lines(self, start: int, end: int) -> None:
         if start == self._column(start):
-            self._splice(0, self._line_end(end) + len(self.newline), "")
+            line_end = self._line_end(end)
+            self._splice(0, line_end + (2 if self.text.startswith("\r\n", line_end) else 1), "")
         else:
             self._splice(self._previous_line_end(start), self._line_end(end), "")
 

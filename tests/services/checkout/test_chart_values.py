@@ -107,6 +107,11 @@ SHAPES = {
         "max-unavailable=2",
         {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 2}}},
     ),
+    "a strategy that states the default type": (
+        chart("strategy: {type: RollingUpdate}\n", "", spec=reads("strategy", ".Values.strategy", 4)),
+        "max-unavailable=2",
+        {"strategy": {"rollingUpdate": {"maxUnavailable": 2}}},
+    ),
     "a random password, and a value that breaks under a marker": (
         chart("affinity: {}\nsessionAffinity: {}\n", reads("affinity", ".Values.affinity"))
         | {

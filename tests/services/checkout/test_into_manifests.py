@@ -89,6 +89,8 @@ def test_a_checkout_that_is_ahead_of_the_cluster_is_overwritten_only_when_asked(
         (DEPLOYMENT.replace("  replicas", "\treplicas"), "web.yaml is not valid YAML"),
         (f"# caf\xe9\n{DEPLOYMENT}".encode("latin-1"), "Save it as UTF-8"),
         (DEPLOYMENT.replace("app: web", "app: old"), "whose selector is not the cluster's"),
+        (DEPLOYMENT.replace("name: web", "name: site"), "has a Deployment site with the same selector"),
+        (DEPLOYMENT.replace("Deployment", "deployment"), "has a deployment web with the same selector"),
         (DEPLOYMENT + "loop: &x [*x]\n", "nested more deeply"),
         (SERVICE + DEPLOYMENT + SERVICE, "Line 5 repeats the key apiVersion"),
     ],

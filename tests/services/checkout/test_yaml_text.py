@@ -41,6 +41,8 @@ CASES = {
         "a: &x {b: 1}\nc:\n  <<: *x\n  b: 2\n",
     ),
     "Windows line ends, and none at the end": ("a: 1\r\nb: 2", {"b": 2, "c": [3]}, "b: 2\r\nc:\r\n  - 3"),
+    "old Mac line ends": ("a: 1\r", {"a": 1, "b": 2}, "a: 1\rb: 2\r"),
+    "mixed line ends": ("a: 1\r\nb: 2\nc: 3\n", {"b": 2, "c": 3, "d": 4}, "b: 2\nc: 3\nd: 4\n"),
     "only comments": ("# Values.\n", {"a": 1}, "# Values.\na: 1\n"),
     "an empty file": ("", {"a": 1}, "a: 1\n"),
     "an empty map": ("{}\n", {"a": 1}, "a: 1\n"),
