@@ -29,6 +29,17 @@ FINDING_TITLES = {
     "dependency-fragile": "Others would fail with it",
 }
 
+# The causes for which an objective fails.
+CAUSE_TITLES = {
+    "already-down": "already down",
+    "too-few-left": "too few left",
+    "waits-for-zone": "waits for the zone",
+    "blocked-by-rule": "blocked by its rules",
+    "no-room": "no room",
+    "too-slow": "too slow",
+    "dependency": "a dependency fails",
+}
+
 # Each term with the pattern that finds it in a message.
 _TERMS = (
     ("maxSkew", r"maxSkew", "the largest difference in pods that a rule allows between zones"),

@@ -67,7 +67,7 @@ ALIASES = {
     "services.drills": "services.reports.drills",
     "services.errors": "services.base.errors",
     "services.exports": "services.editing.exports",
-    "services.exposure": "services.reports.single_zone",
+    "services.exposure": "services.reports.exposure",
     "services.following": "services.editing.following",
     "services.forecasts": "services.reports.forecasts",
     "services.governing": "services.mirroring.governing",
@@ -167,7 +167,6 @@ ALIASES = {
     "services.mirroring.governing:as_value": "services.mirroring.governing:_as_value",
     "services.mirroring.mirror:pod_status": "services.mirroring.mirror:_pod_status",
     "services.rebalance.plans:in_scope": "services.rebalance.plans:_in_scope",
-    "services.reports.single_zone:Exposure": "services.reports.single_zone:Counts",
 }
 _PREFIX = "placement."
 _WITH_OLD_NAMES = {old.partition(":")[0] for old in ALIASES if ":" in old}

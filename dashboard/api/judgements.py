@@ -7,13 +7,12 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from dashboard.api.schema import schema_of
-from placement.engine.objectives.judgement import Judgement, Result
+from placement.engine.objectives.judgement import Judgement
 from placement.engine.predict.explain import Fix
 from placement.models import Cluster
 from placement.services.mirroring import clusters, workloads
 from placement.services.reports import verdict, verifying
 
-RESULTS = {result.value: result.value for result in Result}
 _TEXT = {"type": "string"}
 _KEY = dict.fromkeys(("namespace", "kind", "name"), _TEXT)
 

@@ -3,7 +3,7 @@ from typing import Any
 import django_filters
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -14,6 +14,7 @@ from dashboard.api.filtering import any_of
 from dashboard.api.findings import FindingSerializer
 from dashboard.api.fleet import YAML_REPLY, yaml_reply
 from dashboard.api.jobs import JobSerializer, accepted
+from dashboard.api.judgements import judgement_schema
 from dashboard.api.previews import ApplyOptions, PreviewSerializer
 from dashboard.api.schema import value_field
 from placement.engine.cluster.groups import Group
@@ -21,11 +22,13 @@ from placement.engine.constraints import line
 from placement.engine.constraints.defaults import Standing
 from placement.engine.constraints.ownership import Manager
 from placement.engine.findings.assess import Verdicts
+from placement.engine.objectives.judgement import Result
 from placement.engine.predict.explain import PendingPod
 from placement.models import Preview, Sample, Workload
 from placement.models.base import KEY_FIELDS
 from placement.services.base import names
 from placement.services.editing import applying, exports, previews
+from placement.services.reports import judgements, results
 
 _HEALTH = {str(health.label): health.value for health in Workload.Health}
 
@@ -34,6 +37,8 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     url: serializers.HyperlinkedIdentityField = serializers.HyperlinkedIdentityField("api-workload-detail")
     health = serializers.CharField(source="get_health_display")
     policy = serializers.SerializerMethodField()
+    result = serializers.SerializerMethodField(help_text="Against its objective. Null if it has none.")
+    judgement = serializers.SerializerMethodField()
     zones = value_field(dict[str, int])
     verdicts = value_field(Verdicts)
     pending_pods = value_field(list[PendingPod])
@@ -57,6 +62,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
             "skew",
             "rolling",
             "health",
+            "result",
+            "down",
+            "judgement",
             "constraints",
             "policy",
             "verdicts",
@@ -72,6 +80,15 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     def get_policy(self, workload: Workload) -> dict[str, str]:
         return dict(word.split("=", 1) for word in workload.constraints.split())
 
+    @extend_schema_field({"type": "string", "enum": [*(result.value for result in Result), None], "nullable": True})
+    def get_result(self, workload: Workload) -> str | None:
+        return workload.result or None
+
+    @extend_schema_field(judgement_schema() | {"nullable": True})
+    def get_judgement(self, workload: Workload) -> dict[str, Any] | None:
+        judgement = judgements.stored(self.context["view"].actor, workload)
+        return judgements.as_json(judgement) if judgement else None
+
 
 class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
     cluster = any_of("cluster")
@@ -81,6 +98,7 @@ class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
     search = any_of("name", method="named")
     finding = any_of("findings__code", distinct=True)
     health = any_of("health", meanings=_HEALTH)
+    result = any_of("result", meanings=results.FILTERS, method="has_result")
     pending = any_of("pending", meanings={"true": True, "false": False, "1": True, "0": False}, method="has_pending")
 
     def named(self, rows: QuerySet[Workload], name: str, searches: list[str]) -> QuerySet[Workload]:
@@ -88,6 +106,9 @@ class WorkloadFilters(django_filters.FilterSet):  # type: ignore[misc]
         for typed in searches:
             found |= names.matching(typed, whole=False)
         return rows.filter(found)
+
+    def has_result(self, rows: QuerySet[Workload], name: str, wanted: list[Q]) -> QuerySet[Workload]:
+        return rows.filter(Q(*wanted, _connector=Q.OR))
 
     def has_pending(self, rows: QuerySet[Workload], name: str, wanted: list[bool]) -> QuerySet[Workload]:
         if True not in wanted:

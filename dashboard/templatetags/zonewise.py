@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
@@ -14,8 +14,9 @@ from django.utils.safestring import SafeString
 
 from dashboard import glossary, posting
 from placement.engine.cluster import wording
-from placement.models import Change
+from placement.models import Change, Cluster
 from placement.services.base import audit
+from placement.services.reports.verdict import Phrase
 
 register = template.Library()
 
@@ -26,6 +27,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
         (
             "critical",
             "no",
+            "fail",
             "failed",
             "NotReady",
             "Failed",
@@ -63,6 +65,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
         "\N{CHECK MARK}",
         (
             "ok",
+            "pass",
             "yes",
             "succeeded",
             "done",
@@ -97,6 +100,7 @@ _LOOK_OF = _looks_by_status()
 _DIFF_CLASSES = {"+": "added", "-": "removed"}
 
 register.filter("zone_name", wording.zone_name)
+register.filter("duration", wording.duration)
 register.filter("terms_in", glossary.terms_in)
 
 
@@ -110,6 +114,26 @@ def look(status: str) -> str:
 @register.filter
 def finding_title(code: str) -> str:
     return glossary.FINDING_TITLES.get(code, code)
+
+
+@register.filter
+def cause_title(code: str) -> str:
+    return glossary.CAUSE_TITLES.get(code, code)
+
+
+@register.filter
+def cause_titles(codes: Iterable[str]) -> list[str]:
+    return [cause_title(code) for code in codes]
+
+
+@register.simple_tag
+def linked_counts(cluster: Cluster, phrases: Iterable[Phrase]) -> SafeString:
+    """Joins the phrases of a verdict, with each count as a link to the workloads behind it."""
+    matrix = reverse("matrix", args=[cluster.name])
+    parts = []
+    for text, result in phrases:
+        parts.append([format_html('<a href="{}?result={}">{}</a>', matrix, result, text) if result else text])
+    return format_html_join("", "{}", parts)
 
 
 @register.simple_tag

@@ -1,45 +1,93 @@
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.views.base import page, show_page
 from dashboard.views.workloads import NEEDING_ATTENTION
+from placement.engine.cluster.objects import Key
+from placement.engine.objectives.judgement import Result, Risk
 from placement.models import Cluster, Role, Workload
 from placement.services.base.access import Actor
 from placement.services.mirroring import unreadable
-from placement.services.reports import safety
+from placement.services.reports import judgements, results, safety, verifying
 
 _MOST_ROWS = 15
+# Of each result, for the workloads that the verdict counts and the table has no row for.
+_MOST_NAMES = 100
 
 
-def _troubled_row(actor: Actor, cluster: Cluster, workload: Workload) -> dict[str, Any]:
-    """Describes a workload by its worst finding, and the first fix for it that Zonewise can carry out."""
-    unmuted = [finding for finding in workload.findings.all() if not finding.muted_reason]
-    worst, *others = [finding for finding in unmuted if finding.severity != "info"]
-    doable = (fix for fix in worst.fixes if fix["constraints"] or fix["rebalance"])
+def _troubled_row(actor: Actor, workload: Workload, dependants: int) -> dict[str, Any]:
+    """Describes a workload by its judgement or else its worst finding, with a fix that Zonewise can carry out."""
+    findings = [found for found in workload.findings.all() if not found.muted_reason and found.severity != "info"]
+    if dependants:
+        findings.sort(key=lambda finding: finding.code != Risk.DEPENDENCY_FRAGILE)
+    is_unmet = workload.result in (Result.FAIL, Result.UNKNOWN)
+    # A missed objective has no fix of its own, but the findings that are as grave may be its cause.
+    gravest = [finding for finding in findings if finding.severity == findings[0].severity]
+    fixes = []
+    for finding in gravest if is_unmet else findings[:1]:
+        fixes += [fix for fix in finding.fixes if fix["constraints"] or fix["rebalance"]]
     return {
         "workload": workload,
-        "may_edit": actor.can(Role.OPERATOR, cluster.name, workload.namespace),
-        "finding": worst,
-        "fix": next(doable, None),
-        "others": others,
+        "may_edit": actor.can(Role.OPERATOR, workload.cluster_id, workload.namespace),
+        "judgement": judgements.stored(actor, workload) if is_unmet else None,
+        "dependants": dependants,
+        "finding": findings[0] if findings else None,
+        "fix": fixes[0] if fixes else None,
+        "others": findings[1:],
     }
+
+
+def _troubled_ids(visible: QuerySet[Workload], briefs: list[results.Brief]) -> list[int]:
+    """The rows of the table, in order. A root has one for all that fail only because it does."""
+    ids: dict[Key, int] = {brief.key: brief.pk for brief in briefs}
+    chosen = [brief.pk for brief in briefs if brief.down]
+    chosen += [ids[root] for root, _ in results.dependants(briefs).most_common() if root in ids]
+    for brief in briefs:
+        is_told_with_its_root = brief.only_by_dependency and any(root in ids for root in brief.roots)
+        if brief.result in (Result.FAIL, Result.UNKNOWN) and not is_told_with_its_root:
+            chosen.append(brief.pk)
+    with_findings = visible.filter(health__in=[Workload.Health.CRITICAL, Workload.Health.WARNING])
+    chosen += with_findings.values_list("pk", flat=True)[:_MOST_ROWS]
+    return list(dict.fromkeys(chosen))[:_MOST_ROWS]
+
+
+def _also_counted(briefs: list[results.Brief], in_table: list[int]) -> list[dict[str, Any]]:
+    """Names, by result, the workloads that the verdict counts and the table leaves out."""
+    keys: dict[str, list[Key]] = {"down": [], Result.FAIL: [], Result.UNKNOWN: [], Result.EXEMPT: []}
+    for brief in briefs:
+        # The table does not show that a workload is exempt.
+        if brief.result is Result.EXEMPT or (brief.result in keys and brief.pk not in in_table):
+            keys["down" if brief.down else brief.result].append(brief.key)
+    return [
+        {"result": result, "keys": named[:_MOST_NAMES], "cut": len(named[_MOST_NAMES:])}
+        for result, named in keys.items()
+        if named
+    ]
 
 
 @page("GET")
 def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     visible = actor.visible(Workload).filter(cluster=cluster)
-    troubled = Q(health__in=NEEDING_ATTENTION)
-    rows = visible.defer("value", "pending_pods").prefetch_related("findings")[:_MOST_ROWS]
+    briefs = results.worst_first(visible)
+    dependants = results.dependants(briefs)
+    troubled_ids = _troubled_ids(visible, briefs)
+    untroubled_ids = list(visible.exclude(NEEDING_ATTENTION).values_list("pk", flat=True)[:_MOST_ROWS])
+    other_ids = [pk for pk in untroubled_ids if pk not in troubled_ids][: _MOST_ROWS - len(troubled_ids)]
+    rows = visible.defer("value", "pending_pods").prefetch_related("findings").in_bulk([*troubled_ids, *other_ids])
+    totals = visible.aggregate(all=Count("pk"), attention=Count("pk", filter=NEEDING_ATTENTION))
     return show_page(
         request,
         actor,
         "overview/show.html",
         cluster,
         safety=safety.of(actor, cluster),
+        failing_by_zone=results.failing_by_zone(briefs),
         unreadable_notes=unreadable.notes(actor, cluster),
-        totals=visible.aggregate(all=Count("pk"), attention=Count("pk", filter=troubled)),
-        troubled=[_troubled_row(actor, cluster, row) for row in rows if row.health in NEEDING_ATTENTION],
-        others=[row for row in rows if row.health not in NEEDING_ATTENTION],
+        unseen_notes=verifying.notes(cluster),
+        totals=totals | {"others": totals["all"] - totals["attention"]},
+        troubled=[_troubled_row(actor, rows[pk], dependants[rows[pk].key]) for pk in troubled_ids],
+        also_counted=_also_counted(briefs, troubled_ids),
+        others=[rows[pk] for pk in other_ids],
     )

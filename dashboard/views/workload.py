@@ -24,7 +24,7 @@ from placement.services.base.access import Actor
 from placement.services.base.errors import NotFound
 from placement.services.editing import exports, policies, previews, simulations
 from placement.services.mirroring import mutes
-from placement.services.reports import history
+from placement.services.reports import history, judgements
 
 _SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7)}
 
@@ -116,6 +116,7 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         cluster,
         status=400 if form.errors or mute_form.errors or split_form.errors else 200,
         workload=workload,
+        judgement=judgements.stored(actor, workload),
         findings=findings,
         template_holder=_template_holder(actor, cluster, workload),
         mutes=mutes.listed(actor, cluster.name).filter(**workload.identity),

@@ -1,7 +1,7 @@
 """The heat table of every workload, its exports, and an edit of several at once."""
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -12,19 +12,21 @@ from dashboard.views.listing import filtered, ordered, paged, searched
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints import line
 from placement.engine.constraints.policy import PRESETS
+from placement.engine.objectives.judgement import Result
 from placement.models import Cluster, Finding, Role, Workload
 from placement.services.base.access import Actor
 from placement.services.fleet import selections
 from placement.services.mirroring import workloads
-from placement.services.reports import report_csv
+from placement.services.reports import report_csv, results
 
 Health = Workload.Health
-NEEDING_ATTENTION = [Health.CRITICAL, Health.WARNING]
+NEEDING_ATTENTION = Q(health__in=[Health.CRITICAL, Health.WARNING]) | Q(result__in=[Result.FAIL, Result.UNKNOWN])
 _SHOWING = {
     "attention": NEEDING_ATTENTION,
-    "critical": [Health.CRITICAL],
-    "unknown": [Health.UNKNOWN],
-    "ok": [Health.OK],
+    "critical": Q(health=Health.CRITICAL),
+    "warning": Q(health=Health.WARNING),
+    "unknown": Q(health=Health.UNKNOWN),
+    "ok": Q(health=Health.OK),
 }
 _COLUMNS = {
     "name": ("name", "namespace"),
@@ -35,10 +37,13 @@ _COLUMNS = {
 }
 
 
+def with_result(request: HttpRequest, rows: QuerySet[Workload]) -> QuerySet[Workload]:
+    return rows.filter(results.FILTERS.get(request.GET.get("result", ""), Q()))
+
+
 def _listed(request: HttpRequest, actor: Actor, cluster: Cluster) -> QuerySet[Workload]:
     rows = filtered(request, actor.visible(Workload).filter(cluster=cluster), "namespace", "kind")
-    if healths := _SHOWING.get(request.GET.get("show", "")):
-        rows = rows.filter(health__in=healths)
+    rows = with_result(request, rows).filter(_SHOWING.get(request.GET.get("show", ""), Q()))
     if code := request.GET.get("finding"):
         rows = rows.filter(pk__in=Finding.objects.filter(code=code, muted_reason="").values("workload"))
     return ordered(request, searched(request, rows, "name", "namespace"), _COLUMNS)
@@ -66,7 +71,8 @@ def index(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
             batch = selections.preview(actor, cluster, _keys(picked), form.line())
             return redirect("batch", batch.pk)
     visible = actor.visible(Workload).filter(cluster=cluster)
-    rows = paged(request, _listed(request, actor, cluster).defer("value", "pending_pods").prefetch_related("findings"))
+    listed = _listed(request, actor, cluster).defer("value", "pending_pods", "judgement")
+    rows = paged(request, listed.prefetch_related("findings"))
     return show_page(
         request,
         actor,

@@ -52,12 +52,19 @@ def _placed_while_c_was_down() -> list[Document]:
         ),
         deployment("payments", "ledger", 4, rules=_sound("ledger"), cpu="500m", memory="1Gi"),
         budget("payments", "ledger", "ledger", maxUnavailable=0),
+        # Three voters in two zones: the loss of one of them takes the majority.
+        stateful_set("data", "zookeeper", 3, rules=_stateful_rules("zookeeper"), cpu="100m"),
     ]
 
 
 def _from_argo(manifest: Document) -> Document:
     name = manifest["metadata"]["name"]
     manifest["metadata"]["annotations"] = {labels.ARGO_TRACKING: f"platform:apps/Deployment:platform/{name}"}
+    return manifest
+
+
+def _requiring(objective: str, manifest: Document) -> Document:
+    manifest["metadata"]["annotations"] = {labels.OBJECTIVE: objective}
     return manifest
 
 
@@ -68,12 +75,18 @@ def _placed_with_all_zones_up() -> list[Document]:
     }
     by_tier = [spread("", hard=False, max_skew=2, labelSelector={"matchLabels": {"tier": "worker"}})]
     return [
-        deployment("shop", "storefront", 6, rules=_sound("storefront"), cpu="750m", memory="2Gi"),
+        _requiring(
+            "keep=50% recover=10m",
+            deployment("shop", "storefront", 6, rules=_sound("storefront"), cpu="750m", memory="2Gi"),
+        ),
         budget("shop", "storefront", "storefront", maxUnavailable=1),
         manifests.autoscaler("shop", "storefront", 18),
         deployment("shop", "search", 3, rules=_sound("search"), cpu="1", memory="4Gi"),
         deployment("shop", "images", 3, rules=_sound("images", hard=False), cpu="250m"),
-        deployment("shop", "cart", 6, rules=[spread("cart")], cpu="250m", memory="512Mi"),
+        _requiring(
+            "needs=deployment/checkout",
+            deployment("shop", "cart", 6, rules=[spread("cart")], cpu="250m", memory="512Mi"),
+        ),
         deployment("shop", "reviews", 3, rules=[spread("review-service")]),
         deployment("shop", "admin", 1),
         deployment("shop", "black-friday", 0, rules=_sound("black-friday")),

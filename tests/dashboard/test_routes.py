@@ -124,7 +124,7 @@ def searches(own, hidden):
     """Queries that bring out what a route does not show by default, or that fish for the hidden namespace."""
     fishing = [f"namespace={hidden.ns}", "namespace=cover", "q=cover", "search=cover"]
     return {
-        **dict.fromkeys(("workloads", "report-csv", "report-json", "changes", "jobs", "pending"), fishing),
+        **dict.fromkeys(("workloads", "matrix", "report-csv", "report-json", "changes", "jobs", "pending"), fishing),
         "api-workload-list": fishing,
         "drill": ["zone=a", "nodes=a1,b1", *(f"zone=a&{each}" for each in fishing[:2])],
         "map": ["node=a1", "workload=cover-web", f"workload={hidden.web.name}", f"workload={own.web.name}"],

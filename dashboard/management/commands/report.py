@@ -6,7 +6,7 @@ from placement.engine.cluster import wording
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
 from placement.services.mirroring import missing, workloads
-from placement.services.reports import report_csv
+from placement.services.reports import report_csv, results
 
 _VERDICT_COLUMNS = {"RULE MET": "rule_met", "SURVIVES": "survives_zone_loss", "RESCHEDULES": "reschedulable"}
 
@@ -19,7 +19,8 @@ def _table_row(workload: dict[str, Any], zones: list[str]) -> list[object]:
     pods_by_zone = [workload["zones"].get(zone, 0) for zone in zones]
     answers = [_cell(workload["verdicts"][verdict]["answer"]) for verdict in _VERDICT_COLUMNS.values()]
     name = f"{workload['kind'].lower()}/{workload['name']}"
-    return [workload["namespace"], name, *pods_by_zone, workload["pending"], *answers, _cell(workload["health"])]
+    summaries = [_cell(workload["health"]), workload["result"] or "-"]
+    return [workload["namespace"], name, *pods_by_zone, workload["pending"], *answers, *summaries]
 
 
 class Command(base.Command):
@@ -27,6 +28,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_namespaces(parser)
+        parser.add_argument("--result", choices=results.FILTERS, help="only workloads with this result")
         parser.add_argument("--fail-on", choices=SEVERITIES, help="exit 1 on a finding of this severity or worse")
         base.add_cluster(parser, "csv")
 
@@ -37,6 +39,8 @@ class Command(base.Command):
     def _report(self, cluster: Cluster, namespaces: list[str]) -> None:
         workloads.check_namespaces(self.actor, cluster, namespaces)
         rows = self.actor.visible(Workload).filter(cluster=cluster)
+        if result := self.options["result"]:
+            rows = rows.filter(results.FILTERS[result])
         report = workloads.report(rows.filter(namespace__in=namespaces) if namespaces else rows)
         if self.wants_json:
             self.print_json(report)
@@ -66,8 +70,8 @@ class Command(base.Command):
             occupied.update(workload["zones"])
         # The blank zone, of nodes that have none, comes last.
         zones = sorted(occupied, key=lambda zone: (not zone, zone))
-        header = ["NAMESPACE", "WORKLOAD", *map(wording.zone_name, zones), "PENDING", *_VERDICT_COLUMNS, "HEALTH"]
-        self.table(header, [_table_row(workload, zones) for workload in report])
+        header = ["NAMESPACE", "WORKLOAD", *map(wording.zone_name, zones), "PENDING", *_VERDICT_COLUMNS]
+        self.table([*header, "HEALTH", "RESULT"], [_table_row(workload, zones) for workload in report])
 
     def _show_findings(self, report: list[dict[str, Any]]) -> None:
         for workload in report:

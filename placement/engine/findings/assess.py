@@ -80,13 +80,17 @@ def assess(state: ClusterState, workload: Workload, judge: Judge | None = None) 
 
     To assess many workloads, give all of them one `judge`, so that each zone is drilled once.
     """
-    return with_judgement(assess_placement(state, workload), (judge or Judge(state)).of(workload.key))
+    return with_judgement(
+        assess_placement(state, workload), (judge or Judge(state)).of(workload.key), workload.namespace
+    )
 
 
-def with_judgement(assessment: Assessment, judgement: Judgement | None) -> Assessment:
+def with_judgement(assessment: Assessment, judgement: Judgement | None, namespace: str) -> Assessment:
     """Adds what follows from the workload's objective: its findings, and the verdict on the loss of a zone."""
     if judgement is None or assessment.unknown_cause:
         return assessment
+    # Whoever may see the workload reads these sentences, so they name no workload of another namespace.
+    judgement = judgement.within([namespace])
     reason = judgement.summary
     if judgement.exemption:
         reason = f"It is exempt: {judgement.exemption.reason}"

@@ -162,7 +162,7 @@ def _assess(
     circumstances: str,
 ) -> _Assessed:
     assessment, basis = state.assess(workload)
-    assessment = with_judgement(assessment, judgement)
+    assessment = with_judgement(assessment, judgement, workload.namespace)
     # A policy cannot be held against a manifest that could not be read, and no default is due on a guess.
     from_records, standing = (
         ([], None) if assessment.unknown_cause else decisions.judge(state, workload, assessment.constraints)

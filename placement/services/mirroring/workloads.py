@@ -18,7 +18,7 @@ from placement.services.base.errors import NotFound, Refused
 
 _REPORTED = (
     *("id", "cluster_id", "kind", "namespace", "name", "replicas", "zones", "pending", "health", "constraints"),
-    *("managers", "group", "standing", "verdicts", "pending_pods", "unknown_cause", "replicas_known"),
+    *("managers", "group", "standing", "verdicts", "pending_pods", "unknown_cause", "replicas_known", "result", "down"),
 )
 
 
@@ -108,6 +108,8 @@ def report(workloads: QuerySet[Workload]) -> list[dict[str, Any]]:
                 "zones": zones.get(row["cluster_id"], {}) | row["zones"],
                 "pending": row["pending"],
                 "health": healths[row["health"]],
+                "result": row["result"] or None,
+                "down": row["down"],
                 "constraints": row["constraints"],
                 "managers": row["managers"],
                 "group": row["group"],

@@ -32,9 +32,8 @@ def write(report: list[dict[str, Any]]) -> str:
     zone_columns = [f"pods in {wording.zone_name(zone)}" for zone in zones]
     text = io.StringIO()
     table = csv.writer(text)
-    table.writerow(
-        [*_FIRST_COLUMNS, *zone_columns, "pending", "health", *_VERDICTS, "constraints", "findings", "messages"]
-    )
+    last_columns = ["constraints", "findings", "messages", "result"]
+    table.writerow([*_FIRST_COLUMNS, *zone_columns, "pending", "health", *_VERDICTS, *last_columns])
     for row in report:
         cells = [
             *(row[column] for column in _FIRST_COLUMNS),
@@ -45,6 +44,7 @@ def write(report: list[dict[str, Any]]) -> str:
             row["constraints"],
             " ".join(finding["code"] for finding in row["findings"]),
             " ".join(finding["message"] for finding in row["findings"]) or row.get("unknown_cause", ""),
+            row.get("result") or "",
         ]
         table.writerow(map(_as_text, cells))
     return text.getvalue()

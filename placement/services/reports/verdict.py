@@ -8,7 +8,7 @@ from placement.engine.cluster import wording
 from placement.engine.objectives.judgement import Judgement, Result
 from placement.engine.predict.stranding import Failure
 from placement.models import Cluster
-from placement.services.mirroring import missing
+from placement.services.mirroring import missing, version
 
 Answer = Literal["safe", "degraded", "unsafe", "down", "unknown"]
 # A workload that fails for none of these keeps the pods that it asks for, and only misses its recovery.
@@ -45,43 +45,56 @@ class Counts:
         return self.failing + self.unknown + self.exempt + self.passing
 
 
+class Phrase(NamedTuple):
+    text: str
+    # If it counts workloads, the filter on the result that lists them: a result, or "down".
+    result: str = ""
+
+
 class Verdict(NamedTuple):
     answer: Answer
     headline: str
-    detail: str
+    phrases: tuple[Phrase, ...]
+
+    @property
+    def detail(self) -> str:
+        return "".join(phrase.text for phrase in self.phrases)
 
     def __str__(self) -> str:
         return f"{self.headline}: {self.detail}"
 
 
-def down_zones(cluster: Cluster) -> list[str]:
-    """The zones that are failing now or, for an import, were when it was saved."""
-    return [zone.name for zone in cluster.zones.all() if zone.name and zone.failing]
-
-
 def unknown(detail: str) -> Verdict:
-    return Verdict("unknown", "Unknown", detail)
+    return Verdict("unknown", "Unknown", (Phrase(detail),))
 
 
-def of(cluster: Cluster, counts: Counts, zones_down: Sequence[str], unreadable: int, *, stale: bool) -> Verdict:
+def of(cluster: Cluster, counts: Counts, unreadable: int, *, stale: bool) -> Verdict:
     """`unreadable` is the number of objects that cannot be read, any of which may be a workload that fails."""
     if cluster.synced_at is None:
         return unknown("the cluster has not been read yet.")
     if absent := missing.essentials(cluster):
         return unknown(f"the file has no {absent}.")
-    if zones_down:
-        return Verdict("down", _zones_failing(zones_down, cluster), _results(counts))
+    zones = cluster.zones.all()
+    if zones_down := [zone.name for zone in zones if zone.name and zone.failing]:
+        return Verdict("down", _zones_failing(zones_down, cluster), _sentence(_clauses(counts)))
     if counts.failing and counts.has_outage:
-        return Verdict("unsafe", "Not safe if a zone goes", _results(counts))
+        # Pods that look well spread over such racks fail, which needs a word.
+        racks = [zone.name for zone in zones if zone.fault_domain]
+        aside = [Phrase(f" {wording.one_place(racks)}")] if racks else []
+        return Verdict("unsafe", "Not safe if a zone goes", (*_sentence(_clauses(counts)), *aside))
     if counts.failing:
-        return Verdict("degraded", "Degraded if a zone goes", _results(counts, " for recovery"))
+        return Verdict("degraded", "Degraded if a zone goes", _sentence(_clauses(counts, " for recovery")))
     if counts.unknown:
-        return unknown(f"{wording.plural(counts.unknown, 'workload')} could not be judged.")
+        unjudged = Phrase(f"{wording.plural(counts.unknown, 'workload')} could not be judged", Result.UNKNOWN)
+        return Verdict("unknown", "Unknown", _sentence([unjudged]))
     if unreadable:
         return unknown(f"every known workload is safe, but {wording.plural(unreadable, 'object')} cannot be read.")
     if stale:
         return unknown("the data is stale. When last seen, the cluster was safe.")
-    return Verdict("safe", "Safe if a zone goes", _results(counts))
+    # Rows that an earlier release stored have no result, and would otherwise read as nothing that fails.
+    if not counts.total and cluster.mirror_version != version.current():
+        return unknown("no worker has judged the workloads since Zonewise was upgraded.")
+    return Verdict("safe", "Safe if a zone goes", _sentence(_clauses(counts)))
 
 
 def _zones_failing(zones: Sequence[str], cluster: Cluster) -> str:
@@ -92,22 +105,29 @@ def _zones_failing(zones: Sequence[str], cluster: Cluster) -> str:
     return f"{named} {'is' if is_one else 'are'} failing"
 
 
-def _results(counts: Counts, objective_for: str = "") -> str:
-    if not counts.total:
-        return "no workload has an objective."
+def _clauses(counts: Counts, objective_for: str = "") -> list[Phrase]:
     of_all = f"of {wording.plural(counts.total, 'workload')}"
+    if not counts.total:
+        return [Phrase("no workload is held to an objective")]
+    if counts.passing == counts.total:
+        return [Phrase("every workload meets its objective", Result.PASS)]
     if counts.failing:
         miss = "misses its" if counts.failing == 1 else "miss their"
-        clauses = [f"{counts.failing} {of_all} {miss} objective{objective_for}"]
-    elif counts.passing == counts.total:
-        clauses = ["every workload meets its objective"]
+        clauses = [Phrase(f"{counts.failing} {of_all} {miss} objective{objective_for}", Result.FAIL)]
     else:
-        clauses = [f"{counts.passing} {of_all} {'meets its' if counts.passing == 1 else 'meet their'} objective"]
+        meet = "meets its" if counts.passing == 1 else "meet their"
+        clauses = [Phrase(f"{counts.passing} {of_all} {meet} objective", Result.PASS)]
     if counts.down:
-        clauses.append(f"{counts.down} {'is' if counts.down == 1 else 'are'} down")
+        clauses.append(Phrase(f"{counts.down} {'is' if counts.down == 1 else 'are'} down", "down"))
     if counts.unknown:
-        clauses.append(f"{counts.unknown} could not be judged")
+        clauses.append(Phrase(f"{counts.unknown} could not be judged", Result.UNKNOWN))
     if counts.exempt:
-        clauses.append(f"{counts.exempt} {'is' if counts.exempt == 1 else 'are'} exempt")
-    *first, last = clauses
-    return f"{', '.join(first)}, and {last}." if first else f"{last}."
+        clauses.append(Phrase(f"{counts.exempt} {'is' if counts.exempt == 1 else 'are'} exempt", Result.EXEMPT))
+    return clauses
+
+
+def _sentence(clauses: list[Phrase]) -> tuple[Phrase, ...]:
+    phrases = clauses[:1]
+    for clause in clauses[1:]:
+        phrases += [Phrase(", and " if clause is clauses[-1] else ", "), clause]
+    return (*phrases, Phrase("."))

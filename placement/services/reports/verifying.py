@@ -83,7 +83,7 @@ def verify(
         unread = unread.filter(namespace__in=["", *namespaces])
     stale = stale or cluster.stale
     counts = verdict.Counts.of(judged.values())
-    found = verdict.of(cluster, counts, verdict.down_zones(cluster), unread.count(), stale=stale)
+    found = verdict.of(cluster, counts, unread.count(), stale=stale)
     matches_nothing = not judged and bool(namespaces or selector)
     if matches_nothing and found.answer == "safe":
         found = verdict.unknown("no workload with an objective matches, so nothing was verified.")

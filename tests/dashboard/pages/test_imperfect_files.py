@@ -115,7 +115,7 @@ def test_a_second_import_keeps_what_people_decided_and_nothing_of_the_first_file
 
     cluster = mirror(*nodes(), *deployment("a1 b1 c1", affinity=m.apart("web")))
     found = safety.of(admin, cluster)
-    assert (found.headline, found.costs, forecasts.claim_due()) == ("Unknown so far", {}, ["prod"])
+    assert (found.headline, found.costs, forecasts.claim_due()) == ("Safe if a zone goes", {}, ["prod"])
     assert [model for model in derived if model.objects.exists()] == []
     assert list(models.Sample.objects.values_list("name", flat=True)) == ["web"]
     assert (cluster.can_grow, models.Mute.objects.count(), models.DefaultPolicy.objects.count()) == (True, 1, 1)

@@ -7,6 +7,7 @@ from placement.sandbox import manifests as m
 from placement.services.mirroring import missing
 from placement.services.monitoring import metrics
 from placement.services.reports import drills, forecasts, safety
+from tests.support.judging import requiring
 from tests.support.snapshots import NS, deployment, nodes, running
 
 AKS = {"kubernetes.azure.com/cluster": "MC_shop"}
@@ -73,7 +74,7 @@ def test_numbered_zones_elsewhere_are_real(mirror, admin):
     ("placed", "cpu", "survives", "answer"),
     [
         ("neast-1 neast-2", "1", "yes", "safe"),
-        ("neast-1 neast-2", "3", "yes", "unknown"),
+        ("neast-1 neast-2", "3", "yes", "safe"),
         ("neast-1 n1", "1", "unknown", "unknown"),
         ("n1 n2", "1", "no", "unsafe"),
     ],
@@ -82,8 +83,14 @@ def test_numbered_zones_elsewhere_are_real(mirror, admin):
 def test_a_cluster_with_both_kinds_of_pool(mirror, admin, placed, cpu, survives, answer):
     cluster = mirror(*pool("1", "2", "east-1", "east-2", extra_labels=AKS), *deployment(placed, cpu=cpu))
     found = verdict(admin, cluster)
-    assert (found.answer, sorted(found.costs)[:1] in ([], ["east-1"])) == (answer, True)
+    # The fault domains are drilled as one, under the name of the first.
+    assert (found.answer, "2" in found.costs) == (answer, False)
     web = Workload.objects.get()
     assert web.verdicts["survives_zone_loss"]["answer"] == survives
     if survives != "yes":
         assert web.findings.get(code="single-zone").fixes[0]["constraints"] == "zones=east-1,east-2 spread=hard"
+
+
+def test_room_outside_the_zones_does_not_assure_a_recovery(mirror, admin):
+    web = requiring("recover=10m", deployment("neast-1 neast-2", cpu="3"))
+    assert verdict(admin, mirror(*pool("1", "2", "east-1", "east-2", extra_labels=AKS), *web)).answer == "unknown"

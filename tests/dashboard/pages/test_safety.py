@@ -2,10 +2,11 @@
 
 import pytest
 
-from placement.models import Role
+from placement.models import Cluster, Role, Workload
 from placement.sandbox import manifests as m
 from placement.services.reports import forecasts, safety
-from tests.support.snapshots import deployment, moved, nodes
+from tests.support.judging import requiring
+from tests.support.snapshots import deployment, down, moved, nodes, stateful_set
 
 SPREAD = deployment("a1 b1 c1")
 
@@ -19,14 +20,27 @@ def sentence(actor, cluster):
 @pytest.mark.parametrize(
     ("objects", "answer", "words"),
     [
-        (SPREAD, "safe", "every lost replica finds another node"),
-        (deployment("a1 a2"), "unsafe", "1 workload has all its replicas in one zone."),
-        ([*SPREAD, *deployment("a1", name="admin")], "degraded", "1 workload has a single pod"),
-        (deployment("a1 b1 c1", affinity=m.apart("web")), "degraded", "zone a would leave 1 pod with no node"),
-        ([m.node("x1", None), *deployment("a1 x1")], "unknown", "1 workload depends on nodes in no known zone"),
-        (deployment("a1 b1", schedulerName="other"), "unknown", "depends on what is not modelled"),
+        (SPREAD, "safe", "every workload meets its objective."),
+        (deployment("a1 a2"), "unsafe", "1 of 1 workload misses its objective."),
+        (stateful_set("a1 a2 b1", name="etcd"), "unsafe", "1 of 1 workload misses its objective."),
+        (stateful_set("a1 b1 c1", name="etcd", storage="zonal"), "safe", "every workload meets its objective."),
+        ([*SPREAD, *deployment("a1", name="admin")], "safe", "every workload meets its objective."),
+        (stateful_set("a1", storage="zonal"), "degraded", "1 of 1 workload misses its objective for recovery."),
+        (deployment("a1 b1 c1", affinity=m.apart("web")), "safe", "every workload meets its objective."),
+        (requiring("recover=10m", deployment("a1 b1 c1", affinity=m.apart("web"))), "degraded", "for recovery."),
+        ([m.node("x1", None), *deployment("a1 x1")], "unknown", "1 workload could not be judged."),
+        (deployment("a1", schedulerName="other"), "unknown", "1 workload could not be judged."),
+        (deployment("- -"), "unsafe", "misses its objective, and 1 is down."),
+        (
+            [*map(down, nodes("d")), *SPREAD, *deployment("d1 d2", name="api")],
+            "down",
+            "Zone d was failing when this was saved: 1 of 2 workloads misses its objective, and 1 is down.",
+        ),
     ],
-    ids=["spread", "one zone", "a lone pod", "nowhere to go", "no zone label", "another scheduler"],
+    ids=[
+        *("spread", "one zone", "a quorum at 2/1", "a quorum on disks", "a lone pod", "a lone pod on a disk"),
+        *("nowhere to go", "nowhere to go in time", "no zone label", "another scheduler", "no pod", "a dead zone"),
+    ],
 )
 def test_the_verdict(mirror, admin, objects, answer, words):
     cluster = mirror(*nodes(), *objects)
@@ -42,12 +56,15 @@ def test_a_pod_that_is_not_ready_keeps_nothing_alive(mirror, admin):
     forecasts.refresh(cluster.name)
     assert sentence(admin, cluster) == (
         "unsafe",
-        "Not safe if a zone goes: 1 workload has all its ready replicas in one zone.",
+        "Not safe if a zone goes: 1 of 1 workload misses its objective.",
     )
 
 
-def test_safe_is_not_said_before_the_drill_or_without_pods(mirror, admin):
-    assert sentence(admin, mirror(*nodes(), *SPREAD))[0] == "unknown"
+def test_safe_is_not_said_of_an_earlier_releases_rows_or_without_pods(mirror, admin):
+    cluster = mirror(*nodes(), *deployment("a1 a2"))
+    Workload.objects.update(result="", judgement=None)
+    Cluster.objects.update(mirror_version="")
+    assert sentence(admin, cluster)[0] == "unknown"
     assert sentence(admin, mirror(*nodes(), SPREAD[0], name="bare")) == ("unknown", "Unknown: the file has no pods.")
 
 
