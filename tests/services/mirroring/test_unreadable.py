@@ -160,11 +160,11 @@ def test_a_value_that_an_earlier_release_stored_unchecked_is_unreadable(db, admi
 
 
 def test_an_exception_in_one_assessment_is_that_workloads_alone_and_passes(db, admin, monkeypatch):
-    def survives(subject, real=assess._survives):
-        return 1 / 0 if subject.workload.name == "cursed" else real(subject)
+    def rule_met(subject, *more, real=assess._rule_met):
+        return 1 / 0 if subject.workload.name == "cursed" else real(subject, *more)
 
     with monkeypatch.context() as patched:
-        patched.setattr(assess, "_survives", survives)
+        patched.setattr(assess, "_rule_met", rule_met)
         cluster = imported(admin, *snapshots.deployment("a1 b1"), *snapshots.deployment("a1 b1", name="cursed"))
     assert dict(models.Workload.objects.values_list("name", "unknown_cause")) == {
         "web": "",
