@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.workloads import NEEDING_ATTENTION
 from placement.engine.cluster.objects import Key
-from placement.engine.objectives.judgement import Result, Risk
-from placement.models import Cluster, Role, Workload
+from placement.engine.objectives.judgement import Judgement, Result, Risk
+from placement.models import Cluster, Finding, Role, Workload
 from placement.services.base.access import Actor
 from placement.services.mirroring import unreadable
 from placement.services.reports import judgements, results, safety, verifying
@@ -17,21 +17,32 @@ _MOST_ROWS = 15
 _MOST_NAMES = 100
 
 
+def _worth_fixing(judgement: Judgement | None, findings: list[Finding]) -> list[Finding]:
+    """The findings whose fixes bear on what the row says is wrong."""
+    if judgement is None:
+        return findings[:1]
+    if judgement.result is Result.UNKNOWN or judgement.fails_only_by_dependency:
+        return []
+    # A missed objective has no fix of its own, but the findings that are as grave may be its cause.
+    return [finding for finding in findings if finding.severity == findings[0].severity]
+
+
 def _troubled_row(actor: Actor, workload: Workload, dependants: int) -> dict[str, Any]:
     """Describes a workload by its judgement or else its worst finding, with a fix that Zonewise can carry out."""
     findings = [found for found in workload.findings.all() if not found.muted_reason and found.severity != "info"]
     if dependants:
         findings.sort(key=lambda finding: finding.code != Risk.DEPENDENCY_FRAGILE)
-    is_unmet = workload.result in (Result.FAIL, Result.UNKNOWN)
-    # A missed objective has no fix of its own, but the findings that are as grave may be its cause.
-    gravest = [finding for finding in findings if finding.severity == findings[0].severity]
+    judgement = judgements.stored(actor, workload) if workload.result in (Result.FAIL, Result.UNKNOWN) else None
+    if judgement and judgement.fails_only_by_dependency and judgement.roots and findings:
+        # Its root has a row that tells of that.
+        judgement = None
     fixes = []
-    for finding in gravest if is_unmet else findings[:1]:
+    for finding in _worth_fixing(judgement, findings):
         fixes += [fix for fix in finding.fixes if fix["constraints"] or fix["rebalance"]]
     return {
         "workload": workload,
         "may_edit": actor.can(Role.OPERATOR, workload.cluster_id, workload.namespace),
-        "judgement": judgements.stored(actor, workload) if is_unmet else None,
+        "judgement": judgement,
         "dependants": dependants,
         "finding": findings[0] if findings else None,
         "fix": fixes[0] if fixes else None,
@@ -53,12 +64,11 @@ def _troubled_ids(visible: QuerySet[Workload], briefs: list[results.Brief]) -> l
     return list(dict.fromkeys(chosen))[:_MOST_ROWS]
 
 
-def _also_counted(briefs: list[results.Brief], in_table: list[int]) -> list[dict[str, Any]]:
-    """Names, by result, the workloads that the verdict counts and the table leaves out."""
+def _also_counted(briefs: list[results.Brief], in_table: set[int]) -> list[dict[str, Any]]:
+    """Names, by result, the workloads that the verdict counts and whose result the table does not show."""
     keys: dict[str, list[Key]] = {"down": [], Result.FAIL: [], Result.UNKNOWN: [], Result.EXEMPT: []}
     for brief in briefs:
-        # The table does not show that a workload is exempt.
-        if brief.result is Result.EXEMPT or (brief.result in keys and brief.pk not in in_table):
+        if brief.result in keys and brief.pk not in in_table:
             keys["down" if brief.down else brief.result].append(brief.key)
     return [
         {"result": result, "keys": named[:_MOST_NAMES], "cut": len(named[_MOST_NAMES:])}
@@ -76,6 +86,7 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     untroubled_ids = list(visible.exclude(NEEDING_ATTENTION).values_list("pk", flat=True)[:_MOST_ROWS])
     other_ids = [pk for pk in untroubled_ids if pk not in troubled_ids][: _MOST_ROWS - len(troubled_ids)]
     rows = visible.defer("value", "pending_pods").prefetch_related("findings").in_bulk([*troubled_ids, *other_ids])
+    troubled = [_troubled_row(actor, rows[pk], dependants[rows[pk].key]) for pk in troubled_ids]
     totals = visible.aggregate(all=Count("pk"), attention=Count("pk", filter=NEEDING_ATTENTION))
     return show_page(
         request,
@@ -87,7 +98,7 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         unreadable_notes=unreadable.notes(actor, cluster),
         unseen_notes=verifying.notes(cluster),
         totals=totals | {"others": totals["all"] - totals["attention"]},
-        troubled=[_troubled_row(actor, rows[pk], dependants[rows[pk].key]) for pk in troubled_ids],
-        also_counted=_also_counted(briefs, troubled_ids),
+        troubled=troubled,
+        also_counted=_also_counted(briefs, {row["workload"].pk for row in troubled if row["judgement"]}),
         others=[rows[pk] for pk in other_ids],
     )

@@ -1,9 +1,11 @@
 """Tables stay readable with a cloud's zone names, and what a click brings up is in view and has the focus."""
 
+import re
+
 from playwright.sync_api import expect
 
 from placement.sandbox import manifests as m
-from tests.browser.steps import NARROW, A, B, cloud_nodes, follow, inspect, open_import
+from tests.browser.steps import NARROW, A, B, cloud_nodes, follow, inspect, open_import, row
 from tests.support.snapshots import deployment
 
 
@@ -17,6 +19,15 @@ def test_tables_fit_with_a_clouds_zone_names(product, page, tmp_path):
         tmp_path,
         [*cloud_nodes(), *stuck, *deployment("a1 b1 c1", name="checkout", schedulerName="other")],
     )
+    inspect(page)
+    page.get_by_role("link", name="1 of 2 workloads misses its objective").click()
+    expect(row(page, "recommendation-engine").get_by_role("cell").nth(3)).to_contain_text("fail 0 left too few left")
+    expect(row(page, "checkout")).to_have_count(0)
+    page.get_by_label("Result").select_option("pass")
+    expect(row(page, "checkout")).to_be_visible()
+    expect(page).to_have_url(re.compile("result=pass"))
+    page.get_by_label("Result").select_option("")
+    expect(row(page, "recommendation-engine")).to_be_visible()
     inspect(page)
     for link in ("Workloads", "recommendation-engine", "Zones and nodes", f"Drill {A}"):
         follow(page, link)

@@ -62,7 +62,7 @@ class Workbench:
         workload = self.state.snapshot.workloads[key]
         judgement = judge.of(key)
         try:
-            return Look(with_judgement(assess_placement(self.state, workload), judgement), judgement)
+            return Look(with_judgement(assess_placement(self.state, workload), judgement, key.namespace), judgement)
         except Exception as error:
             # As in a poll, a fault with one workload makes that one unknown, and no other.
             return Look(failed(self.state, workload, error), judgement)

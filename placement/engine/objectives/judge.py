@@ -116,7 +116,7 @@ class Judge:
             if dns.doubt:
                 showing.doubts.append(f"it needs cluster DNS, and {dns.doubt}")
             elif scenario.zone in self._without_dns:
-                fallen.append(f"it needs cluster DNS, and {dependence.named(dns.workloads)} has no pod left")
+                fallen.append(f"it needs cluster DNS ({dependence.named(dns.workloads)}), which has no pod left")
                 showing.roots += dns.workloads
             elif scenario.unsure and dns.goes_dark(scenario.nodes | scenario.unsure):
                 showing.doubts.append("it needs cluster DNS, whose other pods are on nodes in no availability zone")

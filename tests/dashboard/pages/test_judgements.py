@@ -110,7 +110,7 @@ def test_a_workloads_page_tells_its_objective_chain_time_and_exemption(mixed, si
     assert "Objective: keep=1 recover=no needs=deployment/api Source: annotation." in words(cart)
     assert "shop/deployment/api, which needs vault/deployment/front, which needs vault/deployment/covert" in words(cart)
     assert f"{HOME}workloads/vault/Deployment/covert/" in Page(cart).links
-    assert "zone a ✓ pass 2 back in 6 min" in words(web)
+    assert "Outcome a ✓ pass 2 back in 6 min" in words(web)
     assert "by ann: &lt;b&gt;retiring&lt;/b&gt; Without the exemption: ✖ fail" in words(legacy)
 
 

@@ -8,7 +8,6 @@ import pytest
 from django.core.management import call_command
 
 from placement.models import Cluster, Role
-from placement.sandbox import manifests as m
 from placement.services.base.errors import ClusterError
 from placement.services.mirroring import sync
 from tests.support.judging import labelled, requiring, webhook
@@ -115,7 +114,7 @@ def test_a_cluster_that_cannot_be_read_fails_and_the_others_are_still_told(mirro
 def test_the_text_leads_with_what_is_down_and_tells_each_cause_once(mirror):
     members = []
     for member, node in zip("abc", ("a1", "a2", "b1"), strict=True):
-        members += stateful_set(node, name=f"ingester-zone-{member}", affinity=m.in_zones(node[0]))
+        members += labelled(stateful_set(node, name=f"ingester-zone-{member}"), rollout_group="ingester")
     dependants = []
     for number in range(4):
         dependants += deployment("a1 b1 c1", name=f"app{number}")
