@@ -1,6 +1,8 @@
 """One odd workload must not cost a whole cluster its analysis."""
 
+import dataclasses
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -9,11 +11,15 @@ from placement.engine.cluster.rules import Spread
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.findings.assess import assess
 from placement.engine.findings.subject import CODES
+from placement.engine.objectives import outlook
+from placement.engine.objectives.judge import Judge
 from placement.engine.predict import drill
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import plan
+from placement.engine.scheduler.state import ClusterState
 from placement.kube.resources import WITHOUT
 from placement.sandbox import manifests as m
+from tests.support.judging import for_namespace
 from tests.support.snapshots import NS, judged, running, state_of, workload_in
 
 KEYS = [labels.ZONE, labels.ZONE, labels.HOSTNAME, labels.LEGACY_ZONE, "zone", "rack"]
@@ -57,22 +63,26 @@ def odd_workload(chance, name):
     return [each for each in objects if (name == "web" and each is manifest) or chance.random() < 0.92]
 
 
+def odd_cluster(chance):
+    nodes = [odd_node(chance, name) for name in ("a1", "a2", "b1", "c1") if chance.random() < 0.8]
+    others = [m.budget(NS, "b", "web", maxUnavailable="50%"), m.autoscaler(NS, "db", 7), m.storage_class("zonal")]
+    return state_of(
+        *nodes,
+        *odd_workload(chance, "web"),
+        *odd_workload(chance, "db"),
+        *chance.sample(others, chance.randint(0, 3)),
+        can_grow=chance.random() < 0.3,
+        declared_zones=("d",),
+        default_spread=chance.choice([None, None, (), (Spread(labels.ZONE),)]),
+        missing=frozenset(chance.sample(sorted(WITHOUT), chance.choice([0, 0, 2]))),
+    )
+
+
 @pytest.mark.parametrize("batch", range(4))
 def test_every_question_has_an_answer_and_leaves_the_state_as_it_was(batch):
     for seed in range(batch * 100, batch * 100 + 100):
         chance = random.Random(seed)
-        nodes = [odd_node(chance, name) for name in ("a1", "a2", "b1", "c1") if chance.random() < 0.8]
-        others = [m.budget(NS, "b", "web", maxUnavailable="50%"), m.autoscaler(NS, "db", 7), m.storage_class("zonal")]
-        state = state_of(
-            *nodes,
-            *odd_workload(chance, "web"),
-            *odd_workload(chance, "db"),
-            *chance.sample(others, chance.randint(0, 3)),
-            can_grow=chance.random() < 0.3,
-            declared_zones=("d",),
-            default_spread=chance.choice([None, None, (), (Spread(labels.ZONE),)]),
-            missing=frozenset(chance.sample(sorted(WITHOUT), chance.choice([0, 0, 2]))),
-        )
+        state = odd_cluster(chance)
         workloads = state.snapshot.workloads.values()
         first = [assess(state, each) for each in workloads]
         assert {finding.code for each in first for finding in each.findings} <= set(CODES), seed
@@ -87,3 +97,36 @@ def test_every_question_has_an_answer_and_leaves_the_state_as_it_was(batch):
         except PolicyError as error:
             assert "max-unavailable" in str(error), seed
         assert [assess(state, each) for each in workloads] == first, seed
+
+
+# Each line asks for all that the one before it does.
+EVER_STRICTER = [
+    ["keep=0 recover=no", "keep=1 recover=no", "keep=majority recover=no", "keep=100% recover=no"],
+    ["keep=0 recover=no", "keep=0 recover=eventually", "keep=0 recover=1h", "keep=0 recover=1m"],
+    ["keep=1 recover=1h", "keep=1 recover=1h needs=deployment/db,statefulset/db"],
+]
+
+
+def test_the_judge_is_steady_agrees_with_the_drill_and_passes_no_more_when_asked_for_more():
+    results = set()
+    for seed in range(150):
+        state = odd_cluster(random.Random(seed))
+        drills = {scenario.zone: outlook.drilled(state, scenario) for scenario in outlook.scenarios(state)}
+        comebacks = {zone: outlook.comebacks(drilled) for zone, drilled in drills.items()}
+        assert Judge(odd_cluster(random.Random(seed))).all() == Judge(state, comebacks).all(), seed
+        by_line = {}
+        for line in {line for lines in EVER_STRICTER for line in lines}:
+            asked = ClusterState(dataclasses.replace(state.snapshot, objectives=for_namespace(line)))
+            by_line[line] = Judge(asked, comebacks).all()
+        assert "Zonewise failed" not in repr((drills, by_line)), seed
+        for key, in_time in by_line["keep=0 recover=1h"].items():
+            for zone in in_time.zones:
+                results.add(zone.result)
+                loss = next((loss for loss in drills[zone.zone].workloads if loss.key == key), None)
+                assert zone.lost == (loss.lost if loss else 0), seed
+                assert not (loss and loss.goes_dark and zone.left), seed
+                assert zone.result != "pass" or not loss or loss.rescheduled == loss.lost, seed
+            for lines in EVER_STRICTER:
+                for milder, stricter in pairwise(lines):
+                    assert by_line[stricter][key].result != "pass" or by_line[milder][key].result == "pass", seed
+    assert results == {"pass", "fail", "unknown"}

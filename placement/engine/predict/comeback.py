@@ -9,10 +9,12 @@ from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import retries, timing
+from placement.engine.predict.contention import Contest
 from placement.engine.predict.providers import Provider
 from placement.engine.predict.recovery import Recovery
 from placement.engine.predict.refusals import Refusals
 from placement.engine.predict.stranding import Failure, Stranding
+from placement.engine.predict.ties import Ties
 from placement.engine.predict.timing import Pace
 
 _ROOM_IS_CONTESTED = "Room runs out, and other displaced pods may take the last of it first."
@@ -70,7 +72,10 @@ class Aftermath:
     recoveries: Mapping[Key, Recovery]
     stranding: Mapping[Key, Stranding]
     stranding_if_nodes_deleted: Mapping[Key, Stranding]
-    contested: Mapping[Key, list[str]]
+    ties: Ties
+    # For the room while the dead Nodes stay, and once they have been deleted.
+    contest: Contest
+    contest_if_nodes_deleted: Contest
     _comebacks: dict[Key, Comeback] = field(default_factory=dict)
 
     def of(self, key: Key) -> Comeback:
@@ -86,16 +91,20 @@ class Aftermath:
         if_deleted = self.stranding_if_nodes_deleted.get(key, stranding)
         is_refused = key in self.refusals.for_good
         reason, unknown = recovery.reason, list(recovery.unknown)
-        shared_causes: list[Failure] = []
-        if key in self.contested:
-            shared_causes.append(Failure.NO_ROOM)
-            reason = reason or _ROOM_IS_CONTESTED
-            unknown += self.contested[key]
+        causes, causes_if_deleted = list(stranding.causes), list(if_deleted.causes)
+        for needed in (key, *self.ties.leaders_of(key)):
+            if needed in self.contest.losers:
+                causes.append(Failure.NO_ROOM)
+                reason = reason or _ROOM_IS_CONTESTED
+                unknown += self.contest.losers[needed]
+            if needed in self.contest_if_nodes_deleted.losers:
+                causes_if_deleted.append(Failure.NO_ROOM)
         if key in self.refusals.unknown:
             unknown.append(self.refusals.unknown[key])
         webhook = self.refusals.for_good.get(key) or self._webhook_that_may_stay_dark(key)
         if webhook:
-            shared_causes.append(Failure.DEPENDENCY)
+            causes.append(Failure.DEPENDENCY)
+            causes_if_deleted.append(Failure.DEPENDENCY)
             reason = f"{refused_by(webhook)} {reason}".strip()
         webhook = webhook or next(iter(self.refusals.meanwhile.get(key, ())), None)
         start = timing.start_seconds(pods)
@@ -104,8 +113,8 @@ class Aftermath:
             lost=len(self.lost.get(key, ())),
             waiting=sum(not pod.node for pod in pods),
             template_digest=workload.template_digest,
-            causes=tuple(dict.fromkeys((*stranding.causes, *shared_causes))),
-            causes_if_nodes_deleted=tuple(dict.fromkeys((*if_deleted.causes, *shared_causes))),
+            causes=tuple(dict.fromkeys(causes)),
+            causes_if_nodes_deleted=tuple(dict.fromkeys(causes_if_deleted)),
             certain=stranding.certain or is_refused,
             certain_if_nodes_deleted=if_deleted.certain or is_refused,
             reason=reason,
@@ -116,19 +125,31 @@ class Aftermath:
             start_seconds=start,
             webhook=webhook.name if webhook else "",
             webhook_workloads=webhook.workloads if webhook else (),
-            preempts_at=recovery.preempts_at,
+            preempts_at=self.contest.preempting.get(key, recovery.preempts_at),
         )
 
     def _webhook_that_may_stay_dark(self, key: Key) -> Provider | None:
         """Returns a webhook that the workload waits for, and whose own pod is not sure of a node."""
         for webhook in self.refusals.meanwhile.get(key, ()):
             backend = self.refusals.returning[webhook]
-            if backend in self.contested or not self.recoveries[backend].placed or self.of(backend).unknown:
+            if backend in self.contest.losers or not self.recoveries[backend].placed or self.of(backend).unknown:
                 return webhook
         return None
 
     def _times(self, workload: Workload, start: int) -> tuple[int | None, int | None, str]:
         """Returns when the first and the last replacement are ready, or else why they wait for the Nodes' deletion."""
+        first, last, waits = self._own_times(workload)
+        if first is None or last is None:
+            return None, None, waits
+        for leader in self.ties.leaders_of(workload.key):
+            _, leaders_last, leader_waits = self._own_times(self.snapshot.workloads[leader])
+            if leader_waits:
+                return None, None, f"its pod affinity needs the pods of {leader}, which come back only then"
+            last = max(last, leaders_last or 0)
+        return first + start, last + start, ""
+
+    def _own_times(self, workload: Workload) -> tuple[int | None, int | None, str]:
+        """As `_times`, but until the replacements are created."""
         lost = self.lost.get(workload.key)
         if not lost or not workload.traits.is_replaced:
             return None, None, ""
@@ -153,7 +174,7 @@ class Aftermath:
             # The controller doubles its pause after each refusal, so it can be late by as long as it has waited.
             pause = min(max(backend.last_seconds - refused_from, 0), _LONGEST_RETRY_SECONDS)
             first, last = max(first, backend.first_seconds), max(last, backend.last_seconds + pause)
-        return first + start, last + start, ""
+        return first, last, ""
 
 
 def refused_by(webhook: Provider) -> str:

@@ -1,10 +1,15 @@
 """Finds the workloads that got room in a drill only because of the order in which it placed the pods.
 
 In a real outage the nodes are emptied in an order that nobody chooses, so such a workload cannot count on the room.
+Priority does not help a pod that comes late, unless it preempts, and then others pay for it.
 """
 
-from collections.abc import Mapping
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 from msgspec.structs import replace
 
 from placement.engine.cluster.objects import Key, Pod
@@ -12,35 +17,104 @@ from placement.engine.cluster.rules import Rules
 from placement.engine.predict.recovery import Recovery, recover
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, fit
-from placement.engine.scheduler.nodeset import NodeSet, from_flags, union
+from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, union
 from placement.engine.scheduler.state import ClusterState
 
 # Up to this many placements are spent on letting each doubtful workload come last in turn.
 _MOST_PLACEMENTS = 1500
+# Within that limit, each comes last after this many orders of the others.
+_MOST_ROUNDS = 6
 
 
-def losers(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[Key, list[str]]:
-    """Returns the workloads that are left out in some order, each with the ways in which it might run all the same.
+@dataclass
+class Contest:
+    # The workloads that are left out in some order, each with the ways in which it might run all the same.
+    losers: dict[Key, list[str]] = field(default_factory=dict)
+    # Those that in some order get their room only by preempting, each with its priority.
+    preempting: dict[Key, int] = field(default_factory=dict)
 
-    `state` holds every pod that the recoveries placed, and is left as it was.
+    # Those that have no room to spare, whatever came of the orders that were tried.
+    doubtful: list[Key] = field(default_factory=list)
+
+
+def of(
+    state: ClusterState,
+    recoveries: Mapping[Key, Recovery],
+    last: ClusterState,
+    if_nodes_deleted: Mapping[Key, Recovery],
+    entangled: Collection[Key],
+) -> tuple[Contest, Contest]:
+    """Returns the contest for room while the dead Nodes stay, and once they have been deleted.
+
+    Each state holds every pod that its recoveries placed, and is left as it was.
     """
-    if len(recoveries) < 2:
-        return {}
+    at_last = _contest(last, if_nodes_deleted, entangled, among=if_nodes_deleted)
+    narrowed = {key for key, recovery in recoveries.items() if _counts_dead_nodes(recovery)}
+    if last is state or not narrowed:
+        return at_last, at_last
+    # Until the deletion, a rule that counts the dead nodes leaves its pods fewer to choose from, and what they take
+    # there stays taken.
+    at_first = _contest(state, recoveries, entangled, among=sorted({*narrowed, *at_last.doubtful}))
+    lasting = {key: ways for key, ways in at_first.losers.items() if key not in narrowed}
+    preempting = at_first.preempting | at_last.preempting
+    return Contest(at_last.losers | at_first.losers, preempting), Contest(at_last.losers | lasting, preempting)
+
+
+def _counts_dead_nodes(recovery: Recovery) -> bool:
+    rules = recovery.new_pods[0].spec.rules.spread if recovery.new_pods else ()
+    return any(rule.hard and not rule.honor_taints for rule in rules)
+
+
+def _contest(
+    state: ClusterState, recoveries: Mapping[Key, Recovery], entangled: Collection[Key], among: Collection[Key]
+) -> Contest:
+    """Tries other orders for those workloads `among` the recoveries that got all their pods placed."""
+    contest = Contest()
+    served = [key for key in among if not recoveries[key].pending]
+    if len(recoveries) < 2 or not served:
+        return contest
     room = _SpareRoom(state)
-    doubtful = [key for key, recovery in recoveries.items() if not recovery.pending and not room.suffices(recovery)]
+    wanted = _wanted_by_the_stranded(state, recoveries)
+    # Room that is spare only because a larger pod was left out is gone when that pod comes first.
+    all_wanted = union(wanted.values())
+    doubtful = [key for key in served if key in entangled or not room.suffices(recoveries[key], all_wanted)]
     if not doubtful:
-        return {}
+        return contest
+    contest.doubtful = doubtful
+    _add_outrun(contest, state, recoveries, doubtful, wanted)
     new_pods = {key: recovery.new_pods for key, recovery in recoveries.items()}
-    found = _outrun_by_the_stranded(state, recoveries, doubtful)
-    for ranks in _orders([key for key in doubtful if key not in found], new_pods):
-        with state.trial():
-            for recovery in recoveries.values():
-                for pod in recovery.placed:
-                    state.remove(pod)
-            replayed = recover(state, new_pods, ranks)
-            found |= _outrun_by_the_stranded(state, replayed, doubtful)
-            found |= {key: replayed[key].unknown for key in doubtful if replayed[key].pending}
-    return found
+    for ranks in _orders([key for key in doubtful if key not in contest.losers], new_pods):
+        if undecided := [key for key in doubtful if key not in contest.losers]:
+            with state.trial():
+                for recovery in recoveries.values():
+                    for pod in recovery.placed:
+                        state.remove(pod)
+                _add_left_out(contest, state, recover(state, new_pods, ranks), undecided)
+    return contest
+
+
+def _add_left_out(contest: Contest, state: ClusterState, replayed: Mapping[Key, Recovery], keys: list[Key]) -> None:
+    for key, recovery in replayed.items():
+        if recovery.preempts_at is not None:
+            contest.preempting[key] = recovery.preempts_at
+    for key in keys:
+        recovery = replayed[key]
+        if recovery.pending and not _preempting_suffices(state, recovery):
+            contest.losers[key] = recovery.unknown
+    served = [key for key in keys if not replayed[key].pending]
+    _add_outrun(contest, state, replayed, served, _wanted_by_the_stranded(state, replayed))
+
+
+def _preempting_suffices(state: ClusterState, recovery: Recovery) -> bool:
+    """Whether all the stranded pods find a node once every pod of a lower priority is gone."""
+    if recovery.preempts_at is None:
+        return False
+    with state.trial():
+        for position in range(len(state.index.nodes)):
+            for victim in state.pods_below(recovery.preempts_at, position):
+                state.remove(victim)
+        (again,) = recover(state, {Key("", "", ""): recovery.stranded}, explained=False).values()
+        return not again.pending
 
 
 class _SpareRoom:
@@ -56,22 +130,23 @@ class _SpareRoom:
             self._with_room[pod.spec.requests] = self._state.index.all & ~self._state.index.unready & ~full
         return self._with_room[pod.spec.requests]
 
-    def suffices(self, recovery: Recovery) -> bool:
+    def suffices(self, recovery: Recovery, without: NodeSet = 0) -> bool:
+        """The room on the nodes in `without` is not counted on."""
         if not recovery.placed:
             return True
-        return self._is_plentiful(recovery.placed) or self._takes_them_again(recovery.placed)
+        return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery.placed, without)
 
-    def _is_plentiful(self, placed: list[Pod]) -> bool:
+    def _is_plentiful(self, placed: list[Pod], without: NodeSet) -> bool:
         """A quick answer for the usual case: each zone that took a pod has more spare nodes than a rule could bar."""
         state, example = self._state, placed[0]
         if example.claims or example.spec.host_ports or any(not term.weight for term in example.spec.rules.pod_terms):
             return False
-        spare = self._nodes_with_room(example) & state.index.open_to(example.spec)
+        spare = self._nodes_with_room(example) & state.index.open_to(example.spec) & ~without
         replicas = len(state.snapshot.pods_of(state.snapshot.top_owner(example)))
         zones = {state.snapshot.zone_of[pod.node] for pod in placed}
         return all((spare & state.index.zones[zone]).bit_count() > replicas + len(placed) for zone in zones)
 
-    def _takes_them_again(self, placed: list[Pod]) -> bool:
+    def _takes_them_again(self, placed: list[Pod], without: NodeSet) -> bool:
         """Whether the pods could be placed once more, while the room that they have now stays taken."""
         state = self._state
         with state.trial():
@@ -80,36 +155,54 @@ class _SpareRoom:
                 room_only = replace(pod.spec, rules=Rules(), host_ports=())
                 state.add(Pod("", pod.name, spec=room_only, node=pod.node))
             again = {Key("", "", ""): [replace(pod, node="") for pod in placed]}
-            return not any(recovery.pending for recovery in recover(state, again, explained=False).values())
+            (recovery,) = recover(state, again, explained=False).values()
+            return not recovery.pending and not state.index.named(pod.node for pod in recovery.placed) & without
 
 
-def _outrun_by_the_stranded(
-    state: ClusterState, recoveries: Mapping[Key, Recovery], doubtful: list[Key]
-) -> dict[Key, list[str]]:
-    """Returns the doubtful workloads that hold room which a pod that was left out would take, had it come first."""
-    wanted_by_priority: dict[int, NodeSet] = {}
+def _wanted_by_the_stranded(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[int, NodeSet]:
+    """Returns, by priority, the nodes that would have taken a pod that was left out, had it come first."""
+    wanted: dict[int, NodeSet] = defaultdict(int)
+    short = [recovery.stranded[0] for recovery in recoveries.values() if recovery.short_of_room and recovery.stranded]
+    taken = _taken_by(state, recoveries) if short else {}
+    for pod in short:
+        barred = union(each.nodes for each in fit(state, pod).rejections if each.cause is not Cause.RESOURCES)
+        for name, amount in (("pods", 1), *pod.spec.requests):
+            barred |= from_flags(state.free(name) + taken[name] < amount)
+        wanted[pod.spec.priority] |= state.index.all & ~barred
+    return wanted
+
+
+def _taken_by(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[str, Numbers]:
+    """Returns, by resource, what the placed pods hold on each node."""
+    taken: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(state.index.nodes), dtype=np.int64))
     for recovery in recoveries.values():
-        if recovery.short_of_room and recovery.stranded:
-            pod = recovery.stranded[0]
-            rejections = fit(state, pod).rejections
-            barred = union(rejection.nodes for rejection in rejections if rejection.cause is not Cause.RESOURCES)
-            too_small = union(from_flags(state.allocatable(name) < amount) for name, amount in pod.spec.requests)
-            wanted = state.index.all & ~barred & ~too_small
-            wanted_by_priority[pod.spec.priority] = wanted_by_priority.get(pod.spec.priority, 0) | wanted
-    found = {}
-    for key in doubtful:
-        for pod in recoveries[key].placed:
-            # A pod that preempts takes its room back from those of lower priority.
-            rivals = [nodes for priority, nodes in wanted_by_priority.items() if not _preempts(pod, priority)]
-            if union(rivals) & state.index.named([pod.node]):
-                another = replace(pod, node="")
-                found[key] = escapes(state, another, fit(state, another))
-                break
-    return found
+        for pod in recovery.placed:
+            for name, amount in (("pods", 1), *pod.spec.requests):
+                taken[name][state.index.position[pod.node]] += amount
+    return taken
 
 
-def _preempts(pod: Pod, priority: int) -> bool:
-    return pod.spec.preempts and pod.spec.priority > priority
+def _add_outrun(
+    contest: Contest,
+    state: ClusterState,
+    recoveries: Mapping[Key, Recovery],
+    keys: list[Key],
+    wanted: Mapping[int, NodeSet],
+) -> None:
+    """Adds the workloads that have no room to spare, and hold some that a pod which was left out wants."""
+    room = _SpareRoom(state)
+    for key in keys if wanted else ():
+        placed = recoveries[key].placed
+        held = state.index.named(pod.node for pod in placed)
+        rivals = [priority for priority, nodes in wanted.items() if nodes & held]
+        if not rivals or room.suffices(recoveries[key]):
+            continue
+        spec = placed[0].spec
+        if spec.preempts and spec.priority > max(rivals):
+            contest.preempting[key] = spec.priority
+        else:
+            another = replace(placed[0], node="")
+            contest.losers[key] = escapes(state, another, fit(state, another))
 
 
 def _orders(doubtful: list[Key], new_pods: Mapping[Key, list[Pod]]) -> list[dict[Key, int]]:
@@ -119,6 +212,16 @@ def _orders(doubtful: list[Key], new_pods: Mapping[Key, list[Pod]]) -> list[dict
     # Small pods that come first use up the gaps that a large one needs.
     by_size = sorted(doubtful, key=lambda key: new_pods[key][0].spec.scored_requests)
     largest_last = {key: rank for rank, key in enumerate(by_size, start=1)}
-    if len(doubtful) * sum(map(len, new_pods.values())) > _MOST_PLACEMENTS:
+    rounds = min(_MOST_PLACEMENTS // (len(doubtful) * sum(map(len, new_pods.values()))), _MOST_ROUNDS)
+    if not rounds:
         return [largest_last]
-    return [largest_last | {key: len(doubtful) + 1} for key in by_size]
+    last = len(new_pods) + 1
+    orders = [largest_last | {key: last} for key in by_size]
+    for key in by_size * (rounds - 1):
+        orders.append({other: _scattered(len(orders), other) % last for other in new_pods} | {key: last})
+    return orders
+
+
+def _scattered(order: int, key: Key) -> int:
+    """A number that looks random, and is the same whenever the same cluster is drilled."""
+    return int.from_bytes(hashlib.blake2b(f"{order} {key}".encode(), digest_size=4).digest())

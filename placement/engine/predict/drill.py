@@ -14,7 +14,7 @@ from placement.engine.cluster import kinds, replicas
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.predict import contention, drill_notes, headroom, refusals, retries, stranding, timing
+from placement.engine.predict import contention, drill_notes, headroom, refusals, retries, stranding, ties, timing
 from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
 from placement.engine.predict.losses import Drill, Loss
 from placement.engine.predict.recovery import Recovery, contained, recover
@@ -70,6 +70,8 @@ def drill(
         if (what_ifs or node_deletion) and stranded:
             last, if_nodes_deleted = _recover_without_nodes(stage, with_waiting)
         retried = {key: if_nodes_deleted[key] for key in stranded}
+        tied = ties.of(state, if_nodes_deleted, dying)
+        contest, last_contest = contention.of(after, with_waiting, last, if_nodes_deleted, tied.entangled)
         aftermath = Aftermath(
             snapshot=snapshot,
             lost=lost,
@@ -78,7 +80,9 @@ def drill(
             recoveries=with_waiting,
             stranding=stranded | stranded_anyway,
             stranding_if_nodes_deleted=dict.fromkeys(retried, Stranding()) | _stranding(last, retried, dying, doubts),
-            contested=contention.losers(last, if_nodes_deleted),
+            ties=tied,
+            contest=contest,
+            contest_if_nodes_deleted=last_contest,
         )
     room = headroom.room_by_zone(after, dying)
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}

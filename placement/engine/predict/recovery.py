@@ -73,7 +73,7 @@ def recover(
 ) -> dict[Key, Recovery]:
     """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared.
 
-    Among pods of one priority, those of a workload with a higher rank come later. Without `explained`, the pods that
+    The pods of a workload with a higher rank come later, whatever their priority. Without `explained`, the pods that
     stay Pending are only counted.
     """
     recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
@@ -98,16 +98,13 @@ def recover(
 
 
 def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int]) -> list[_Queued]:
-    """Orders the pods by priority. Within one priority, the workloads take turns at the room."""
+    """Orders the pods by rank and then priority. Within one priority, the workloads take turns at the room."""
     queue = []
     for key, pods in new_pods.items():
         queue += [_Queued(key, turn, pod) for turn, pod in enumerate(pods)]
 
     def position(queued: _Queued) -> tuple[int, int, int, Key]:
-        rank, spec = ranks.get(queued.workload, 0), queued.pod.spec
-        # A pod that comes late gains nothing by its priority unless it may preempt.
-        priority = min(spec.priority, 0) if rank and not spec.preempts else spec.priority
-        return -priority, rank, queued.turn, queued.workload
+        return ranks.get(queued.workload, 0), -queued.pod.spec.priority, queued.turn, queued.workload
 
     return sorted(queue, key=position)
 

@@ -96,11 +96,14 @@ class ClusterState:
             self._register(alike[0], positions, 1)
             bound.append((alike[0].spec, positions))
         self.load = Load(self.index.nodes, bound)
+        # No bound pod is below this. It is not raised again when a pod goes.
         self.lowest_priority = min((spec.priority for spec, _ in bound), default=0)
 
     def add(self, pod: Pod) -> None:
         self._change(pod, 1)
         self._journal.append((pod, 1))
+        if pod.spec.priority < self.lowest_priority:
+            self.lowest_priority = pod.spec.priority
 
     def remove(self, pod: Pod) -> None:
         self._change(pod, -1)
