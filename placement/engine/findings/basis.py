@@ -186,7 +186,9 @@ class Review:
         for kind in _WORKLOAD_KINDS:
             workloads = snapshot.objects(kind)
             self._touched |= {workloads[name].key for name in difference.names[kind] if name in workloads}
-        self._touched |= {snapshot.template_holder(key) for key in self._touched}
+        for lender, borrowers in snapshot.borrowers.items():
+            if any(borrower.key in self._touched for borrower in borrowers):
+                self._touched.add(lender)
         for kind in snapshot.custom_owner_kinds:
             owners = snapshot.objects(kind)
             changed = [owners[name] for name in difference.names[kind] if name in owners]

@@ -71,6 +71,22 @@ class Judge:
             # A fault in the judgement of one workload must not keep the others from theirs.
             return unjudged(self.state, workload, f"Zonewise failed to judge it ({wording.failure(error)}).")
 
+    def grounds(self, key: Key) -> object:
+        """What a judgement rests on beyond the nodes, the settings, and the workload with its group and budgets.
+
+        While none of that changes, a judgement that was made on the same grounds still holds. `drills` must be given.
+        """
+        if self.snapshot.mentions_needs and self.needs(key):
+            return self.of(key)
+        comebacks = [drilled.comebacks.get(key) for drilled in self._drilled.values()]
+        return self._shared_grounds, comebacks, self._fragile_roots.get(key)
+
+    @cached_property
+    def _shared_grounds(self) -> str:
+        dns = self._dns
+        of_dns = dns and (dns.workloads, dns.doubt, sorted(self._without_dns), sorted(self._maybe_without_dns))
+        return repr((of_dns, {zone: drilled.preempting for zone, drilled in self._drilled.items()}))
+
     def _judged(self, workload: Workload) -> Judgement:
         census, choice = self._case(workload.key)
         exemption = self.chooser.exemption(workload)
@@ -118,7 +134,7 @@ class Judge:
             elif scenario.zone in self._without_dns:
                 fallen.append(f"it needs cluster DNS ({dependence.named(dns.workloads)}), which has no pod left")
                 showing.roots += dns.workloads
-            elif scenario.unsure and dns.goes_dark(scenario.nodes | scenario.unsure):
+            elif scenario.zone in self._maybe_without_dns:
                 showing.doubts.append("it needs cluster DNS, whose other pods are on nodes in no availability zone")
         for chain in dependence.broken_chains(self, key, scenario) if self.needs(key) else ():
             if chain.fate.result is Result.FAIL:
@@ -138,6 +154,11 @@ class Judge:
     @cached_property
     def _without_dns(self) -> set[str]:
         return {scenario.zone for scenario in self.scenarios if self._dns and self._dns.goes_dark(scenario.nodes)}
+
+    @cached_property
+    def _maybe_without_dns(self) -> set[str]:
+        dns = self._dns
+        return {scenario.zone for scenario in self.scenarios if dns and dns.goes_dark(scenario.nodes | scenario.unsure)}
 
     def _uses_dns(self, key: Key) -> bool:
         pods = self.snapshot.pods_of(key)

@@ -1,7 +1,6 @@
 """Holds one workload against its own `keep` and `recover` in one scenario, leaving aside what it depends on."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from placement.engine.cluster import wording
@@ -14,6 +13,11 @@ from placement.engine.objectives.outlook import Comebacks, Scenario
 from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.providers import is_serving
 from placement.engine.predict.stranding import Failure
+
+
+def _count_in(nodes: frozenset[str], of_pods: list[str]) -> int:
+    """Counts the pods that are on these nodes. It runs several times for each workload, so no Python loop does it."""
+    return sum(map(nodes.__contains__, of_pods))
 
 
 class Census:
@@ -29,6 +33,7 @@ class Census:
             (member.replicas, [pod.node for pod in snapshot.pods_of(member.key) if is_serving(snapshot, pod)])
             for member in members or [workload]
         ]
+        self.serving_nodes = [node for _, nodes in self._serving for node in nodes]
         self.wanted = len(members) or workload.replicas
         self.ready = self.left_without(frozenset())
 
@@ -40,13 +45,9 @@ class Census:
         """As in "1 of 3 pods is"."""
         return f"{some} of {wording.plural(self.wanted, self.unit)} {'is' if some == 1 else 'are'}"
 
-    @cached_property
-    def serving_nodes(self) -> list[str]:
-        return [node for _, nodes in self._serving for node in nodes]
-
     def left_without(self, nodes: frozenset[str]) -> int:
         if not self.members:
-            return sum(node not in nodes for node in self.serving_nodes)
+            return len(self.serving_nodes) - _count_in(nodes, self.serving_nodes)
         return sum(sum(node not in nodes for node in serving) >= wanted for wanted, serving in self._serving)
 
     def goes_dark(self, scenario: Scenario) -> bool:
@@ -97,9 +98,7 @@ class Showing:
 
 
 def show(census: Census, objective: Objective, scenario: Scenario, drilled: Drilled | None) -> Showing:
-    showing = Showing(
-        scenario, census.left_without(scenario.nodes), sum(node in scenario.nodes for node in census.nodes)
-    )
+    showing = Showing(scenario, census.left_without(scenario.nodes), _count_in(scenario.nodes, census.nodes))
     needed = objective.needed_of(census.wanted)
     if showing.left < needed:
         showing.failures[Failure.TOO_FEW_LEFT] = f"{census.counted(showing.left)} left, and it needs {needed}"

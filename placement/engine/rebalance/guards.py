@@ -38,10 +38,10 @@ class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True
     move_sole_replica: bool = False
     move_operator_owned: bool = False
     surge: bool = False
+    ready_timeout_seconds: Annotated[int, Meta(ge=1, le=86400)] = 600
     # Only by surge, since the cluster may not do with one such pod fewer.
     move_system_critical: bool = False
     toward_objective: bool = False
-    ready_timeout_seconds: Annotated[int, Meta(ge=1, le=86400)] = 600
 
     def covers(self, workload: Workload) -> bool:
         """Whether the workload is within the namespaces and the selector."""

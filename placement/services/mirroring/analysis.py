@@ -47,7 +47,7 @@ class _Grounds(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What a stored result rests on. It is kept in the workload's `basis` column."""
 
     # Of all that the result depends on besides the cluster's objects: the code, settings, policies, mutes and
-    # the judgement.
+    # the grounds of the judgement.
     circumstances: str
     findings_digest: str
     basis: Basis
@@ -70,11 +70,11 @@ class Results:
     bases: list[tuple[str, int]] = field(default_factory=list)
     findings: dict[Key, list[dict[str, Any]]] = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
-    # Of every workload, changed or not.
-    judgements: dict[Key, Judgement | None] = field(default_factory=dict)
     gone: list[tuple[int]] = field(default_factory=list)
     caught_up: list[int] = field(default_factory=list)
     at: datetime = field(default_factory=timezone.now)
+    # Of the workloads that were judged anew.
+    judgements: dict[Key, Judgement | None] = field(default_factory=dict)
 
     def commit(self) -> None:
         ids = self.ids
@@ -115,7 +115,6 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     mutes = governing.mutes_of(cluster.name)
     review = Review(difference, state)
     shared_circumstances = _digest(_code_digest(), mirror.settings_of(cluster), decisions.defaults)
-    # Every workload is judged each time, as a judgement rests on the whole cluster and costs little once it is drilled.
     judge = Judge(state, outlooks.of(cluster, state.snapshot, state))
     results = Results(
         cluster.name,
@@ -126,16 +125,16 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
     for key, workload in workloads.items():
         muted = mutes.get(key, {})
         decided = decisions.about(key)
-        judgement = results.judgements[key] = judge.of(key)
-        circumstances = _digest(shared_circumstances, muted, decided, judgement)
         grounds = _grounds(stored.get(key))
         try:
+            circumstances = _digest(shared_circumstances, muted, decided, judge.grounds(key))
             if grounds and grounds.circumstances == circumstances and review.holds(workload, grounds.basis):
                 continue
+            judgement = results.judgements[key] = judge.of(key)
             assessed = _assess(cluster, state, decisions, workload, judgement, muted, circumstances)
         except Exception as error:
             logger.exception("Could not assess %s in %s", key, cluster.name)
-            assessed = _not_assessed(state, workload, error, circumstances)
+            assessed = _not_assessed(state, workload, error)
             results.judgements[key] = unjudged(state, workload, assessed.assessment.unknown_cause)
         _add_if_changed(results, assessed, stored.get(key), grounds)
     results.samples = _samples(results)
@@ -178,9 +177,9 @@ def _assess(
     return _Assessed(workload, assessment, muted, governance, grounds)
 
 
-def _not_assessed(state: RecordingState, workload: Workload, error: Exception, circumstances: str) -> _Assessed:
+def _not_assessed(state: RecordingState, workload: Workload, error: Exception) -> _Assessed:
     """A result that says why there is none, and that the next analysis does not take over."""
-    grounds = _Grounds(circumstances, "", Basis(everything=True))
+    grounds = _Grounds("", "", Basis(everything=True))
     assessment = failed(state, workload, error)
     governance = {"standing": None, "group": None} | _judgement_columns(
         unjudged(state, workload, assessment.unknown_cause)

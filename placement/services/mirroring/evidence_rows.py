@@ -23,9 +23,9 @@ _IDS_A_STATEMENT = 500
 def note(
     cluster: Cluster, snapshot: Snapshot, judgements: Mapping[Key, Judgement | None] | None, *, read: bool
 ) -> None:
-    """`judgements` is None if nothing was analysed, and `read` says whether the cluster itself was read.
+    """`judgements` holds those that were made anew, and is None if nothing was analysed.
 
-    The cluster's `synced_at` must still be that of the sync before.
+    `read` says whether the cluster itself was read. The cluster's `synced_at` must still be that of the sync before.
     """
     if cluster.imported:
         return
@@ -71,6 +71,8 @@ def _note_results(
     ids_by_end: dict[str, list[int]] = {}
     for row in open_spans.values_list("pk", *Key._fields, *_STATE):
         key = Key(*row[1:4])
+        if key not in judgements and key in snapshot.workloads:
+            continue
         judgement = judgements.get(key)
         if judgement and _state(judgement) == row[4:]:
             unchanged.add(key)
