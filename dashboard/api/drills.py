@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from dashboard.api.base import Input, View, validated
 from dashboard.api.schema import schema_of
-from placement.engine.predict.losses import Drill
+from placement.engine.objectives.judged_drill import JudgedDrill
 from placement.models import Cluster
 from placement.services.mirroring import clusters
 from placement.services.reports import drills
@@ -22,7 +22,7 @@ class Outage(Input):
 class Drills(View):
     model = Cluster
 
-    @extend_schema(request=Outage, responses={200: schema_of(Drill)})
+    @extend_schema(request=Outage, responses={200: schema_of(JudgedDrill)})
     def create(self, request: Request) -> Response:
         """Predicts what losing these zones or nodes would do. Changes and stores nothing."""
         outage = validated(Outage, request.data)

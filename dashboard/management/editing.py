@@ -57,6 +57,10 @@ class EditCommand(base.Command):
         return job
 
     def _show(self, preview: Preview) -> None:
+        broken_objectives = preview.objectives["warnings"] if preview.objectives else []
+        for warning in broken_objectives:
+            self.say(f"{lines.problem(warning)}\n")
+
         if preview.changed:
             self.say(preview.diff)
         else:
@@ -79,7 +83,8 @@ class EditCommand(base.Command):
             self.say(f"\nFor the owner's own manifest (`zonewise export` has other forms):\n{helm_values}")
 
         for warning in preview.warnings:
-            self.say(lines.problem(warning))
+            if warning not in broken_objectives:
+                self.say(lines.problem(warning))
         # Without --force, the refusals are the command's error message instead.
         if self.options["force"] and preview.patchable:
             for refusal in preview.refusals:

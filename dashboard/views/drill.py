@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from dashboard import outage_chart
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import paged
 from placement.engine.predict.headroom import Headroom
@@ -31,12 +32,16 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     except ServiceError as error:
         return show_page(request, actor, _TEMPLATE, cluster, status=error.status, problem=error, **asked)
 
+    result, verdict = drills.verdict(drill)
     return show_page(
         request,
         actor,
         _TEMPLATE,
         cluster,
         drill=drill,
+        result=result,
+        verdict=verdict,
+        chart=outage_chart.of(drill.timeline),
         rooms=_room_now_and_after(cluster, drill),
         unreplaced=sum(loss.unreplaced for loss in drill.workloads),
         losses=paged(request, drill.workloads, size=100),

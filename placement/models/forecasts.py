@@ -77,6 +77,8 @@ class ComparedLoss(msgspec.Struct, frozen=True):
     lost: int
     predicted_if_nodes_stay: int
     predicted_if_nodes_deleted: int
+    # A webhook that stays dark keeps its replacements from being created at all.
+    refused: bool = False
     nodes_deleted: bool = False
     actual: int = 0
     # Pods on dead or deleted nodes that their controller has yet to replace.

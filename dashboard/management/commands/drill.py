@@ -1,12 +1,28 @@
 from argparse import ArgumentParser
+from collections import defaultdict
+from collections.abc import Iterator
 
 import msgspec
 
 from dashboard.management import base
 from placement.engine.cluster import wording
+from placement.engine.objectives.judged_drill import JudgedDrill, JudgedLoss
 from placement.engine.predict.headroom import Headroom
-from placement.engine.predict.losses import Drill, Loss
+from placement.engine.predict.losses import Loss
 from placement.services.reports import drills
+
+_LOSS_COLUMNS = (
+    "NAMESPACE",
+    "WORKLOAD",
+    "OBJECTIVE",
+    "RESULT",
+    "LEFT/NEEDED",
+    "LOST",
+    "RESCHEDULED",
+    "PENDING",
+    "BACK AFTER",
+    "EFFECT",
+)
 
 
 def _effect(loss: Loss) -> str:
@@ -19,17 +35,34 @@ def _effect(loss: Loss) -> str:
     return "not replaced" if loss.unreplaced else ""
 
 
-def _loss_row(loss: Loss) -> list[object]:
+def _loss_row(loss: JudgedLoss) -> list[object]:
+    judgement = loss.judgement
     return [
         loss.namespace,
         f"{loss.kind.lower()}/{loss.name}",
+        judgement.objective if judgement else "-",
+        judgement.result if judgement else "-",
+        f"{judgement.left}/{judgement.needed}" if judgement and judgement.left is not None else "-",
         loss.lost,
         loss.rescheduled,
         loss.pending,
-        loss.pending_if_nodes_deleted,
-        "-" if loss.pending_at_max is None else loss.pending_at_max,
-        _effect(loss),
+        loss.back or "-",
+        ", ".join(filter(None, (*(judgement.causes if judgement else ()), _effect(loss)))),
     ]
+
+
+def _explanations(loss: JudgedLoss) -> Iterator[str]:
+    if loss.judgement:
+        for reason in loss.judgement.reasons:
+            yield f"{reason.code}: {reason.message}"
+    if loss.pending or loss.pending_at_max or loss.job_fails or loss.is_refused:
+        yield loss.reason
+    if loss.pending_if_nodes_deleted != loss.pending:
+        yield f"{loss.pending_if_nodes_deleted} Pending if the Nodes are deleted."
+    if loss.pending_at_max:
+        yield f"{loss.pending_at_max} Pending at its autoscaler's maximum."
+    for unknown in loss.unknown:
+        yield f"Unknown: {unknown}."
 
 
 def _headroom_row(room: Headroom) -> list[object]:
@@ -50,7 +83,9 @@ class Command(base.Command):
         parser.add_argument("zones", metavar="ZONE", nargs="?", type=base.comma_separated, default=[])
         parser.add_argument("--nodes", metavar="A,B", type=base.comma_separated, default=[], help="nodes to lose")
         base.add_namespaces(parser)
-        parser.add_argument("--full", action="store_true", help="with -o json, an object with headroom and notes too")
+        parser.add_argument(
+            "--full", action="store_true", help="with -o json, an object with the timeline, headroom and notes too"
+        )
         base.add_cluster(parser)
 
     def run(self) -> None:
@@ -64,17 +99,24 @@ class Command(base.Command):
             else:
                 self._show(result)
 
-    def _show(self, result: Drill) -> None:
-        self.table(
-            ["NAMESPACE", "WORKLOAD", "LOST", "RESCHEDULED", "PENDING", "IF DELETED", "AT MAX", "EFFECT"],
-            [_loss_row(loss) for loss in result.workloads],
-        )
+    def _show(self, result: JudgedDrill) -> None:
+        _, verdict = drills.verdict(result)
+        self.say(f"With {wording.plural(result.nodes, 'node')} lost: {verdict}")
+        for root in result.roots:
+            self.say(f"{root.name}: {root.consequence}")
         self.say()
+        self.table(_LOSS_COLUMNS, [_loss_row(loss) for loss in result.workloads])
+        self.say()
+        # Hundreds of workloads can fall for the one reason, which is then said once.
+        names_by_explanation: dict[str, list[str]] = defaultdict(list)
         for loss in result.workloads:
-            if loss.pending or loss.pending_at_max or loss.job_fails:
-                self.say(f"{loss.namespace}/{loss.name}: {loss.reason}")
-            for unknown in loss.unknown:
-                self.say(f"{loss.namespace}/{loss.name}: Unknown: {unknown}.")
+            for explanation in _explanations(loss):
+                names_by_explanation[explanation].append(f"{loss.namespace}/{loss.name}")
+        for explanation, names in names_by_explanation.items():
+            self.say(f"{wording.listed(names)}: {explanation}")
+        if names_by_explanation:
+            self.say()
+        self.table(["WHEN", "WHAT"], [[phase.when, phase.message] for phase in result.timeline])
         self.say()
         self.table(
             ["ZONE", "NODES", "FREE CPU", "FREE MEMORY", "CPU AT MAX", "MEMORY AT MAX"],

@@ -7,8 +7,8 @@ _NAMESPACE = r"(?P<namespace>[-a-z0-9]+)"
 _NAME = r"[-\w.:]*\w"
 # NAMESPACE/KIND/NAME, as a Key is written.
 _WORKLOAD = re.compile(rf"(?<![-\w./]){_NAMESPACE}/[-\w.]+/{_NAME}")
-# An object that is named in a doubt, such as a webhook's Service or one of its pods.
-_DOUBTED_OBJECT = re.compile(rf"(?<= ){_NAMESPACE}/{_NAME}(?= (?:cannot be read|was not read|has no selector))")
+# A webhook's Service, which usually has the name of its workload.
+_SERVICE = re.compile(rf"\bService {_NAMESPACE}/{_NAME}")
 
 
 def within(sentence: str, namespaces: Collection[str]) -> str:
@@ -19,7 +19,7 @@ def within(sentence: str, namespaces: Collection[str]) -> str:
     def workload(named: re.Match[str]) -> str:
         return named[0] if named["namespace"] in namespaces else "a workload in another namespace"
 
-    def doubted_object(named: re.Match[str]) -> str:
-        return named[0] if named["namespace"] in namespaces else "in another namespace"
+    def service(named: re.Match[str]) -> str:
+        return named[0] if named["namespace"] in namespaces else "a Service in another namespace"
 
-    return _DOUBTED_OBJECT.sub(doubted_object, _WORKLOAD.sub(workload, sentence))
+    return _SERVICE.sub(service, _WORKLOAD.sub(workload, sentence))

@@ -1,12 +1,12 @@
 """What the judgement of a workload says. Pages, the API and the evidence all show these values."""
 
-import re
 from collections.abc import Collection
 from enum import StrEnum
 from typing import Literal
 
 from msgspec.structs import replace
 
+from placement.engine.cluster import secrecy
 from placement.engine.cluster.declared import Exemption
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
@@ -16,8 +16,11 @@ from placement.engine.predict.stranding import Failure
 
 # The code of a reason for an unknown result. Every other reason's code is a Failure.
 UNKNOWN = "unknown"
-# A workload as a sentence names it: NAMESPACE/KIND/NAME.
-_NAMED_WORKLOAD = re.compile(r"(?<![-\w./])(?P<namespace>[-a-z0-9]+)/[-\w.]+/[-\w.:]*\w")
+
+
+def what_is_lost(zone: str | None) -> str:
+    """A drill of anything but one whole zone has a blank for its zone."""
+    return f"zone {zone}" if zone else "these nodes"
 
 
 class Result(StrEnum):
@@ -95,7 +98,7 @@ class Judgement(Value, frozen=True, omit_defaults=False):
             return " ".join(reason.message for reason in self.reasons)
         if self.needed:
             left = f"{self.left} of {self.wanted} {self.unit}"
-            return f"Losing zone {self.worst_zone} leaves {left}, and it needs {self.needed}."
+            return f"Losing {what_is_lost(self.worst_zone)} leaves {left}, and it needs {self.needed}."
         return self.notes[0] if self.notes else "Its objective asks for nothing that the loss of a zone takes."
 
     @property
@@ -104,12 +107,8 @@ class Judgement(Value, frozen=True, omit_defaults=False):
 
     def within(self, namespaces: Collection[str]) -> "Judgement":
         """The judgement for someone who may know only the workloads of these namespaces."""
-
-        def name_if_known(named: re.Match[str]) -> str:
-            return named[0] if named["namespace"] in namespaces else "a workload in another namespace"
-
         if not self.reasons and not self.roots:
             return self
-        reasons = [replace(told, message=_NAMED_WORKLOAD.sub(name_if_known, told.message)) for told in self.reasons]
+        reasons = [replace(told, message=secrecy.within(told.message, namespaces)) for told in self.reasons]
         roots = [root for root in self.roots if root.namespace in namespaces]
         return replace(self, reasons=tuple(reasons), roots=tuple(roots))

@@ -11,7 +11,7 @@ from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.reasons import Reason
 from placement.engine.objectives import coming
 from placement.engine.objectives.choosing import Choice
-from placement.engine.objectives.judgement import UNKNOWN, Judgement, Result, Risk, ZoneResult
+from placement.engine.objectives.judgement import UNKNOWN, Judgement, Result, Risk, ZoneResult, what_is_lost
 from placement.engine.objectives.withstanding import Census, Showing
 from placement.engine.predict import explain
 from placement.engine.predict.stranding import Failure
@@ -23,7 +23,7 @@ _BADNESS = {Result.FAIL: 0, Result.UNKNOWN: 1, Result.PASS: 2}
 def without(zones: Sequence[str], of: int) -> str:
     """The start of a sentence on what happens when any one of these zones is lost, `of` so many."""
     if len(zones) == 1:
-        return f"Without zone {zones[0]}"
+        return f"Without {what_is_lost(zones[0])}"
     return "Without any one zone" if len(zones) == of else f"Without zone {wording.listed(zones[:-1])} or {zones[-1]}"
 
 
@@ -175,7 +175,7 @@ def _notes(
 ) -> Iterator[str]:
     comebacks = [showing.comeback for showing in hit if showing.comeback]
     if judgement.unexempted is Result.PASS and judgement.left == 0:
-        away = f"Without zone {judgement.worst_zone}, it is away"
+        away = f"Without {what_is_lost(judgement.worst_zone)}, it is away"
         if judgement.back_after_seconds is not None:
             yield f"{away} for up to {wording.duration(judgement.back_after_seconds)}."
         elif judgement.needs_node_deletion:

@@ -103,7 +103,7 @@ def drill(
                 scaled_up=scaled_up.get(key),
                 if_nodes_deleted=if_nodes_deleted.get(key, Recovery()),
             )
-        losses.append(_with_doubts(loss or _uncounted_loss(workload, lost.get(key, [])), doubts[key]))
+        losses.append(_with_doubts(loss or Loss.uncounted(workload, len(lost.get(key, []))), doubts[key]))
     return Drill(
         nodes=len(dying),
         workloads=sorted(losses, key=_worst_first),
@@ -146,24 +146,6 @@ def _doubts(snapshot: Snapshot) -> _Doubts:
         if kinds.of(key.kind).is_replaced:
             doubts[key].append(cause)
     return doubts
-
-
-def _uncounted_loss(workload: Workload, lost: list[Pod]) -> Loss:
-    """All that can be said of a workload whose loss could not be worked out."""
-    return Loss(
-        **workload.key._asdict(),
-        replicas=workload.replicas,
-        lost=len(lost),
-        rescheduled=0,
-        pending=0,
-        reason="",
-        goes_dark=False,
-        under_budget="",
-        replaced_after_seconds=None,
-        pending_if_nodes_deleted=0,
-        pending_at_max=None,
-        unknown=[],
-    )
 
 
 def _with_doubts(loss: Loss, doubts: list[str]) -> Loss:
@@ -267,6 +249,8 @@ def _loss(
     refusing = aftermath.refusals.for_good.get(workload.key)
     unlike = replicas.unlike_pods(state.snapshot, workload)
     maybe_refused = aftermath.refusals.unknown.get(workload.key)
+    is_evicted = any(aftermath.paces[state.snapshot.zone_of[pod.node]].last_tainted_seconds for pod in lost)
+    delay = _replacement_delay(state.snapshot, workload, retried.pods) if is_evicted and not refusing else None
     if refusing:
         reason = refused_by(refusing)
     elif not workload.traits.is_replaced:
@@ -288,7 +272,7 @@ def _loss(
         reason=reason,
         goes_dark=_goes_dark(state.snapshot, workload, dying),
         under_budget=_broken_budget(state, lost, dying),
-        replaced_after_seconds=None if refusing else _replacement_delay(state.snapshot, workload, retried.pods),
+        replaced_after_seconds=delay,
         # Pods that were Pending before are not among the lost ones, and are tried after them.
         pending_if_nodes_deleted=max(len(recovery.new_pods) - len(if_nodes_deleted.placed), 0),
         pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,

@@ -6,7 +6,7 @@ from placement.engine.cluster import kinds, wording
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.predict import timing
+from placement.engine.predict import providers, timing
 from placement.engine.predict.losses import Loss
 from placement.engine.predict.recovery import Recovery
 
@@ -23,8 +23,15 @@ def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] 
     `needed_for` maps a kind that may be missing from the snapshot to what cannot be judged without it.
     """
     lines = [*_timing_notes(snapshot, losses), _node_deletion_note(losses), *_missing_kind_notes(snapshot, needed_for)]
+    if any(loss.is_refused for loss in losses):
+        lines.append("Pods that a webhook refuses are never created, so they are not counted as Pending.")
     if "jobs" in snapshot.missing and any(kinds.of(loss.kind).runs_to_completion for loss in losses):
         lines.append("Whether a Job retries a lost pod is unknown without the Jobs. The counts assume that it does.")
+    if unread := [kind.removesuffix("_webhooks") for kind in providers.WEBHOOK_KINDS if kind in snapshot.missing]:
+        lines.append(
+            f"The {' and '.join(unread)} webhook configurations were not read. "
+            "The drill assumes that no such webhook goes dark and refuses the replacements."
+        )
     if snapshot.fault_domains:
         lines.append(f"{wording.one_place(snapshot.fault_domains)} A drill of one takes them all.")
     return lines
@@ -53,7 +60,7 @@ def _timing_notes(snapshot: Snapshot, losses: list[Loss]) -> list[str]:
     if Replacement.AT_ONCE in waiting:
         lines.append(
             "Some pods are replaced only once they or the dead Nodes are deleted: they tolerate an unreachable node "
-            "for ever, or their Job waits for them to end."
+            "for ever, their Job waits for them to end, or evictions have stopped."
         )
     return lines
 
@@ -71,7 +78,7 @@ def _node_deletion_note(losses: list[Loss]) -> str:
 
 def _missing_kind_notes(snapshot: Snapshot, needed_for: Mapping[str, str] | None) -> list[str]:
     lines = []
-    for kind in sorted(snapshot.missing):
+    for kind in sorted(snapshot.missing.difference(providers.WEBHOOK_KINDS)):
         not_judged = f"Not judged, because {kind.replace('_', ' ')} were not read"
         if needed_for is None:
             lines.append(f"{not_judged}.")

@@ -1,9 +1,10 @@
 """What a drill predicts. The fields are public: the API and the command print these values."""
 
-from placement.engine.cluster.objects import Key
+from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.headroom import Headroom
+from placement.engine.predict.stranding import Failure
 from placement.engine.predict.timing import Pace
 
 
@@ -33,6 +34,30 @@ class Loss(Value, frozen=True, omit_defaults=False):
     # False if `replicas` is only the number of pods that it has.
     replicas_known: bool = True
     comeback: Comeback = Comeback()
+
+    @classmethod
+    def uncounted(cls, workload: Workload, lost: int) -> "Loss":
+        """For a workload that loses no pod, or whose loss could not be worked out."""
+        return cls(
+            **workload.key._asdict(),
+            replicas=workload.replicas,
+            lost=lost,
+            rescheduled=0,
+            pending=0,
+            reason="",
+            goes_dark=False,
+            under_budget="",
+            replaced_after_seconds=None,
+            pending_if_nodes_deleted=0,
+            pending_at_max=None,
+            unknown=[],
+            replicas_known=workload.replicas_known,
+        )
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether a webhook that stays dark keeps its replacements from being created."""
+        return Failure.DEPENDENCY in self.comeback.causes and not self.rescheduled and not self.pending
 
     @property
     def unreplaced(self) -> int:

@@ -44,7 +44,9 @@ def _behind(state: ClusterState, name: str, namespace: str, selector: Selector, 
     nodes = []
     doubt = ""
     for key in owners:
-        doubt = doubt or snapshot.doubts.get(key, "")
+        if key in snapshot.doubts:
+            # Its own result gives the cause, which names objects that the readers of other namespaces may not see.
+            doubt = doubt or f"{key} rests on an object that cannot be read"
         for pod in snapshot.pods_of(key):
             if is_serving(snapshot, pod) and selectors.matches(selector, pod.labels):
                 nodes.append(pod.node)

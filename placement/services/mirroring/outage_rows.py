@@ -12,6 +12,7 @@ from placement.engine.cluster import kinds
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.predict.stranding import Failure
 from placement.models import Forecast, Outage, OutageComparison, Zone
 from placement.models.forecasts import ComparedLoss, SetAside
 
@@ -57,10 +58,13 @@ def _from_forecasts(outage: Outage, before: Snapshot) -> list[OutageComparison]:
         losses = []
         for loss in forecast.workloads:
             workload = before.workloads.get(Key(forecast.namespace, loss["kind"], loss["name"]))
-            # Nothing is predicted of pods that are never replaced, such as a DaemonSet's.
-            if workload is None or not (loss["rescheduled"] or loss["pending"]):
-                continue
+            is_replaced = loss["rescheduled"] or loss["pending"]
             # A forecast that an earlier release stored lacks the fields that are read with `get`.
+            refused = not is_replaced and Failure.DEPENDENCY in loss.get("comeback", {}).get("causes", ())
+            # Nothing is predicted of pods that are never replaced, such as a DaemonSet's.
+            if workload is None or not (is_replaced or refused):
+                continue
+            without_node_anyway = loss["pending_before"] + (loss["lost"] if refused else 0)
             pending_if_nodes_deleted = loss.get("pending_if_nodes_deleted", loss["pending"])
             losses.append(
                 ComparedLoss(
@@ -69,8 +73,9 @@ def _from_forecasts(outage: Outage, before: Snapshot) -> list[OutageComparison]:
                     replicas=loss.get("replicas", workload.replicas),
                     template_digest=loss.get("template_digest", workload.template_digest),
                     lost=loss["lost"],
-                    predicted_if_nodes_stay=loss["pending"] + loss["pending_before"],
-                    predicted_if_nodes_deleted=pending_if_nodes_deleted + loss["pending_before"],
+                    predicted_if_nodes_stay=loss["pending"] + without_node_anyway,
+                    predicted_if_nodes_deleted=pending_if_nodes_deleted + without_node_anyway,
+                    refused=refused,
                 )
             )
         if losses:
@@ -116,6 +121,9 @@ class _Aftermath:
         if workload and workload.editable:
             # A controller may not have created every pod yet, as when a StatefulSet starts them in order.
             without_node = max(workload.replicas - (len(pods) - lingering - unbound), 0)
+        elif loss.refused:
+            # Its missing replicas leave no pod behind to count.
+            without_node = max(loss.replicas - (len(pods) - lingering - unbound), 0)
         else:
             without_node = lingering + unbound + awaited
         partial = any(pod.node in self._surviving for pod in pods)

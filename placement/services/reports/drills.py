@@ -1,11 +1,14 @@
 """Drills a zone's or some nodes' loss on the mirror. Nothing in the cluster changes."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from placement.engine.cluster import wording
-from placement.engine.predict import drill as engine
+from placement.engine.objectives import judged_drill
+from placement.engine.objectives.judged_drill import JudgedDrill
+from placement.engine.objectives.judgement import Result
 from placement.engine.predict import drill_notes
 from placement.engine.predict.losses import Drill
 from placement.engine.scheduler.state import ClusterState
@@ -28,8 +31,8 @@ def drill(
     zones: Sequence[str] = (),
     nodes: Sequence[str] = (),
     namespace: str | Sequence[str] = "",
-) -> Drill:
-    """Predicts what losing the zones and nodes would do to the workloads that the actor may see.
+) -> JudgedDrill:
+    """Predicts what losing the zones and nodes would do to the workloads that the actor may see, and judges them.
 
     `namespace` narrows the answer to one namespace or to several. Every displaced pod competes for room, also those
     of workloads that the answer leaves out.
@@ -48,17 +51,30 @@ def drill(
         lost_zones |= state.snapshot.fault_domains
     for zone in lost_zones:
         lost_nodes.update(state.index.names(state.index.zones[zone]))
-    result = engine.drill(state, lost_nodes)
-    shown = [
-        loss
-        for loss in result.workloads
-        if (not namespaces or loss.namespace in namespaces) and actor.can(Role.VIEWER, cluster.name, loss.namespace)
-    ]
-    return replace(
-        result,
-        workloads=shown,
-        notes=drill_notes.notes(state.snapshot, shown, missing.consequences(cluster)) + result.notes,
-    )
+    known = actor.namespaces(Role.VIEWER, cluster.name)
+    sees_all = "" in known
+    present = {key.namespace for key in state.snapshot.workloads}
+    shown = {name for name in namespaces or present if sees_all or name in known}
+    result = judged_drill.of(state, lost_nodes, shown, known=None if sees_all else known)
+    notes = drill_notes.notes(state.snapshot, list(result.workloads), missing.consequences(cluster))
+    return replace(result, notes=notes + result.notes)
+
+
+def verdict(result: JudgedDrill) -> tuple[Result, str]:
+    """Returns the worst result among the workloads shown, and a sentence on their objectives."""
+    counts = Counter(loss.result for loss in result.workloads)
+    sentences = []
+    if failing := counts[Result.FAIL]:
+        down = sum(loss.result is Result.FAIL and loss.is_down for loss in result.workloads)
+        already = f" ({down} with no ready pod even now)" if down else ""
+        sentences.append(f"{wording.plural(failing, 'objective')} {'fails' if failing == 1 else 'fail'}{already}.")
+    if unknown := counts[Result.UNKNOWN]:
+        sentences.append(f"{wording.plural(unknown, 'objective')} cannot be judged.")
+    if not sentences:
+        sentences.append("No objective fails.")
+    if exempt := counts[Result.EXEMPT]:
+        sentences.append(f"{wording.plural(exempt, 'workload')} {'is' if exempt == 1 else 'are'} exempt.")
+    return Result.FAIL if failing else Result.UNKNOWN if unknown else Result.PASS, " ".join(sentences)
 
 
 def totals(result: Drill) -> dict[str, int]:

@@ -33,6 +33,7 @@ def test_a_preview_leads_with_it(mirror, admin, sign_in):
     page = client.get(f"/previews/{preview.pk}/").text
     assert page.index(HEADING) < page.index("will restart") < page.index("0 left, needs 1")
     text = printed("apply", "deploy/web", "-n", NS, "--constraints", "zones=a", "--dry-run")
+    assert text.index("breaks-objective") < text.index("spec:")
     assert "pass (2 left, needs 1) -> fail (0 left, needs 1; too-few-left)" in text
 
 

@@ -13,6 +13,7 @@ from placement.services.base.leases import Lease
 from placement.services.mirroring import clusters, mirror, sync, zones
 from placement.services.rebalance import schedules
 from placement.services.reports import forecasts, outages, safety
+from tests.support.judging import service, webhook
 from tests.support.prometheus import Scrape
 from tests.support.snapshots import deployment, nodes, state_of
 
@@ -169,3 +170,13 @@ def test_only_a_zone_without_nodes_can_be_retired(cluster, admin):
 def test_removing_a_cluster_ends_its_outages(lost, admin):
     clusters.remove(admin, lost)
     assert Outage.objects.get().ended_at
+
+
+def test_pods_that_a_webhook_refuses_are_predicted_to_have_no_node(cluster, admin):
+    guarded = [*PODS, *deployment("c1", name="policy"), service("policy"), webhook("policy")]
+    poll(cluster, UP, *guarded)
+    forecasts.refresh(cluster.name)
+    poll(cluster, DEAD, *[manifest for manifest in guarded if manifest.get("spec", {}).get("nodeName") != "c1"])
+    (comparison,) = outages.ongoing(admin, cluster)
+    rows = [(row.key.name, row.predicted, row.actual, row.outcome) for row in comparison.rows]
+    assert rows == [("policy", 1, 1, "as predicted"), ("web", 1, 1, "as predicted")]
