@@ -29,6 +29,7 @@ from placement.engine.cluster.objects import (
     Volume,
     Workload,
 )
+from placement.engine.cluster.patched import Patched
 from placement.engine.cluster.rules import Spread
 
 # An object's namespace, blank for cluster-wide kinds, and its name.
@@ -141,31 +142,33 @@ class Snapshot:
     def restated(self, change: Restatement) -> "Snapshot":
         """A copy with one workload changed. It takes over the lookups, whose cost follows the size of the cluster."""
         workload, key = change.workload, change.workload.key
-        pods = dict(self.pods)
-        for pod in self.pods_of(key):
-            del pods[pod.namespace, pod.name]
-        unplaced = [pod for pod in self.unplaced_pods if _NAME_OF(pod) in pods]
-        pods |= by_name(change.pods)
-        changed: dict[str, Any] = {"pods": pods}
+        replaced = set(map(_NAME_OF, self.pods_of(key)))
+        unplaced = [
+            pod for pod in self.unplaced_pods if pod.namespace != key.namespace or _NAME_OF(pod) not in replaced
+        ]
+        changed: dict[str, Any] = {"pods": Patched(self.pods, replaced, by_name(change.pods))}
         if change.replica_sets:
             changed["replica_sets"] = {**self.replica_sets, **change.replica_sets}
         manifests = workload.traits.mirrored_as
-        if (key.namespace, key.name) in self.objects(manifests):
+        # A move leaves the manifest as it is, and then so are the lookups that follow from manifests.
+        is_edited = workload is not self.workloads[key]
+        if is_edited and (key.namespace, key.name) in self.objects(manifests):
             changed[manifests] = {**self.objects(manifests), **by_name([workload])}
         copy = replace(self, **changed)
         lookups = vars(copy)
         lookups |= {name: getattr(self, name) for name in _LOOKUPS_THAT_STAY}
         lookups["_pods_by_owner"] = self._pods_by_owner | {key: sorted(change.pods, key=attrgetter("name"))}
         lookups["unplaced_pods"] = sorted([*unplaced, *(pod for pod in change.pods if not pod.node)], key=_NAME_OF)
-        lookups["workloads"] = self.workloads | {key: workload}
-        own_replica_sets = by_name(self.replica_sets_of(key)) | dict(change.replica_sets)
-        lookups["_replica_sets_by_owner"] = self._replica_sets_by_owner | {key: list(own_replica_sets.values())}
-        lookups["template_hashes"] = self.template_hashes
-        if workload.traits.template_hash_label and workload.status.revision:
-            lookups["template_hashes"] = self.template_hashes | {
-                (key, workload.template_digest): workload.status.revision
-            }
-        if not workload.traits.has_ordinals:
+        lookups |= {name: getattr(self, name) for name in ("workloads", "template_hashes", "_replica_sets_by_owner")}
+        if is_edited:
+            lookups["workloads"] = self.workloads | {key: workload}
+        if is_edited and workload.traits.template_hash_label and workload.status.revision:
+            revision = {(key, workload.template_digest): workload.status.revision}
+            lookups["template_hashes"] = self.template_hashes | revision
+        if change.replica_sets:
+            own = by_name(self.replica_sets_of(key)) | dict(change.replica_sets)
+            lookups["_replica_sets_by_owner"] = self._replica_sets_by_owner | {key: list(own.values())}
+        if not (is_edited and workload.traits.has_ordinals):
             lookups["groups"] = self.groups
         return copy
 

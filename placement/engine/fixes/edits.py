@@ -142,7 +142,7 @@ def _tried_as_it_is(
     if policy == Policy() or (policy.max_unavailable and (holder.owner or holder.traits.has_ordinals)):
         return None
     try:
-        edited, judgement = trying.try_edit(state, holder, policy, ways_out=False)
+        edited, judgement, ending = trying.try_edit(state, holder, policy, ways_out=False)
     except PolicyError:
         return None
     if edited.placement == holder.placement:
@@ -169,7 +169,7 @@ def _tried_as_it_is(
         restarts=rollout.restarted,
     )
     downtime = next((warning.message for warning in judgement.warnings if warning.code == ProblemCode.DOWNTIME), "")
-    return Edited(step, trying.rolled_out(state, *pairs[0]), downtime)
+    return Edited(step, trying.rolled_out(state, *pairs[0], ending), downtime)
 
 
 def _has_hard_zone_rule(state: ClusterState, holder: Workload) -> bool:

@@ -33,6 +33,9 @@ class Look(NamedTuple):
     def result(self) -> str:
         return self.judgement.result if self.judgement else ""
 
+    def judgement_has(self, cause: Failure) -> bool:
+        return self.judgement is not None and cause in self.judgement.causes
+
     def finding(self, code: str) -> Finding:
         """The worst finding of this code."""
         return next(finding for finding in self.assessment.findings if finding.code == code)

@@ -142,7 +142,10 @@ class _Planner:
         )
 
     def _search(self, key: Key, targets: Ranks, *, may_restart: bool) -> Search:
-        alone = self.bench.look(key)
+        known = self.looks[key]
+        is_about_rules = FindingCode.RECOVERY_BLOCKED in known.ranks and not known.judgement_has(Failure.NO_ROOM)
+        # A drill that has found the rules to block recovery has said all that another could.
+        alone = known if is_about_rules and not self.is_thorough else self.bench.look(key)
         # What shows only when all displaced pods share the room would seem to be mended by anything at all.
         visible = {code: rank for code, rank in targets.items() if code in alone.ranks}
         return Search(self.bench, key, visible, alone, self.request.now, may_restart, self.request.held.get(key))
@@ -255,7 +258,7 @@ def _harming(search: Search, way: Way, harmed: Key, harm: str) -> Reason:
 
 def _with_shared_room(stored: Look, alone: Look) -> Look:
     """Keeps the objective failing if it did for want of room, which a look at one workload alone cannot see."""
-    if stored.judgement is None or Failure.NO_ROOM not in stored.judgement.causes:
+    if not stored.judgement_has(Failure.NO_ROOM):
         return alone
     code = FindingCode.OBJECTIVE_MISSED
     findings = [finding for finding in alone.assessment.findings if finding.code != code]

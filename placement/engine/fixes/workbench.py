@@ -16,6 +16,7 @@ from placement.engine.objectives.judge import Judge
 from placement.engine.objectives.outlook import Comebacks
 from placement.engine.predict import drill, trying
 from placement.engine.predict.stage import Stage
+from placement.engine.scheduler import spread
 from placement.engine.scheduler.state import ClusterState
 
 
@@ -72,13 +73,27 @@ class Workbench:
         objective = Chooser(self.state).choose(workload).objective
         if objective is None or objective.asks_for_recovery:
             return objective is not None
-        specs = {pod.spec for pod in self.state.snapshot.pods_of(workload.key)}
-        for spec in specs:
-            rules = spec.rules
-            has_hard_rule = any(rule.hard for rule in rules.spread) or any(not term.weight for term in rules.pod_terms)
-            if has_hard_rule or spec.host_ports or self.state.index.open_to(spec) != self.state.index.all:
-                return True
-        return self.state.snapshot.default_spread is not None
+        one_of_each_spec = {pod.spec: pod for pod in self.state.snapshot.pods_of(workload.key)}
+        return any(_may_be_blocked_by_rules(self.state, pod) for pod in one_of_each_spec.values())
+
+
+def _may_be_blocked_by_rules(state: ClusterState, pod: Pod) -> bool:
+    """Returns False only for the common pods that are sure of a place in another zone, given room."""
+    index, spec = state.index, pod.spec
+    open_zones = index.zones_within(index.open_to(spec) & ~index.unready)
+    if len(open_zones) < 2 or spec.host_ports or any(not term.weight for term in spec.rules.pod_terms):
+        return True
+    if any(holders.term.anti and not holders.term.weight for holders in state.holders_matching(pod)):
+        return True
+    hard_rules = [rule for rule in spread.rules_of(state, pod) if rule.hard]
+    if len(hard_rules) != 1:
+        return bool(hard_rules)
+    (rule,) = hard_rules
+    # The emptiest zone that such a rule counts always takes one more pod.
+    counts_open_zones = (
+        rule.key == state.snapshot.zone_label and list(spread.count(state, pod, rule).domains) == open_zones
+    )
+    return not (counts_open_zones and rule.honor_taints and rule.min_domains == 1)
 
 
 class _KeptStage(Stage):

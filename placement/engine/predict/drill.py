@@ -75,7 +75,7 @@ def drill(
         aftermath = Aftermath(
             snapshot=snapshot,
             lost=lost,
-            paces=timing.paces(snapshot, dying),
+            paces=stage.paces,
             refusals=refused,
             recoveries=with_waiting,
             stranding=stranded | stranded_anyway,
@@ -84,9 +84,10 @@ def drill(
             contest=contest,
             contest_if_nodes_deleted=last_contest,
         )
-    room = headroom.room_by_zone(after, dying)
+    # With only some pods replaced, the room that is left would say nothing.
+    room = headroom.room_by_zone(after, dying) if only is None else {}
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
-    room_at_max = headroom.room_by_zone(after, dying)
+    room_at_max = headroom.room_by_zone(after, dying) if scaled_up else room
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
     losses = []

@@ -69,20 +69,20 @@ class Judgement(Value, frozen=True, omit_defaults=False):
     ways_out: list[Fix]
 
 
-def judge(
-    state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None, *, ways_out: bool = True
-) -> Judgement:
+def judge(state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None) -> Judgement:
     """Predicts the rollout from `workload` to `edited`, and lists what speaks against it.
 
     `policy` is None for an undo, which has no policy to check or to adjust.
     """
     pairs = borrowing.rollouts_started(state.snapshot, workload, edited)
     if len(pairs) == 1:
-        return _judge_one(state, *pairs[0], policy, seeks_ways_out=ways_out)
+        return of_rollout(state, *pairs[0], policy, rollout.simulate(state, *pairs[0]))
     judgements = []
     with state.trial():
         for before, after in pairs:
-            judgements.append(_judge_one(state, before, after, policy, seeks_ways_out=False))
+            judgements.append(
+                of_rollout(state, before, after, policy, rollout.simulate(state, before, after), seeks_ways_out=False)
+            )
             rollout.play_out(state, before, after)
     return reduce(_together, judgements)
 
@@ -105,10 +105,16 @@ def _together(first: Judgement, second: Judgement) -> Judgement:
     return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=[])
 
 
-def _judge_one(
-    state: ClusterState, workload: Workload, edited: Workload, policy: Policy | None, *, seeks_ways_out: bool
+def of_rollout(
+    state: ClusterState,
+    workload: Workload,
+    edited: Workload,
+    policy: Policy | None,
+    prediction: RolloutPrediction,
+    *,
+    seeks_ways_out: bool = True,
 ) -> Judgement:
-    prediction = rollout.simulate(state, workload, edited)
+    """Judges one rollout that has been predicted already."""
     if "nodes" in state.snapshot.missing:
         cause = "the cluster's nodes were not read"
         refusal = Problem(ProblemCode.UNKNOWN, f"The rollout cannot be predicted: {cause}.", {"unknown": cause})

@@ -1,6 +1,7 @@
 """The cluster as an outage leaves it, before any replacement is placed."""
 
 import dataclasses
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -20,6 +21,10 @@ class Stage:
     def __init__(self, snapshot: Snapshot, dying: frozenset[str]) -> None:
         self.snapshot = snapshot
         self.dying = dying
+
+    @cached_property
+    def paces(self) -> dict[str, timing.Pace]:
+        return timing.paces(self.snapshot, self.dying)
 
     def with_dead_nodes(self) -> ClusterState:
         return ClusterState(self._after_outage(keep_nodes=True))

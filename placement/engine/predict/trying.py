@@ -22,12 +22,18 @@ from placement.engine.scheduler.state import ClusterState
 class Trial(NamedTuple):
     edited: Workload
     judgement: harm.Judgement
+    # How the rollout ends, unless the edit starts several.
+    ending: rollout.Ending | None = None
 
 
 def try_edit(state: ClusterState, workload: Workload, policy: Policy, *, ways_out: bool = True) -> Trial:
     """Judges the policy as a preview does, but for what only the API server can tell. Raises PolicyError."""
     edited = fields.with_placement(workload, edit(state, workload, policy).placement)
-    return Trial(edited, harm.judge(state, workload, edited, policy, ways_out=ways_out))
+    pairs = borrowing.rollouts_started(state.snapshot, workload, edited)
+    if len(pairs) > 1:
+        return Trial(edited, harm.judge(state, workload, edited, policy))
+    ending = rollout.ending(state, *pairs[0])
+    return Trial(edited, harm.of_rollout(state, *pairs[0], policy, ending.prediction, seeks_ways_out=ways_out), ending)
 
 
 def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) -> Snapshot:
@@ -41,10 +47,14 @@ def snapshot_after(state: ClusterState, workload: Workload, edited: Workload) ->
 
 def adopt(state: ClusterState, change: Restatement) -> None:
     """Makes the change in the state and in its snapshot."""
-    for pod in state.snapshot.pods_of(change.workload.key):
-        state.remove(pod)
+    present = state.snapshot.pods_of(change.workload.key)
+    staying = set(map(id, present)) & set(map(id, change.pods))
+    for pod in present:
+        if id(pod) not in staying:
+            state.remove(pod)
     for pod in change.pods:
-        state.add(pod)
+        if id(pod) not in staying:
+            state.add(pod)
     state.snapshot = state.snapshot.restated(change)
 
 
@@ -60,10 +70,12 @@ def assuming(state: ClusterState, change: Restatement) -> Iterator[None]:
         state.snapshot = snapshot
 
 
-def rolled_out(state: ClusterState, workload: Workload, edited: Workload) -> Restatement:
+def rolled_out(
+    state: ClusterState, workload: Workload, edited: Workload, ending: rollout.Ending | None = None
+) -> Restatement:
     """Returns the workload as the predicted rollout leaves it, finished or not."""
     snapshot = state.snapshot
-    end = rollout.ending(state, workload, edited)
+    end = ending or rollout.ending(state, workload, edited)
     created = end.created
     revision = replicas.template_hash(snapshot, edited) or workload.status.revision
     is_new = edited.template_digest != workload.template_digest and not replicas.template_hash(snapshot, edited)

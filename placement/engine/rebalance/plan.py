@@ -87,9 +87,13 @@ def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
 
 def reserve_for_waiting_pods(state: ClusterState) -> None:
     """Places the pods that already wait for the scheduler, since they are ahead of any replacement in its queue."""
+    # Hundreds may wait for the same reason, and a pod like the last one would get the same answer.
+    last_refused = None
     for pod in state.snapshot.unplaced_pods:
-        if not unknowns(state, pod):
-            score.place(state, pod)
+        sort = pod.namespace, pod.spec, pod.labels, pod.claims
+        if sort != last_refused:
+            is_placed = not unknowns(state, pod) and score.place(state, pod)
+            last_refused = None if is_placed else sort
 
 
 def depend_on_each_other(state: ClusterState, one: Key, other: Key) -> bool:
