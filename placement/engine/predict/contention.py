@@ -5,18 +5,20 @@ Priority does not help a pod that comes late, unless it preempts, and then other
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
 
+from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Rules
 from placement.engine.predict.recovery import Recovery, recover
+from placement.engine.scheduler import spread
 from placement.engine.scheduler.escapes import escapes
-from placement.engine.scheduler.fit import Cause, fit
+from placement.engine.scheduler.fit import Cause, feasible_nodes, fit
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, union
 from placement.engine.scheduler.state import ClusterState
 
@@ -137,14 +139,21 @@ class _SpareRoom:
         return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery.placed, without)
 
     def _is_plentiful(self, placed: list[Pod], without: NodeSet) -> bool:
-        """A quick answer for the usual case: each zone that took a pod has more spare nodes than a rule could bar."""
+        """A quick answer for the usual case: there is a spare node for each pod, wherever its rules may send it."""
         state, example = self._state, placed[0]
-        if example.claims or example.spec.host_ports or any(not term.weight for term in example.spec.rules.pod_terms):
+        required_terms = [term for term in example.spec.rules.pod_terms if not term.weight]
+        if example.claims or any(not term.anti or term.key != labels.HOSTNAME for term in required_terms):
+            return False
+        hard_rules = [rule for rule in spread.rules_of(state, example) if rule.hard]
+        if not hard_rules:
+            spare = feasible_nodes(state, replace(example, node="")) & ~state.index.unready & ~without
+            return spare.bit_count() >= len(placed)
+        if required_terms or example.spec.host_ports or any(rule.key not in labels.ZONE_KEYS for rule in hard_rules):
             return False
         spare = self._nodes_with_room(example) & state.index.open_to(example.spec) & ~without
-        replicas = len(state.snapshot.pods_of(state.snapshot.top_owner(example)))
-        zones = {state.snapshot.zone_of[pod.node] for pod in placed}
-        return all((spare & state.index.zones[zone]).bit_count() > replicas + len(placed) for zone in zones)
+        in_zones = Counter(state.snapshot.zone_of[pod.node] for pod in placed)
+        # Another order may leave the odd pod of a spread to another zone.
+        return all((spare & state.index.zones[zone]).bit_count() > pods for zone, pods in in_zones.items())
 
     def _takes_them_again(self, placed: list[Pod], without: NodeSet) -> bool:
         """Whether the pods could be placed once more, while the room that they have now stays taken."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from placement.engine.cluster import wording
+from placement.engine.cluster import kinds, wording
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import explain
 from placement.engine.scheduler import score
@@ -144,7 +144,9 @@ def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> boo
     if queued.pod is refused_pod:
         return True
     # An OrderedReady StatefulSet creates no pod while an earlier one is Pending.
-    workload = state.snapshot.workloads.get(queued.workload)
+    namespace, kind, name = queued.workload
+    # Not from `snapshot.workloads`, which a drill's copy of the snapshot would have to work out from all its pods.
+    workload = state.snapshot.objects(kinds.of(kind).mirrored_as).get((namespace, name))
     return workload is not None and workload.strategy.ordered
 
 

@@ -87,6 +87,9 @@ def _lacks_room(state: ClusterState, pods: list[Pod], surviving: NodeSet) -> boo
         return False
     index, spec = state.index, pods[0].spec
     nodes = surviving & index.open_to(spec) or surviving & ~index.barred_by_taints(spec) or surviving
+    full = union(lacking for _, _, lacking in state.without_room(pods[0]))
+    if all(pod.spec is spec for pod in pods) and (nodes & ~full & ~state.with_unreadable_pods).bit_count() >= len(pods):
+        return False
     all_but_room = [cause for cause in Cause if cause not in _LACK_OF_ROOM]
     return _first_left_out(state, pods, nodes, disregarding=all_but_room) is not None
 
