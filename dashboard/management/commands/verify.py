@@ -62,7 +62,7 @@ class Command(base.Command):
             self.progress(f"Stale: this is the last good data of {cluster.name}, from {since}. {error}")
         self.note_waiting_jobs(cluster)
         self.tell_of_gaps(cluster)
-        return verifying.verify(self.actor, cluster, self.options["namespace"], selector, stale=stale)
+        return verifying.verify(self.actor, cluster, self.options["namespace"], selector, stale=stale, may_fork=True)
 
     def _check_namespaces(self, read: list[Cluster]) -> None:
         """Refuses a namespace that none of the clusters has."""

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
+
 from placement.engine.cluster import selectors
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.selectors import Selector
@@ -17,7 +19,7 @@ from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
 from placement.services.mirroring import mirror, missing, unreadable
-from placement.services.reports import judgements, verdict
+from placement.services.reports import forked_drills, judgements, verdict
 
 _RANKS = {result: rank for rank, result in enumerate(Result)}
 
@@ -54,15 +56,22 @@ def parse_selector(text: str) -> Selector:
 
 
 def verify(
-    actor: Actor, cluster: Cluster, namespaces: Sequence[str] = (), selector: Selector = (), *, stale: bool = False
+    actor: Actor,
+    cluster: Cluster,
+    namespaces: Sequence[str] = (),
+    selector: Selector = (),
+    *,
+    stale: bool = False,
+    may_fork: bool = False,
 ) -> Verification:
     """Judges the workloads that the actor may see and the filters let through, as the mirror has them.
 
     Every displaced pod competes for room, also those of the workloads that are left out. `stale` says that the caller
-    has just failed to refresh the mirror.
+    has just failed to refresh the mirror, and `may_fork` that it is a command, with no other thread.
     """
     state = ClusterState(mirror.load(cluster))
-    judge = Judge(state)
+    is_large = len(state.snapshot.pods) > settings.LARGE_CLUSTER_PODS
+    judge = Judge(state, forked_drills.of(state) if may_fork and is_large else None)
     seen: dict[Key, Judgement] = {}
     for key, judgement in judge.all().items():
         if actor.can(Role.VIEWER, cluster.name, key.namespace):
