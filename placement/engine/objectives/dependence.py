@@ -41,14 +41,6 @@ class Chain(NamedTuple):
         return f"it needs {', which needs '.join(map(str, self.links))}, which {self.fate.how}"
 
 
-def resolved(snapshot: Snapshot, namespace: str, needed: Key) -> Key:
-    """The workload that a `needs` entry means. A custom kind may be spelled in any case."""
-    key = needed._replace(namespace=needed.namespace or namespace)
-    if key in snapshot.workloads:
-        return key
-    return next((known for known in snapshot.workloads if str(known) == str(key)), key)
-
-
 def broken_chains(graph: Graph, key: Key, scenario: Scenario) -> Iterator[Chain]:
     """Yields the shortest chain to each workload that this one rests on, and that falls or cannot be judged."""
     seen = {key}

@@ -171,7 +171,13 @@ class Judge:
         objective = self._case(key).choice.objective
         if objective is None or not objective.needs:
             return ()
-        return tuple(dependence.resolved(self.snapshot, key.namespace, needed) for needed in objective.needs)
+        named = [needed._replace(namespace=needed.namespace or key.namespace) for needed in objective.needs]
+        return tuple(self._by_spelling.get(str(needed), needed) for needed in named)
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, Key]:
+        """The workloads as a line names them, in which a custom kind may be in any case."""
+        return {str(key): key for key in self.snapshot.workloads}
 
     def fate(self, key: Key, scenario: Scenario) -> Fate:
         """What the scenario does to a workload that another needs. One that is down for a time takes them with it."""

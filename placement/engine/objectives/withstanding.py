@@ -128,7 +128,9 @@ def _judge_recovery(showing: Showing, census: Census, objective: Objective, dril
         showing.doubts.append("displaced pods of a higher priority may preempt its own, which is not modelled")
     if comeback is None:
         if showing.lost:
-            showing.doubts.append("its pods have changed since the last drill, and the next is due")
+            showing.doubts.append(
+                "no drill covers its present pods yet (a worker makes one, and so does `zonewise verify`)"
+            )
         elif len(census.nodes) < workload.replicas:
             showing.doubts.append("the pods that have no node now may still have none")
         return

@@ -17,6 +17,7 @@ from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.findings.subject import SEVERITIES, FindingCode, Severity
 from placement.engine.fixes import planning
 from placement.engine.fixes.remedies import Action, Advice, AdviceCode, Remainder, Remedy
+from placement.engine.objectives import outlook
 from placement.engine.predict.harm import ProblemCode
 from placement.engine.scheduler.state import ClusterState
 from placement.models import AppliedPolicy, Cluster, FixPlan, Job, Role
@@ -79,9 +80,14 @@ def search(
     findings = models.Finding.objects.filter(workload__cluster=cluster)
     is_large = len(snapshot.pods) > outlooks.MOST_PODS_DRILLED_IN_A_POLL
     worth_fixing = findings.filter(severity__in=SEVERITIES[: SEVERITIES.index(severity) + 1], muted_reason="")
-    if is_large and not scope.name:
+    drills = None
+    if is_large and outlooks.rests_on_forecasts(cluster, len(snapshot.pods)) and not outlooks.has_forecast(cluster):
+        # With no worker, the stored findings know nothing of recovery.
+        drills = outlook.of(ClusterState(snapshot), only=keys if scope.name else None)
+    elif is_large:
+        drills = outlooks.of(cluster, snapshot)
         troubled = _codes_by_workload(worth_fixing)
-        keys = [key for key in keys if key in troubled]
+        keys = [key for key in keys if key in troubled or scope.name]
     through_git = AppliedPolicy.objects.filter(cluster=cluster.name, through_git=True)
     request = planning.Request(
         keys,
@@ -91,7 +97,7 @@ def search(
         delivered={policy.key: "Git" for policy in through_git},
         held=plans.held(cluster.name),
         vet=None if cluster.imported else _DryRuns(actor, cluster),
-        drills=outlooks.of(cluster, snapshot) if is_large else None,
+        drills=drills,
         with_alternatives=bool(scope.name),
         edits_only=edits_only,
     )

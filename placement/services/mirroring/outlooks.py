@@ -1,10 +1,13 @@
 """Supplies the analysis with each zone's drill: a fresh one where that is cheap, and else the stored forecast."""
 
 from collections import defaultdict
+from datetime import timedelta
 
 import msgspec
+from django.conf import settings
 from django.db.models import TextField
 from django.db.models.functions import Cast
+from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.snapshot import Snapshot
@@ -16,6 +19,7 @@ from placement.models import Cluster, Forecast
 
 # Up to this many pods, drilling every zone adds less to a poll than waiting for its watches does.
 MOST_PODS_DRILLED_IN_A_POLL = 500
+_FORECAST_LIFETIME = timedelta(minutes=30)
 
 
 class _StoredLoss(msgspec.Struct, frozen=True, gc=False):
@@ -30,14 +34,26 @@ _decode_losses = msgspec.json.Decoder(list[_StoredLoss]).decode
 
 def rests_on_forecasts(cluster: Cluster, pods: int) -> bool:
     """An import is drilled at once whatever its size, because it may never see a worker."""
-    return not cluster.imported and pods > MOST_PODS_DRILLED_IN_A_POLL
+    if cluster.imported or pods <= MOST_PODS_DRILLED_IN_A_POLL:
+        return False
+    return pods > settings.LARGE_CLUSTER_PODS or has_forecast(cluster)
+
+
+def has_forecast(cluster: Cluster) -> bool:
+    """Whether a worker keeps the forecast up to date. Where only commands are run, none does."""
+    if cluster.forecast_at is None:
+        return False
+    # A cluster that has been idle for long has an old forecast, whose successor is claimed as soon as it changes.
+    last_sign = max(cluster.forecast_at, cluster.next_forecast_at)
+    return cluster.forecast_revision == cluster.revision or timezone.now() - last_sign < _FORECAST_LIFETIME
 
 
 def of(cluster: Cluster, snapshot: Snapshot, state: ClusterState | None = None) -> dict[str, Comebacks]:
     """`state` is that of the snapshot, if the caller has one already."""
-    if rests_on_forecasts(cluster, len(snapshot.pods)):
-        return stored(cluster)
-    return outlook.of(state or ClusterState(snapshot))
+    if not rests_on_forecasts(cluster, len(snapshot.pods)):
+        return outlook.of(state or ClusterState(snapshot))
+    # The room that an old forecast counted on may be long gone.
+    return stored(cluster) if has_forecast(cluster) else {}
 
 
 def stored(cluster: Cluster) -> dict[str, Comebacks]:

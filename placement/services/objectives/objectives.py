@@ -9,7 +9,7 @@ from django.utils import timezone
 from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints.policy import PolicyError
-from placement.engine.objectives import dependence, line
+from placement.engine.objectives import line
 from placement.models import Cluster, Objective, Role
 from placement.services.base import audit
 from placement.services.base.access import Actor
@@ -89,10 +89,11 @@ def _doubts_of_needs(actor: Actor, cluster: Cluster, target: Target, needs: Coll
     if not needs:
         return []
     snapshot = mirror.load(cluster)
+    existing = set(map(str, snapshot.workloads))
     doubts = []
     for needed in needs:
-        key = dependence.resolved(snapshot, target.namespace, needed)
-        if key in snapshot.workloads:
+        key = needed._replace(namespace=needed.namespace or target.namespace)
+        if str(key) in existing:
             continue
         if key.namespace:
             messages = [
