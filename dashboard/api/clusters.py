@@ -1,16 +1,18 @@
 from typing import Any
 
+import msgspec
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dashboard.api.base import Collection, Input, View, validated
-from dashboard.api.schema import value_field
+from dashboard.api.schema import schema_of, value_field
+from placement.engine.cluster.declared import NodeController
 from placement.models import Cluster
-from placement.services.mirroring import clusters, sync
+from placement.services.mirroring import clusters, node_controller, sync
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
@@ -19,6 +21,9 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     declared_zones = value_field(list[str])
     scheduler_defaults = value_field(list[dict[str, Any]] | None)
     missing_kinds = value_field(list[str])
+    node_controller = serializers.SerializerMethodField(
+        help_text="A null grace period is that of the cluster's version."
+    )
 
     class Meta:
         model = Cluster
@@ -32,8 +37,23 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             "stale_reason",
             "missing_kinds",
             "scheduler_defaults",
+            "node_controller",
             *clusters.SETTINGS,
         ]
+
+    @extend_schema_field(schema_of(NodeController))
+    def get_node_controller(self, cluster: Cluster) -> object:
+        return msgspec.to_builtins(msgspec.convert(cluster.node_controller, NodeController))
+
+
+class NodeControllerFlags(Input):
+    """A flag that is left out stays as it is, and null resets one to Kubernetes' default."""
+
+    def get_fields(self) -> dict[str, Any]:
+        return {
+            flag.name: serializers.FloatField(required=False, allow_null=True, help_text=f"{flag.means}.")
+            for flag in node_controller.FLAGS
+        }
 
 
 class ClusterSettings(Input):
@@ -41,6 +61,7 @@ class ClusterSettings(Input):
     can_grow = serializers.BooleanField(required=False)
     declared_zones = serializers.ListField(child=serializers.CharField(), required=False, max_length=100)
     paused = serializers.BooleanField(required=False)
+    node_controller = NodeControllerFlags(required=False)
     scheduler_configuration = serializers.CharField(
         required=False,
         allow_blank=True,

@@ -1,6 +1,9 @@
+from typing import Any
+
 from django import forms
 
 from dashboard.forms.base import CommaSeparatedField, Form
+from placement.services.mirroring.node_controller import FLAGS
 
 
 class ImportForm(Form):
@@ -27,6 +30,24 @@ class SettingsForm(Form):
         widget=forms.Textarea(attrs={"rows": 6, "class": "mono"}),
         help_text="Paste its KubeSchedulerConfiguration if that sets defaultConstraints, so that predictions use them.",
     )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._general = list(self.fields)
+        for flag in FLAGS:
+            self.fields[flag.name] = forms.CharField(
+                label=flag.spelled, required=False, help_text=f"{flag.means}. Blank is {flag.default_in_words}."
+            )
+
+    def general_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self._general]
+
+    def node_controller_fields(self) -> list[forms.BoundField]:
+        return [self[flag.name] for flag in FLAGS]
+
+    def settings(self) -> dict[str, Any]:
+        general = {name: self.cleaned_data[name] for name in self._general}
+        return general | {"node_controller": {flag.name: self.cleaned_data[flag.name] for flag in FLAGS}}
 
     def clean_scheduler_configuration(self) -> bytes:
         return str(self.cleaned_data["scheduler_configuration"]).encode()

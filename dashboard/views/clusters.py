@@ -55,19 +55,27 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
             skipped = [note for note in notes if note not in on_overview]
             messages.success(request, " ".join([f"Imported {cluster.name}.", *skipped]))
             return redirect("overview", cluster.name)
-    return show_page(request, actor, "clusters/import.html", None, form=form, limit=clusters.largest_import())
+    return show_page(
+        request,
+        actor,
+        "clusters/import.html",
+        None,
+        form=form,
+        limit=clusters.largest_import(),
+        command=clusters.saving_command(),
+    )
 
 
 @page("GET", "POST")
 def configure(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     actor.require(Role.ADMIN, cluster.name)
-    initial = {name: getattr(cluster, name) for name in clusters.SETTINGS}
+    initial = {name: getattr(cluster, name) for name in clusters.SETTINGS} | cluster.node_controller
     form = SettingsForm(
         request.POST or None, initial=initial | {"scheduler_configuration": clusters.scheduler_configuration(cluster)}
     )
     if form.is_valid():
         with attempt(form):
-            clusters.configure(actor, cluster, **form.cleaned_data)
+            clusters.configure(actor, cluster, **form.settings())
             messages.success(request, "Settings saved.")
             return redirect("settings", cluster.name)
     return show_page(request, actor, "settings/show.html", cluster, form=form)
@@ -82,7 +90,10 @@ def _consequences_of_removing(cluster: Cluster) -> list[str]:
             f"Zonewise stops watching it, and drops its mirror, its settings and {schedules}.",
             "Nothing in the cluster changes. A zone that is drained stays cordoned.",
         ]
-    return [*consequences, "Its audit log, history and policies stay, and its defaults go back to Report only."]
+    return [
+        *consequences,
+        "Its audit log, history, policies, objectives and exemptions stay, and its defaults go back to Report only.",
+    ]
 
 
 @page("GET", "POST")

@@ -16,6 +16,11 @@ from placement.kube.errors import Unreadable
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND
 
+# What people are told to run. Argo Rollouts are left out, because kubectl fails on a kind that is not served.
+COMMAND = (
+    "kubectl get ns,nodes,pods,deploy,sts,rs,jobs,pv,pvc,sc,pdb,hpa,svc,csinodes,"
+    "mutatingwebhookconfigurations,validatingwebhookconfigurations -A -o json"
+)
 LARGEST_FILE = 256 * 2**20
 # YAML parses some twenty times slower than JSON.
 LARGEST_YAML = 32 * 2**20
@@ -59,7 +64,7 @@ def read(data: bytes) -> Saved:
     except RecursionError as error:
         raise Unreadable(_TOO_DEEP) from error
     if not any(saved.objects.values()):
-        raise Unreadable("The file holds no nodes, pods or workloads. Save them with `kubectl get ... -A -o json`.")
+        raise Unreadable(f"The file holds no nodes, pods or workloads. Save them with `{COMMAND}`.")
     _add_custom_owners(saved, counted)
     return saved
 

@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from placement.kube import saved
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import wait_for
 
@@ -78,9 +79,7 @@ def test_an_import_of_real_kubectl_output_reports_what_the_live_cluster_does(wor
     results = {}
     for source in ("test", "json", "yaml"):
         if source != "test":
-            (tmp_path / source).write_bytes(
-                world.kubectl("get", "ns,nodes,pods,deploy,sts,rs,jobs,pv,pvc,sc,pdb,hpa", "-A", "-o", source)
-            )
+            (tmp_path / source).write_bytes(world.kubectl(*saved.COMMAND.split()[1:-1], source))
             zonewise.run("cluster", "import", source, tmp_path / source)
         report = [row | {"cluster": ""} for row in zonewise.json("report", "--cluster", source)]
         results[source] = report, zonewise.json("drill", "a", "--cluster", source)

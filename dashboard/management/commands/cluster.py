@@ -4,7 +4,7 @@ from dashboard.api.clusters import ClusterSerializer
 from dashboard.management import base
 from placement.models import Cluster
 from placement.services.base import documents
-from placement.services.mirroring import clusters, zones
+from placement.services.mirroring import clusters, node_controller, zones
 
 
 def _table_row(cluster: Cluster) -> list[str]:
@@ -20,7 +20,11 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="register a cluster")
-        imported = actions.add_parser("import", help="a read-only cluster from saved kubectl output")
+        imported = actions.add_parser(
+            "import",
+            help="a read-only cluster from saved kubectl output",
+            epilog=f"Save the file with: {clusters.saving_command()}",
+        )
         change = actions.add_parser("set", help="change a cluster's settings")
         remove = actions.add_parser("remove", help="forget a cluster; its audit rows stay")
         retire = actions.add_parser("retire-zone", help="say that a zone whose nodes are all gone is not coming back")
@@ -44,6 +48,9 @@ class Command(base.Command):
             "--scheduler-config", metavar="FILE", help="its KubeSchedulerConfiguration; empty for the built-in"
         )
         change.add_argument("--paused", action=BooleanOptionalAction, help="stop all rebalancing")
+        timing = change.add_argument_group("the node controller's flags", "The value `default` resets one.")
+        for flag in node_controller.FLAGS:
+            timing.add_argument(flag.spelled, metavar="VALUE", help=f"{flag.means} ({flag.default_in_words})")
 
     def run(self) -> None:
         match self.options["action"]:
@@ -77,6 +84,8 @@ class Command(base.Command):
         changes = {name: options[name] for name in clusters.SETTINGS if options[name] is not None}
         if options["scheduler_config"]:
             changes["scheduler_configuration"] = base.read_file(options["scheduler_config"], documents.LARGEST)
+        if flags := {flag.name: options[flag.name] for flag in node_controller.FLAGS if options[flag.name] is not None}:
+            changes["node_controller"] = flags
         cluster = clusters.find(self.actor, options["name"])
         self._show(clusters.configure(self.actor, cluster, **changes), "Configured")
 

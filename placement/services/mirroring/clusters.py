@@ -24,7 +24,7 @@ from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
 from placement.services.base.leases import Lease
-from placement.services.mirroring import evidence_rows, mirror, missing, sync, unreadable, version
+from placement.services.mirroring import evidence_rows, mirror, missing, node_controller, sync, unreadable, version
 from placement.services.mirroring.connections import translated_errors
 
 SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
@@ -155,6 +155,10 @@ def _forget_file(cluster: Cluster) -> None:
     )
 
 
+def saving_command() -> str:
+    return saved.COMMAND
+
+
 def largest_import() -> int:
     return saved.LARGEST_FILE
 
@@ -184,6 +188,8 @@ def _checked_settings(cluster: Cluster, changes: dict[str, Any]) -> dict[str, An
             )
         except PolicyError as error:
             raise Invalid(str(error), "declared_zones") from error
+    if "node_controller" in changes:
+        changes["node_controller"] = node_controller.changed(cluster.node_controller, changes["node_controller"])
     if "scheduler_configuration" in changes:
         changes["scheduler_defaults"] = _scheduler_defaults(changes.pop("scheduler_configuration"))
     if changes.get("declared_zones") and not changes.get("can_grow", cluster.can_grow):
@@ -218,7 +224,7 @@ def configure(actor: Actor, cluster: Cluster, **changes: Any) -> Cluster:
 
 @transaction.atomic
 def remove(actor: Actor, cluster: Cluster) -> None:
-    """Drops the mirror and the schedules. Audit rows and policies stay, and so does a live cluster's history."""
+    """Drops the mirror and the schedules. Audit rows, policies, objectives and a live cluster's history stay."""
     actor.require(Role.ADMIN)
     # Whoever adds rows to a cluster locks it first. The cascade would miss those of a sync that has yet to commit.
     Cluster.objects.select_for_update().filter(name=cluster.name).first()
