@@ -217,7 +217,7 @@ class PolicyFiles(View):
     """A cluster's policies as one YAML file."""
 
     model = Cluster
-    action_parameters = {"update": ("dry_run", "insist")}
+    action_parameters = {"update": ("dry_run", "insist", "prune")}
     lookup_value_regex = "[^/]+"
 
     @extend_schema(responses=YAML_REPLY)
@@ -226,15 +226,24 @@ class PolicyFiles(View):
 
     @extend_schema(
         request={YAML: OpenApiTypes.STR},
-        parameters=[OpenApiParameter("dry_run", bool), OpenApiParameter("insist", bool, description=INSIST_HELP)],
+        parameters=[
+            OpenApiParameter("dry_run", bool),
+            OpenApiParameter("insist", bool, description=INSIST_HELP),
+            OpenApiParameter(
+                "prune", bool, description="Delete the objectives and exemptions that its lists leave out."
+            ),
+        ],
         responses={200: schema_of(dict[str, list[str]])},
     )
     def update(self, request: Request, pk: str) -> Response:
         """All or nothing. Patches no workload and deletes no policy."""
-        dry_run = serializers.BooleanField().run_validation(request.query_params.get("dry_run", False))
-        data = request.stream.read(documents.LARGEST + 1) if request.stream else b""
-        name_check = NameCheck(
-            insist=serializers.BooleanField().run_validation(request.query_params.get("insist", False))
+        dry_run, insist, prune = (
+            serializers.BooleanField().run_validation(request.query_params.get(name, False))
+            for name in self.action_parameters["update"]
         )
-        changes = policy_files.import_file(self.actor, self.get_object(), data, dry_run=dry_run, name_check=name_check)
+        data = request.stream.read(documents.LARGEST + 1) if request.stream else b""
+        name_check = NameCheck(insist=insist)
+        changes = policy_files.import_file(
+            self.actor, self.get_object(), data, dry_run=dry_run, name_check=name_check, prune=prune
+        )
         return reply_with_warnings({"changes": changes}, name_check)

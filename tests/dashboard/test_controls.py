@@ -19,10 +19,14 @@ from tests.support.tenants import routes, taken_back
 LEFT_OUT = {"sign-out", "api-docs"}
 CANNOT = re.compile(r"This needs the|is read-only")
 ALERT = re.compile(r'(?:role="alert"|class="errorlist[^>]*)>(.*?)</(?:p|ul)>', re.DOTALL)
-KEPT_RECORDS = re.compile(r'DELETE FROM "(placement_(defaultpolicy|schedule|cluster|grant|appliedpolicy)|auth_user)"')
+KEPT_RECORDS = re.compile(
+    r'DELETE FROM "(placement_(defaultpolicy|schedule|cluster|grant|appliedpolicy|objective)|auth_user)"'
+)
 DELETING = {
     "delete-default",
     "delete-schedule",
+    "delete-objective",
+    "delete-exemption",
     "remove-cluster",
     "remove-person",
     "revoke-grant",

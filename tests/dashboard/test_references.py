@@ -9,6 +9,8 @@ from django.core.management import find_commands, load_command_class
 from dashboard import environment
 from dashboard.api.urls import router
 from dashboard.middleware import CONTENT_SECURITY_POLICY
+from placement.kube import saved
+from placement.services.mirroring import node_controller
 
 ROOT = Path(__file__).parents[2]
 
@@ -45,3 +47,11 @@ def test_every_command_is_in_the_reference():
 
 def test_the_stated_content_policy_is_the_one_that_is_sent():
     assert CONTENT_SECURITY_POLICY in page("access")
+
+
+def test_the_stated_command_for_an_import_is_the_one_that_the_product_gives():
+    assert saved.COMMAND in page("drills")
+
+
+def test_every_flag_of_the_node_controller_is_in_the_reference():
+    assert [flag.name for flag in node_controller.FLAGS if f"| `{flag.spelled}` |" not in page("objectives")] == []

@@ -58,6 +58,9 @@ def writes(hidden, saved):
             "api-workload-apply": line,
             "api-workload-preview": line,
             "api-mute-list": {"workload": hidden.rows["workload"].pk, "code": "single-zone", "reason": "known"},
+            "new-objective": {"namespace": ns, "objective": "keep=1"},
+            "new-exemption": {"namespace": ns, "reason": "known", "until": tomorrow},
+            **dict.fromkeys(("delete-objective", "delete-exemption")),
             "api-objective-list": {"namespace": ns, "objective": "keep=1"},
             "api-exemption-list": {"namespace": ns, "reason": "known", "until": tomorrow},
             "DELETE api-objective-detail": None,
@@ -126,6 +129,11 @@ def searches(own, hidden):
     return {
         **dict.fromkeys(("workloads", "matrix", "report-csv", "report-json", "changes", "jobs", "pending"), fishing),
         "api-workload-list": fishing,
+        "objectives": fishing,
+        **{
+            name: [f"namespace={hidden.ns}&workload=sts/{key.name}" for key in hidden.sets]
+            for name in ("new-objective", "new-exemption")
+        },
         "drill": ["zone=a", "nodes=a1,b1", *(f"zone=a&{each}" for each in fishing[:2])],
         "map": ["node=a1", "workload=cover-web", f"workload={hidden.web.name}", f"workload={own.web.name}"],
         "simulation": ["constraints=zones%3Da,b", "constraints=spread%3Dhard+zones%3Dall"],
@@ -214,7 +222,16 @@ def test_every_route_shows_each_caller_what_their_grants_cover_and_no_more(tenan
     # The walk would prove nothing if the hidden namespace were on no page, or if the neighbour saw none.
     lists = {"overview", "workloads", "report-csv", "report-json", "map", "drill", "changes", "metrics"}
     lists |= {"api-sample-list", "api-plan-list", "api-cluster-safety-detail", "api-outage-detail"}
-    assert revealing >= lists | {"pending", "rebalance", "export-policies", "schedules", "jobs"}
+    assert revealing >= lists | {
+        "objectives",
+        "api-objective-list",
+        "api-exemption-list",
+        "pending",
+        "rebalance",
+        "export-policies",
+        "schedules",
+        "jobs",
+    }
     assert useful >= lists | {"workload", "preview", "batch", "plan", "simulation", "draft"}
 
 

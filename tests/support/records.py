@@ -25,6 +25,8 @@ def make(cluster):
     previews.preview_edit(admin, cluster, workload.key, "spread=soft max-skew=2")
     models.Schedule.objects.create(name="rarely", cluster=cluster.name, cron="0 0 29 2 *", enabled=False)
     models.Mute.objects.create(**keyed, code="budget-blocks", reason="Known.")
+    models.Objective.objects.create(**keyed, line="keep=1", author="tester")
+    models.Exemption.objects.create(**keyed, reason="Known.", until=now + timedelta(days=1), author="tester")
     models.Backoff.objects.create(**keyed, failures=1, until=now, reason="A move failed.")
     models.AppliedPolicy.objects.create(**keyed, constraints="zones=all", generation=0)
     models.Outage.objects.create(cluster=cluster.name, zone=min(workload.zones), ended_at=now)

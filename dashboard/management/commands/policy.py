@@ -46,7 +46,7 @@ class Command(base.Command):
         )
         delete = actions.add_parser("delete", help="delete a default; workloads keep their rules")
         scheduler = actions.add_parser("scheduler-config", help="print a default as a KubeSchedulerConfiguration")
-        imported = actions.add_parser("import", help="read a policy file; patches and deletes nothing")
+        imported = actions.add_parser("import", help="read a policy file; patches nothing")
         listing = actions.add_parser("list", help="list defaults")
         export = actions.add_parser("export", help="print a policy file")
         forget = actions.add_parser("forget", help="drop a workload's policy, and end its delivery through Git")
@@ -67,6 +67,9 @@ class Command(base.Command):
         retry.add_argument("-n", "--namespace", metavar="NS", default="default")
         apply.add_argument(
             "--at-once", type=int, default=batches.AT_ONCE, metavar="N", help="workloads that roll together"
+        )
+        imported.add_argument(
+            "--prune", action="store_true", help="delete the objectives and exemptions that the file's lists leave out"
         )
         imported.add_argument("file", metavar="FILE", help="- for standard input")
 
@@ -134,7 +137,9 @@ class Command(base.Command):
         dry_run = self.options["dry_run"]
         data = base.read_file(self.options["file"], documents.LARGEST)
         with self.checking_names() as name_check:
-            changes = policy_files.import_file(self.actor, cluster, data, dry_run=dry_run, name_check=name_check)
+            changes = policy_files.import_file(
+                self.actor, cluster, data, dry_run=dry_run, name_check=name_check, prune=self.options["prune"]
+            )
         report = list(changes)
         if dry_run:
             report.append("Dry run: nothing was kept.")

@@ -18,7 +18,8 @@ from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, NotFound, ServiceError
 from placement.services.editing import policies, previews
-from placement.services.fleet import defaults
+from placement.services.fleet import defaults, objective_entries
+from placement.services.fleet.objective_entries import ExemptionEntry, ObjectiveEntry
 from placement.services.mirroring import mirror, mutes, names, sync, workloads
 from placement.services.mirroring.names import NameCheck
 
@@ -85,10 +86,15 @@ class _File(_Entry):
     defaults: list[_Default] | None = None
     workloads: list[_Workload] | None = None
     mutes: list[_Mute] | None = None
+    objectives: list[ObjectiveEntry] | None = None
+    exemptions: list[ExemptionEntry] | None = None
+
+
+_AnyEntry = _Default | _Workload | _Mute | ObjectiveEntry | ExemptionEntry
 
 
 def export(actor: Actor, cluster: Cluster) -> str:
-    """Writes the defaults, the workloads' own policies and the mutes that the actor can see."""
+    """Writes the defaults, the workloads' own policies, the mutes, objectives and exemptions that the actor can see."""
     default_rows = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
     own_policies = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by(*Key._fields)
     file = _File(
@@ -97,6 +103,8 @@ def export(actor: Actor, cluster: Cluster) -> str:
         defaults=[_Default(**defaults.settings_of(default)) for default in default_rows],
         workloads=[_workload_entry(policy) for policy in policies.with_status(own_policies)],
         mutes=[_mute_entry(mute) for mute in mutes.listed(actor, cluster.name)] or None,
+        objectives=objective_entries.exported_objectives(actor, cluster) or None,
+        exemptions=objective_entries.exported_exemptions(actor, cluster) or None,
     )
     return documents.write(msgspec.to_builtins(file))
 
@@ -120,19 +128,27 @@ def _mute_entry(mute: Mute) -> _Mute:
 
 
 def import_file(
-    actor: Actor, cluster: Cluster, data: bytes, *, dry_run: bool = False, name_check: NameCheck | None = None
+    actor: Actor,
+    cluster: Cluster,
+    data: bytes,
+    *,
+    dry_run: bool = False,
+    name_check: NameCheck | None = None,
+    prune: bool = False,
 ) -> list[str]:
     """Stores all of the file's policies or none, and returns a sentence for each one that changed.
 
-    It patches no workload and deletes no policy.
+    It patches no workload and deletes no policy. With `prune`, it deletes the objectives and the exemptions that the
+    file's lists leave out. A file with no such list says nothing of them, and deletes none.
     """
     name_check = name_check or NameCheck()
-    entries = _read_entries(data)
+    files = _read_files(data)
     state = ClusterState(mirror.load(cluster))
+    importer = objective_entries.Importer(actor, cluster, state.snapshot, name_check)
     changes = []
     seen = set()
     with transaction.atomic():
-        for entry in entries:
+        for entry in _entries_of(files):
             try:
                 if entry.subject in seen:
                     raise Invalid("It is in the file twice.")
@@ -141,30 +157,42 @@ def import_file(
                     changed = _import_workload(actor, cluster, state, entry, name_check)
                 elif isinstance(entry, _Mute):
                     changed = _import_mute(actor, cluster, state, entry, name_check)
-                else:
+                elif isinstance(entry, _Default):
                     changed = _import_default(actor, cluster, entry, name_check)
+                else:
+                    changed = importer.store(entry)
             except ServiceError as error:
                 raise type(error)(f"Nothing was imported. In {entry.subject}: {error}", "file") from error
             if changed:
                 changes.append(f"Saved {entry.subject}.")
+        if prune and any(file.objectives is not None for file in files):
+            changes += importer.prune_objectives()
+        if prune and any(file.exemptions is not None for file in files):
+            changes += importer.prune_exemptions()
         transaction.set_rollback(dry_run)
     if not dry_run:
         sync.reanalyse(cluster)
     return changes
 
 
-def _read_entries(data: bytes) -> list[_Default | _Workload | _Mute]:
+def _read_files(data: bytes) -> list[_File]:
     try:
         files = msgspec.convert(documents.read(data), list[_File])
     except msgspec.ValidationError as error:
         raise Invalid(f"This is not a Zonewise policy file: {error}.", "file") from error
     if not files:
         raise Invalid("The file is empty.", "file")
-    entries: list[_Default | _Workload | _Mute] = []
+    return files
+
+
+def _entries_of(files: list[_File]) -> list[_AnyEntry]:
+    entries: list[_AnyEntry] = []
     for file in files:
         entries += file.defaults or []
         entries += file.workloads or []
         entries += file.mutes or []
+        entries += file.objectives or []
+        entries += file.exemptions or []
     return entries
 
 

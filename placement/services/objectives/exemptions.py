@@ -11,7 +11,7 @@ from placement.models import Cluster, Exemption, Role
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
-from placement.services.mirroring import sync
+from placement.services.mirroring import mirror, sync
 from placement.services.mirroring.names import NameCheck
 from placement.services.objectives import targets
 
@@ -45,24 +45,16 @@ def exempt(
     actor: Actor, cluster: Cluster, target: Target, reason: str, last_day: date, name_check: NameCheck | None = None
 ) -> Exemption:
     """Exempts the target through `last_day` in UTC, in place of any exemption it has, and judges the cluster again."""
-    row, changed = store(actor, cluster, target, reason, last_day, name_check or NameCheck())
+    target = targets.checked(actor, cluster, mirror.load(cluster), target, name_check or NameCheck())
+    row, changed = store(actor, cluster, target, reason, last_day)
     if changed:
         sync.reanalyse(cluster)
     return targets.with_status(Exemption.objects.filter(pk=row.pk)).get()
 
 
-def store(
-    actor: Actor,
-    cluster: Cluster,
-    target: Target,
-    reason: str,
-    last_day: date,
-    name_check: NameCheck,
-    *,
-    may_be_absent: bool = False,
-) -> tuple[Exemption, bool]:
-    """Stores the exemption, and says whether that changed anything. The next sync judges the cluster again."""
-    target = targets.checked(actor, cluster, target, name_check, may_be_absent=may_be_absent)
+def store(actor: Actor, cluster: Cluster, target: Target, reason: str, last_day: date) -> tuple[Exemption, bool]:
+    """Stores the exemption of a checked target, and says whether that changed anything. The next sync judges it."""
+    actor.require(Role.OPERATOR, cluster.name, target.namespace)
     reason = " ".join(reason.split())
     _check_terms(reason, last_day)
     identity = {"cluster": cluster.name, **target._asdict()}

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.objectives import line
 from placement.models import Cluster, Objective, Role
@@ -29,17 +30,20 @@ def find(actor: Actor, cluster: str, target: Target) -> Objective:
 
 def save(actor: Actor, cluster: Cluster, target: Target, text: str, name_check: NameCheck | None = None) -> Objective:
     """Sets the target's objective, in place of any that it has, and judges the cluster again."""
-    row, changed = store(actor, cluster, target, text, name_check or NameCheck())
+    name_check = name_check or NameCheck()
+    snapshot = mirror.load(cluster)
+    target = targets.checked(actor, cluster, snapshot, target, name_check)
+    row, changed = store(actor, cluster, snapshot, target, text, name_check)
     if changed:
         sync.reanalyse(cluster)
     return listed(actor, cluster.name).get(pk=row.pk)
 
 
 def store(
-    actor: Actor, cluster: Cluster, target: Target, text: str, name_check: NameCheck, *, may_be_absent: bool = False
+    actor: Actor, cluster: Cluster, snapshot: Snapshot, target: Target, text: str, name_check: NameCheck
 ) -> tuple[Objective, bool]:
-    """Stores the objective, and says whether that changed anything. The next sync judges the cluster again."""
-    target = targets.checked(actor, cluster, target, name_check, may_be_absent=may_be_absent)
+    """Stores the objective of a checked target, and says whether that changed anything. The next sync judges it."""
+    actor.require(Role.OPERATOR, cluster.name, target.namespace)
     text = _canonical_line(text, target.namespace)
     identity = {"cluster": cluster.name, **target._asdict()}
     with transaction.atomic():
@@ -50,7 +54,7 @@ def store(
         accepted = line.parse(old.line).needs if old else ()
         added = [needed for needed in line.parse(text).needs if needed not in accepted]
         _require_sight_of(actor, cluster, added)
-        name_check.review(_doubts_of_needs(actor, cluster, target, added))
+        name_check.review(_doubts_of_needs(actor, cluster, snapshot, target, added))
         terms = {"line": text, "author": actor.name, "at": timezone.now()}
         row, _ = Objective.objects.update_or_create(**identity, defaults=terms)
         summary = f"Set the objective of {target} to {text}."
@@ -85,11 +89,10 @@ def _require_sight_of(actor: Actor, cluster: Cluster, needs: Collection[Key]) ->
             )
 
 
-def _doubts_of_needs(actor: Actor, cluster: Cluster, target: Target, needs: Collection[Key]) -> list[names.Doubt]:
-    if not needs:
-        return []
-    snapshot = mirror.load(cluster)
-    existing = set(map(str, snapshot.workloads))
+def _doubts_of_needs(
+    actor: Actor, cluster: Cluster, snapshot: Snapshot, target: Target, needs: Collection[Key]
+) -> list[names.Doubt]:
+    existing = set(map(str, snapshot.workloads)) if needs else set()
     doubts = []
     for needed in needs:
         key = needed._replace(namespace=needed.namespace or target.namespace)

@@ -3,7 +3,7 @@
 import re
 from typing import TypeVar
 
-from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.fields.json import KT
 
 from placement.engine.cluster import kinds, wording
@@ -12,10 +12,12 @@ from placement.engine.cluster.selectors import Requirement
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import PolicyError
+from placement.engine.objectives.choosing import Source
+from placement.engine.objectives.judgement import Result
 from placement.models import Cluster, Exemption, Namespace, Objective, Role, Workload
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, NotFound
-from placement.services.mirroring import mirror, names, workloads
+from placement.services.mirroring import names, workloads
 from placement.services.mirroring.names import Doubt, NameCheck
 
 Row = TypeVar("Row", Objective, Exemption)
@@ -68,7 +70,15 @@ def _written(requirement: Requirement) -> str:
     return str(Requirement(requirement.key, requirement.operator, values))
 
 
-def checked(actor: Actor, cluster: Cluster, typed: Target, name_check: NameCheck, *, may_be_absent: bool) -> Target:
+def checked(
+    actor: Actor,
+    cluster: Cluster,
+    snapshot: Snapshot,
+    typed: Target,
+    name_check: NameCheck,
+    *,
+    may_be_absent: bool = False,
+) -> Target:
     """Returns the canonical target, once the actor is known to be its operator and its names have been looked up.
 
     With `may_be_absent`, a workload or a group that does not exist is only doubted, as a file may be ahead of the
@@ -76,15 +86,15 @@ def checked(actor: Actor, cluster: Cluster, typed: Target, name_check: NameCheck
     """
     target = canonical(typed)
     actor.require(Role.OPERATOR, cluster.name, target.namespace)
-    doubts = names.of_namespaces(actor, cluster.name, [target.namespace], "namespace")
     if not target.kind:
+        doubts = names.of_namespaces(actor, cluster.name, [target.namespace], "namespace")
         name_check.review([*doubts, *names.of_selector(actor, cluster, target.selector, "selector")])
         return target
     _require_kind_with_objective(target.kind)
-    snapshot = mirror.load(cluster)
     try:
         return _existing(snapshot, target)
     except NotFound as error:
+        doubts = names.of_namespaces(actor, cluster.name, [target.namespace], "namespace")
         if not may_be_absent:
             raise Invalid(doubts[0].message if doubts else str(error), "namespace" if doubts else "name") from error
         if target.kind == GROUP:
@@ -146,3 +156,16 @@ def named_workloads(actor: Actor, cluster: Cluster, target: Target) -> QuerySet[
     if target.kind == GROUP:
         return rows.annotate(group_name=KT("group__name")).filter(group_name=target.name)
     return rows.filter(kind=target.kind, name=target.name)
+
+
+def with_result(rows: QuerySet[Objective]) -> QuerySet[Objective]:
+    """Gives each row the `result` of its workload, or of a member of its group. A wider target has None."""
+    neighbours = Workload.objects.filter(cluster=OuterRef("cluster"), namespace=OuterRef("namespace")).order_by()
+    itself = neighbours.filter(kind=OuterRef("kind"), name=OuterRef("name"))
+    members = neighbours.filter(judgement__source=Source.GROUP).annotate(group_name=KT("group__name"))
+    # The worst member stands for the group.
+    worst_first = Case(*(When(result=result, then=rank) for rank, result in enumerate(Result)))
+    of_group = members.filter(group_name=OuterRef("name")).order_by(worst_first).values("result")[:1]
+    return rows.annotate(
+        result=Case(When(kind=GROUP, then=Subquery(of_group)), default=Subquery(itself.values("result")))
+    )

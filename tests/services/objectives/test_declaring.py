@@ -18,21 +18,10 @@ from placement.services.mirroring.names import Misspelt, NameCheck
 from placement.services.objectives import exemptions, objectives
 from tests.support.actions import command
 from tests.support.imports import imported, row_of
-from tests.support.snapshots import deployment, moved, nodes, stateful_set
+from tests.support.snapshots import deployment, nodes
 
 WEB = Target("shop", "Deployment", "web")
 SHOPKEEPER = Actor("keeper", (Scope(Role.OPERATOR, "", "shop"),))
-
-
-def objects():
-    members = [stateful_set(f"{zone}1", name=f"db-{zone}", affinity=m.in_zones(zone)) for zone in "abc"]
-    keys = moved(deployment("a1 b1", name="keys"), "vault")
-    return [*deployment("a1 a2 b1 c1"), *members[0], *members[1], *members[2], *keys]
-
-
-@pytest.fixture
-def prod(db, admin):
-    return imported(admin, *nodes(), *objects())
 
 
 def in_days(days):
@@ -198,14 +187,14 @@ def test_the_result_of_a_live_cluster_comes_back_with_no_change_and_even_with_no
     assert (judged(target.key)[0], models.Cluster.objects.get().stale) == ("fail", True)
 
 
-def test_rows_outlive_their_workload_and_their_cluster(prod, admin):
+def test_rows_outlive_their_workload_and_their_cluster(prod, admin, objects):
     def statuses():
         return [(row["type"], row["status"]) for row in json.loads(command("objective", "list", "-o", "json")[0])]
 
     exempt_failing_web(admin, prod)
     clusters.remove(admin, prod)
     assert [row.status for row in objectives.listed(admin, "saved")] == ["orphaned"]
-    imported(admin, *nodes(), *objects())
+    imported(admin, *objects)
     assert (judged()[0], statuses()) == ("exempt", [("objective", "active"), ("exemption", "active")])
     imported(admin, *nodes(), *deployment("a1 b1", name="other"))
     assert statuses() == [("objective", "orphaned"), ("exemption", "orphaned")]
