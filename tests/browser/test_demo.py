@@ -10,7 +10,7 @@ from tests.browser.steps import follow, inspect, open_dashboard, press, row
 def test_the_skew_appears_the_drill_comes_true_and_a_rebalance_repairs_it(product, page):
     open_dashboard(page, product, command="demo")
     expect(page.get_by_text("If it goes")).to_have_count(3)
-    expect(page.locator(".figures")).to_have_count(3)
+    expect(page.locator(".figures", has_text="pods lost")).to_have_count(3)
     expect(row(page, "zookeeper")).to_contain_text("1 of 3 pods is left, and it needs 2")
     expect(row(page, "checkout")).to_contain_text("1 workload falls with it")
     inspect(page)

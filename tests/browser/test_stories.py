@@ -69,7 +69,7 @@ def test_drill_kill_the_zone_and_compare(world, zonewise, page):
     world.sandbox.create(*cloud_nodes())
     key = world.deploy("web", 6, rules=[m.spread("web")])
     open_dashboard(page, zonewise)
-    expect(page.locator(".figures")).to_have_count(3)
+    expect(page.locator(".figures", has_text=" lost")).to_have_count(3)
     follow(page, f"Drill {C}")
     expect(page.locator(".lead")).to_contain_text("takes 2 pods: 0 come back elsewhere, 2 stay Pending")
     inspect(page)
