@@ -164,3 +164,14 @@ def test_giving_up_says_why_can_be_lifted_and_ends_with_the_workload(world, clus
     world.api.delete(web.kind, web.namespace, web.name)
     world.deploy("web", 2)
     assert standing()[0] == "due"
+
+
+def test_enforcement_leaves_to_a_person_what_would_break_an_objective(world, cluster, admin):
+    world.nodes()
+    key = world.deploy("web", 3, rules=[m.sound_spread("web")])
+    before = world.pod_spec(key)
+    default = defaults.save(admin, DefaultPolicy(), name="fleet", constraints="zones=a", mode="enforce")
+    job = enforce(cluster)
+    assert (job.result["applied"], world.pod_spec(key), enforce(cluster)) == (0, before, None)
+    (preview,) = batches.preview(admin, cluster, default).previews.all()
+    assert preview.warnings[0]["code"] == "breaks-objective"

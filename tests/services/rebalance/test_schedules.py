@@ -6,8 +6,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from placement.engine.cluster import labels
 from placement.kube import errors, read
 from placement.models import Backoff, Cluster, Job, Plan, Schedule
+from placement.sandbox import manifests as m
 from placement.services.mirroring import clusters
 from placement.services.rebalance import plans, schedules
 from tests.services.rebalance.scene import Gate, Witness, app, arrange, nodes, reasons
@@ -167,3 +169,30 @@ def test_a_schedule_backs_off_from_a_webhook_that_denies(world, rebalance, save,
     with denying_webhook(world):
         assert reasons(rebalance.finish(fire(save()))) == {"web": "denied"}
     assert Backoff.objects.get().key == web
+
+
+@pytest.mark.parametrize("stated", ["before the run", "after its plan"])
+def test_an_automatic_run_breaks_no_objective(world, rebalance, save, monkeypatch, stated):
+    """The pod in c is outside its allowed zones, but in a or b it would be the second of three."""
+    [key] = arrange(world, nodes(), app(world, "web", "a1 b1 c1", rules=[], affinity=m.in_zones("a", "b")))
+    make = plans.make
+
+    def state_objective():
+        annotated = {"metadata": {"annotations": {labels.OBJECTIVE: "keep=majority"}}}
+        world.api.patch(key.kind, key.namespace, key.name, annotated)
+        world.settle(key)
+
+    def make_and_state(*arguments, **options):
+        plan = make(*arguments, **options)
+        assert len(plan.moves) == 1
+        state_objective()
+        return plan
+
+    if stated == "before the run":
+        state_objective()
+    else:
+        monkeypatch.setattr(plans, "make", make_and_state)
+    with Witness(world) as seen:
+        job = rebalance.finish(fire(save()))
+    assert (job.state, seen.removed) == ("succeeded", {})
+    assert job.result["reason"]["fields"]["obstacles"] == {"breaks-objective": 1}
