@@ -12,7 +12,7 @@ class ResultSpan(Keyed):
         """Why no span follows this one."""
 
         DELETED = "deleted"
-        # It, or its whole kind, can no longer be read.
+        # It is out of sight: its kind is no longer read, or it was known only through pods that are gone.
         UNREAD = "unread"
         NO_OBJECTIVE = "no-objective"
         CLUSTER_REMOVED = "cluster-removed"

@@ -134,6 +134,7 @@ def searches(own, hidden):
             name: [f"namespace={hidden.ns}&workload=sts/{key.name}" for key in hidden.sets]
             for name in ("new-objective", "new-exemption")
         },
+        "evidence": ["download=html", "download=json"],
         "drill": ["zone=a", "nodes=a1,b1", *(f"zone=a&{each}" for each in fishing[:2])],
         "map": ["node=a1", "workload=cover-web", f"workload={hidden.web.name}", f"workload={own.web.name}"],
         "simulation": ["constraints=zones%3Da,b", "constraints=spread%3Dhard+zones%3Dall"],

@@ -94,7 +94,8 @@ def _note_results(
 
 def columns(key: Key, judgement: Judgement) -> dict[str, Any]:
     """What a span keeps of a judgement."""
-    summary = "" if judgement.unexempted is Result.PASS else judgement.summary
+    # Whoever may read the span may not be allowed to know other namespaces' workloads.
+    summary = "" if judgement.unexempted is Result.PASS else judgement.within([key.namespace]).summary
     state = dict(zip(_STATE, _state(judgement), strict=True))
     return key._asdict() | state | {"wanted": judgement.wanted, "summary": summary}
 
@@ -109,6 +110,7 @@ def _state(judgement: Judgement) -> tuple[Any, ...]:
 def _why_unjudged(snapshot: Snapshot, key: Key) -> ResultSpan.End:
     if key in snapshot.workloads:
         return ResultSpan.End.NO_OBJECTIVE
-    mirrored_as = kinds.of(key.kind).mirrored_as or key.kind
-    is_unread = mirrored_as in snapshot.missing or (key.namespace, key.name) in snapshot.unreadable_of(mirrored_as)
+    mirrored_as = kinds.of(key.kind).mirrored_as
+    # A workload that is known only through its pods vanishes with the last of them, even if it is only down.
+    is_unread = not mirrored_as or mirrored_as in snapshot.missing
     return ResultSpan.End.UNREAD if is_unread else ResultSpan.End.DELETED
