@@ -4,8 +4,30 @@
 groups:
   - name: zonewise-placement
     rules:
+      # The finding and not the result, because it leaves out what is muted and what only falls with another workload.
+      - alert: ZonewiseObjectiveMissed
+        expr: max by (cluster, exported_cluster, workload_namespace, kind, workload) (zonewise_workload_finding{code="objective-missed"})
+        for: 15m
+        labels: {severity: critical, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} in {{ or $labels.exported_cluster $labels.cluster }} misses its objective for the loss of a zone."
+
+      - alert: ZonewiseObjectivesUnknown
+        expr: max by (cluster, exported_cluster) (zonewise_objectives{result="unknown"}) > 0
+        for: 1h
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        annotations:
+          summary: "{{ $value }} objectives in {{ or $labels.exported_cluster $labels.cluster }} cannot be judged."
+
+      - alert: ZonewiseExemptionEnding
+        expr: |
+          min by (cluster, exported_cluster, workload_namespace) (zonewise_workload_exemption_end_timestamp_seconds) - time() < 7 * 86400
+        labels: {severity: warning, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
+        annotations:
+          summary: "An exemption in {{ $labels.workload_namespace }} of {{ or $labels.exported_cluster $labels.cluster }} ends within a week."
+
       - alert: ZonewiseCriticalFinding
-        expr: max by (cluster, exported_cluster, workload_namespace, kind, workload, code) (zonewise_workload_finding{severity="critical"})
+        expr: max by (cluster, exported_cluster, workload_namespace, kind, workload, code) (zonewise_workload_finding{severity="critical", code!="objective-missed"})
         for: 15m
         labels: {severity: critical, mirrored_cluster: "{{ or $labels.exported_cluster $labels.cluster }}"}
         annotations:

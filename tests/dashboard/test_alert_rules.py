@@ -1,6 +1,7 @@
 """The examples in deploy/prometheus, run by a real Prometheus."""
 
 import json
+import time
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
@@ -24,6 +25,11 @@ SERIES = f"""
 zonewise_workload_finding{{cluster="bad",{WEB},code="skew-exceeded",severity="warning"}} 1
 zonewise_workload_finding{{cluster="good",{WEB},code="skew-exceeded",severity="warning"}} 1
 zonewise_workload_rolling{{cluster="good",{WEB}}} 1
+zonewise_objectives{{cluster="bad",result="unknown"}} 1
+zonewise_objectives{{cluster="good",result="unknown"}} 0
+zonewise_objectives{{cluster="good",result="pass"}} 1
+zonewise_workload_exemption_end_timestamp_seconds{{cluster="bad",{WEB}}} {int(time.time()) + 6 * 86400}
+zonewise_workload_exemption_end_timestamp_seconds{{cluster="good",{WEB}}} {int(time.time()) + 8 * 86400}
 zonewise_zone_loss_pending_pods{{cluster="bad",zone="a"}} 1
 zonewise_zone_loss_pending_pods{{cluster="good",zone="a"}} 0
 zonewise_zone_failing{{cluster="bad",zone="a"}} 1

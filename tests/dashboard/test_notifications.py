@@ -11,7 +11,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from placement.engine.cluster.objects import Key
-from placement.models import Alert, Finding, Job, Notification, Workload
+from placement.models import Alert, Finding, Job, Notification
 from placement.models import AlertCursor as Watch
 from placement.sandbox import manifests as m
 from placement.sandbox.processes import free_port, wait_for
@@ -60,23 +60,26 @@ def test_a_finding_is_told_once_when_it_has_lasted_and_once_when_it_has_stayed_a
     world.nodes("ab", 1)
     web = world.deploy("web", 2, affinity=m.in_zones("a"))
     assert poll() == poll(10) == []
-    scale(world, web, 1)
+    scale(world, web, 0)
     assert poll() == []
     scale(world, web, 2)
     assert poll() == poll(10) == [], "The time starts again after a break."
-    assert poll(5) == [f"test: single-zone in {web}"]
+    assert poll(5) == [f"test: {web} misses its objective"]
     told = webhook.messages[0]
     assert (told["type"], "All 2 pods are in a." in told["message"]) == ("failure", True)
     assert told["message"].endswith(f"https://zonewise.example.com/clusters/test/workloads/{world.ns}/Deployment/web/")
 
-    for replicas in (2, 1, 2):
+    for replicas in (2, 0, 2):
         scale(world, web, replicas)
         assert poll(60) == [], "Neither a reminder nor a flicker is news."
-    scale(world, web, 1)
-    assert (poll(), poll(1), poll(60)) == ([], [f"test: single-zone in {web} has cleared"], [])
+    scale(world, web, 0)
+    assert (poll(), poll(1), poll(60)) == ([], [f"test: {web} no longer misses its objective"], [])
+    assert "as it is scaled to zero" in webhook.messages[1]["message"]
 
 
-def test_a_rollouts_passing_skew_is_never_told_however_long_it_takes(world, poll, settings):
+def test_a_rollouts_passing_skew_is_never_told_and_its_failing_objective_only_when_stuck(
+    world, poll, settings, webhook
+):
     settings.NOTIFY_AFTER_SECONDS = 0
     world.nodes("ab", 1)
     surging = {"strategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}}
@@ -97,7 +100,9 @@ def test_a_rollouts_passing_skew_is_never_told_however_long_it_takes(world, poll
     skewed = {crowded: 3, spared: 1}, {crowded: 2}
     wait_for(lambda: (world.zones(web), world.zones(db)) == skewed, "the new pods")
     world.sandbox.cordon([f"{spared}1"], False)
-    assert poll() == poll(60) == []
+    assert poll() == poll(9) == []
+    assert (poll(1), poll(60)) == ([f"test: {db} misses its objective"], [])
+    assert "single-zone" not in webhook.messages[0]["message"]
     found = set(Finding.objects.values_list("workload__name", "code", "severity"))
     assert found >= {("web", "skew-exceeded", "info"), ("db", "single-zone", "critical")}
 
@@ -107,23 +112,25 @@ def test_a_rollouts_passing_skew_is_never_told_however_long_it_takes(world, poll
     world.api.delete("Pod", world.ns, "db-1")
     for key in (web, db):
         world.settle(key)
-    assert (poll(), world.zones(web), world.zones(db)) == ([], {"a": 1, "b": 1}, {"a": 1, "b": 1})
+    assert (world.zones(web), world.zones(db)) == ({"a": 1, "b": 1}, {"a": 1, "b": 1})
+    assert poll() == [f"test: {db} no longer misses its objective"]
 
 
 def test_findings_share_a_message_and_muted_or_unseen_time_does_not_count(world, cluster, poll, admin, webhook):
     world.nodes("ab", 1)
     keys = [world.deploy(name, 2, affinity=m.in_zones("a")) for name in ("api", "web", "muted")]
     poll()
-    mutes.mute(admin, Workload.objects.get(name="muted"), "single-zone", "known")
+    for finding in Finding.objects.filter(workload__name="muted"):
+        mutes.mute(admin, finding.workload, finding.code, "known")
     Watch.objects.update(synced_at=F("synced_at") - timedelta(hours=1))
     assert poll(60) == [], "Nobody saw whether the findings lasted through that hour."
-    assert poll(15) == ["test: 2 findings need attention"]
+    assert poll(15) == ["test: 2 workloads miss their objectives"]
     assert [str(key) in webhook.messages[0]["message"] for key in keys] == [True, True, False]
     for key in keys:
         world.api.delete(key.kind, key.namespace, key.name)
     wait_for(lambda: not world.api.items("ReplicaSet") and not world.api.items("Pod"), "the pods to go")
-    assert (poll(), poll(1)) == ([], ["test: 2 findings have cleared"])
-    assert webhook.messages[1]["message"].count("The workload no longer exists.") == 2
+    assert (poll(), poll(1)) == ([], ["test: 2 workloads no longer miss their objectives"])
+    assert webhook.messages[1]["message"].count("objective-missed (cleared)\nThe workload no longer exists.") == 2
 
 
 def test_a_failed_job_is_told_once_and_one_that_succeeds_is_not(world, cluster, poll, admin, webhook, settings):
@@ -135,7 +142,8 @@ def test_a_failed_job_is_told_once_and_one_that_succeeds_is_not(world, cluster, 
     world.patch_pod_spec(web, affinity=m.in_zones("a"))
     world.settle(web)
     runner.run(job.pk)
-    assert (poll(), poll(60)) == ([f"test: job {job.pk} failed, apply of {web}"], [])
+    assert (poll(), poll(60)) == ([f"test: job {job.pk} failed, apply of {web}"], [f"test: {web} misses its objective"])
+    assert "(warning)" not in webhook.messages[1]["message"]
     assert "Someone changed the placement" in webhook.messages[0]["message"]
     assert Finding.objects.filter(severity="warning").exists()
 
@@ -214,10 +222,10 @@ def test_two_servers_on_postgresql_tell_each_thing_once_and_log_json_without_cre
         production.output("second", "^Sign in: ")
         production.api("PATCH", "clusters/test/", {"poll_seconds": 1})
         wait_for(lambda: webhook.titles, "the finding")
-        scale(world, web, 1)
+        scale(world, web, 0)
         wait_for(lambda: len(webhook.titles) > 1, "its end")
         wait_for(lambda: not production.api("GET", "notifications/?state=queued")["count"], "the last delivery")
-    assert webhook.titles == [f"test: single-zone in {web}", f"test: single-zone in {web} has cleared"]
+    assert webhook.titles == [f"test: {web} misses its objective", f"test: {web} no longer misses its objective"]
     assert production.api("GET", "notifications/")["count"] == 2
 
     assert http("HEAD", production.link)[0] == 405

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ from django.db.models import Count, Min
 from django.utils import timezone
 
 from placement.engine.cluster import kinds
+from placement.engine.objectives.judgement import Result
 from placement.models import Cluster, Finding, Forecast, Job, Notification, Role, Workload, Zone
 from placement.models.job_data import JobAction, StepAction
 from placement.services.base.access import Actor
-from placement.services.base.database import consistent_read
+from placement.services.base.database import consistent_read, values
 from placement.services.monitoring import destinations, tallies
 
 _WORKLOAD = ("cluster", "workload_namespace", "kind", "workload")
@@ -40,6 +42,7 @@ def collect(actor: Actor) -> list[Family]:
             *_of_mirrors(live),
             *_of_zones(actor),
             *_of_workloads(actor),
+            *_of_objectives(actor),
             *_of_findings(actor),
             *_of_ended_jobs(actor, live_names),
             *_of_open_jobs(actor, live_names),
@@ -110,6 +113,38 @@ def _by_health(workloads: Sequence[Any]) -> list[tuple[Any, ...]]:
     counts = Counter((workload.cluster_id, health_names[workload.health]) for workload in workloads)
     clusters = sorted({cluster for cluster, _ in counts})
     return [(cluster, health, counts[cluster, health]) for cluster, health in product(clusters, health_names.values())]
+
+
+def _of_objectives(actor: Actor) -> Iterator[Family]:
+    identity = ("cluster_id", "namespace", "kind", "name")
+    rows = values(actor.visible(Workload).exclude(result="").order_by(*identity), *identity, "judgement")
+    clusters = {row["cluster_id"] for row in rows}
+    counts = [((cluster, result.value), 0) for cluster, result in product(clusters, Result)]
+    results, left, needed, recovery, down, exemptions = [], [], [], [], [], []
+    for row in rows:
+        judgement = row["judgement"]
+        counts.append(((row["cluster_id"], judgement["result"]), 1))
+        if kinds.of(row["kind"]).has_fleeting_names:
+            continue
+        workload = [row[column] for column in identity]
+        results.append((*workload, judgement["result"], 1))
+        if judgement["left"] is not None:
+            left.append((*workload, judgement["left"]))
+        if judgement["needed"] is not None:
+            needed.append((*workload, judgement["needed"]))
+        if judgement["back_after_seconds"] is not None:
+            recovery.append((*workload, judgement["back_after_seconds"]))
+        if judgement["down"]:
+            down.append((*workload, 1))
+        if judgement["exemption"]:
+            exemptions.append((*workload, int(datetime.fromisoformat(judgement["exemption"]["until"]).timestamp())))
+    yield Family("objectives", "Workloads by their objective's result.", ["cluster", "result"], _summed(counts))
+    yield Family("workload_objective", "1 for the objective's present result.", [*_WORKLOAD, "result"], results)
+    yield Family("workload_objective_left", "Ready pods, or members, left without the worst zone.", _WORKLOAD, left)
+    yield Family("workload_objective_needed", "How many the objective needs to be left.", _WORKLOAD, needed)
+    yield Family("workload_recovery_seconds", "Time until lost pods are back, if all come back.", _WORKLOAD, recovery)
+    yield Family("workload_down", "1 while it has no ready pod.", _WORKLOAD, down)
+    yield Family("workload_exemption_end_timestamp_seconds", "When its exemption ends.", _WORKLOAD, exemptions)
 
 
 def _of_findings(actor: Actor) -> Iterator[Family]:
