@@ -159,7 +159,7 @@ def _unknown(assessment: Assessment, cause: str) -> Assessment:
 def _judged(subject: Subject, unjudged: Assessment) -> Assessment:
     state, workload = subject.state, subject.workload
     unknown = _unknowns(subject)
-    findings = _run_checks(subject)
+    findings = [_with_live_keys(subject, finding) for finding in _run_checks(subject)]
     room = unseen.possible_room(state, subject.pod)
     if room and any(finding.code in _NEED_THE_FULL_MODEL for finding in findings):
         unknown.append(room)
@@ -195,6 +195,11 @@ def _run_checks(subject: Subject) -> list[Finding]:
     for check in checks:
         findings += check(subject)
     return findings
+
+
+def _with_live_keys(subject: Subject, finding: Finding) -> Finding:
+    fixes = (explain.with_live_key(subject.state, subject.zone_rule, fix) for fix in finding.fixes)
+    return replace(finding, fixes=tuple(fixes))
 
 
 def _without_edits(finding: Finding) -> Finding:

@@ -118,10 +118,11 @@ def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
     if result.feasible:
         state.settle_for_any(surge_pod, result.feasible)
         return
-    fixes = [Fix("Let a rollout stop one old pod first", "max-unavailable=1")]
+    unavailable = explain.unavailable_to_stop_a_pod(state, workload)
+    fixes = [Fix("Let a rollout stop one old pod first", f"max-unavailable={unavailable}")]
     if explain.allows_one_pod_a_zone(subject.pod):
         description = "Also replace the zone anti-affinity with a spread rule"
-        fixes.append(Fix(description, explain.SPREAD_INSTEAD_OF_ANTI_AFFINITY))
+        fixes.append(explain.spread_instead_of_anti_affinity(state, workload, description))
         caveats = []
     else:
         caveats = escapes(state, surge_pod, result)

@@ -36,7 +36,6 @@ MENDED_BY_EDITS = {
 _MOST_LOOSENINGS_AT_ONCE = 3
 # With one of these, the preview does not refuse, yet cannot vouch for what follows.
 _UNPROVEN = (ProblemCode.UNKNOWN, ProblemCode.NEEDS_NODES, ProblemCode.SINGLE_NODE_VOLUME)
-_STOP_A_POD_FIRST = Policy(max_unavailable=1)
 
 
 class Edited(NamedTuple):
@@ -61,7 +60,7 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
     """
     assert holder.template is not None
     if FindingCode.ROLLOUT_DEADLOCK in targets or FindingCode.RESTART_PENDING in targets:
-        yield _STOP_A_POD_FIRST
+        yield _stop_a_pod_first(state, holder)
     repairs = _repairs(state, holder, look, targets)
     yield repairs
     now = present.policy_of(state, holder, holder.template)
@@ -87,6 +86,10 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
     if now.spread == "hard" or repairs.spread == "hard":
         for policy in (repairs, *loosened[1:][-1:]):
             yield policy.overlaid(Policy(spread="soft", min_domains=0 if now.min_domains else None))
+
+
+def _stop_a_pod_first(state: ClusterState, workload: Workload) -> Policy:
+    return Policy(max_unavailable=explain.unavailable_to_stop_a_pod(state, workload))
 
 
 def _repairs(state: ClusterState, holder: Workload, look: Look, targets: Ranks) -> Policy:
@@ -130,7 +133,7 @@ def tried(state: ClusterState, workload: Workload, holder: Workload, policy: Pol
     outcome = _tried_as_it_is(state, workload, holder, policy)
     hangs = isinstance(outcome, Problem) and outcome.code == ProblemCode.ROLLOUT_DEADLOCK
     if hangs and policy.max_unavailable is None:
-        retried = _tried_as_it_is(state, workload, holder, policy.overlaid(_STOP_A_POD_FIRST))
+        retried = _tried_as_it_is(state, workload, holder, policy.overlaid(_stop_a_pod_first(state, workload)))
         return retried if isinstance(retried, Edited) else outcome
     return outcome
 

@@ -10,14 +10,16 @@ from placement.engine.cluster import labels, wording
 from placement.engine.cluster.objects import Node, Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.cluster.selectors import Selector
-from placement.engine.constraints import present
+from placement.engine.constraints import line, present
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit, unknowns
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
 
-SPREAD_INSTEAD_OF_ANTI_AFFINITY = "spread=hard zone-anti-affinity=remove max-unavailable=1"
+_WITHOUT_ANTI_AFFINITY = "spread=hard zone-anti-affinity=remove"
+# For a Deployment that has all its pods. `spread_instead_of_anti_affinity` gives the line for any workload.
+SPREAD_INSTEAD_OF_ANTI_AFFINITY = f"{_WITHOUT_ANTI_AFFINITY} max-unavailable=1"
 _MOST_FIXES = 4
 _MOST_NODE_CHANGES = 2
 # Kubernetes takes these off a node by itself when the node comes back.
@@ -68,6 +70,42 @@ class _Relaxation(NamedTuple):
 def allows_one_pod_a_zone(pod: Pod) -> bool:
     """Whether a required anti-affinity keeps the pod out of every zone that holds one of its own kind."""
     return any(not term.weight for term in present.self_repelling_terms(pod, labels.ZONE_KEYS))
+
+
+def unavailable_to_stop_a_pod(state: ClusterState, workload: Workload) -> int:
+    """Returns the least maxUnavailable with which a rollout stops a running pod before a new one is ready.
+
+    Pods that are Pending, or lost with their nodes, use the allowance up first.
+    """
+    snapshot = state.snapshot
+    running = sum(pod.ready and pod.node not in snapshot.unready_nodes for pod in snapshot.pods_of(workload.key))
+    return min(max(workload.replicas - running, 0) + 1, max(workload.replicas, 1))
+
+
+def spread_instead_of_anti_affinity(state: ClusterState, workload: Workload, description: str) -> Fix:
+    """The old pods keep the new ones out of their zones too, so the rollout has to stop a running one first."""
+    if not workload.editable:
+        return Fix(description)
+    if workload.traits.has_ordinals:
+        # It replaces no running pod while one is Pending.
+        return Fix(f"{description}, and then delete the running pods one at a time, as they keep new ones out")
+    if workload.strategy.type != "RollingUpdate":
+        return Fix(description, _WITHOUT_ANTI_AFFINITY)
+    unavailable = unavailable_to_stop_a_pod(state, workload)
+    if unavailable >= workload.replicas:
+        description += ", which takes it down until a new pod is ready"
+    return Fix(description, f"{_WITHOUT_ANTI_AFFINITY} max-unavailable={unavailable}")
+
+
+def with_live_key(state: ClusterState, zone_rule: Spread | None, fix: Fix) -> Fix:
+    """Has a line that rewrites the zone rule also replace its key, if no node has that. An edit would keep it."""
+    label = state.snapshot.zone_label
+    if not fix.constraints or zone_rule is None or state.index.carrying(zone_rule.key):
+        return fix
+    policy = line.parse(fix.constraints)
+    if policy.topology_key or not policy.concerns_zone_rule or not state.index.carrying(label):
+        return fix
+    return replace(fix, constraints=f"{fix.constraints} topology-key={label}")
 
 
 def mode_line(rule: Spread, zone_rule: Spread | None, *, hard: bool) -> str:
@@ -195,7 +233,7 @@ def smallest_changes(state: ClusterState, workload: Workload, pod: Pod, result: 
     rule_changes = [relaxed.fix for relaxed in working]
     if not workload.editable:
         rule_changes = [replace(fix, constraints="") for fix in rule_changes]
-    node_changes = list(_node_changes(state, pod, result))[:_MOST_NODE_CHANGES]
+    node_changes = list(_node_changes(state, workload, pod, result))[:_MOST_NODE_CHANGES]
     if working and working[0].keeps_protection:
         fixes = [rule_changes[0], *node_changes, *rule_changes[1:]]
     else:
@@ -221,10 +259,13 @@ def _relaxations_of_rule(
         description = f"Stop counting tainted and cordoned nodes on {rule.key} (nodeTaintsPolicy: Honor)"
         fix = Fix(description, mode_line(rule, zone_rule, hard=True))
         yield _Relaxation(fix, _with_changed_rule(pod, rule, honor_taints=True), keeps_protection=True)
-    if rule is zone_rule and not state.index.carrying(rule.key):
-        label = state.snapshot.zone_label
+    label = state.snapshot.zone_label
+    if rule is zone_rule and not state.index.carrying(rule.key) and state.index.carrying(label):
         fix = Fix(f"Spread on {label}, which nodes have", f"topology-key={label}")
         yield _Relaxation(fix, _with_changed_rule(pod, rule, key=label))
+        fix = Fix(f"Spread on {label} where there is room", f"spread=soft topology-key={label}")
+        yield _Relaxation(fix, _with_changed_rule(pod, rule, key=label, hard=False))
+        return
     domains = len(count.domains)
     if 0 < domains < rule.min_domains:
         fix = Fix(f"Lower minDomains to {domains}", f"min-domains={domains}" if rule is zone_rule else "")
@@ -263,7 +304,7 @@ def _allowed_in_every_zone(pod: Pod) -> Pod:
     )
 
 
-def _node_changes(state: ClusterState, pod: Pod, result: Fit) -> Iterator[Fix]:
+def _node_changes(state: ClusterState, workload: Workload, pod: Pod, result: Fit) -> Iterator[Fix]:
     """Yields, for each obstacle that is some node's only one, what would remove it there."""
     if nodes := _barred_only_by(state, result, Cause.CORDON):
         yield Fix(f"Uncordon node {state.index.names(nodes)[0]}")
@@ -274,7 +315,7 @@ def _node_changes(state: ClusterState, pod: Pod, result: Fit) -> Iterator[Fix]:
     if nodes := _barred_only_by(state, result, Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):
         if allows_one_pod_a_zone(pod):
             description = "Replace the zone anti-affinity, which allows one pod a zone, with a spread rule"
-            yield Fix(description, SPREAD_INSTEAD_OF_ANTI_AFFINITY)
+            yield spread_instead_of_anti_affinity(state, workload, description)
         else:
             yield _clear_one_node(state, result, nodes)
 
