@@ -29,11 +29,12 @@ def _measure(nodes, options, services):
             recorded.change_pods()
             for each in installations:
                 samples[f"Poll, as a command, {each.database}", duration].append(each.cost_of("sync").seconds)
-        progress(f"Findings and a drill on {nodes} nodes")
+        progress(f"Findings, a drill and verify on {nodes} nodes")
         probe = installations[0].ask
         assert probe("pods_mirrored") == 30 * nodes
         samples["All findings", duration].append(probe("all_findings"))
         samples["Zone drill", duration].append(probe("drill"))
+        samples["Verify, all three zones", duration].append(probe("verify"))
     return {row: (median(each), written) for (row, written), each in samples.items()}
 
 

@@ -22,6 +22,7 @@ TARGETS = {
     "All findings": 0.4,
     "Zone drill": 1,
     "Zone drill, as a page": 1,
+    "Verify, all three zones": 0.6,
     "Preview, mirror in memory": 0.1,
     "Preview, in a new process": 0.1,
     "Slowest page or list, p95, idle": 0.03,
@@ -72,6 +73,7 @@ class _Run:
         for _ in range(self.options.repeats):
             self.note("All findings", installation, warm("all_findings"))
             self.note("Zone drill", installation, warm("drill"))
+            self.note("Verify, all three zones", installation, warm("verify"))
             self.note("Preview, mirror in memory", installation, warm("preview", key))
             with closing(installation.probe()) as cold:
                 self.note("Preview, in a new process", installation, cold("preview", key))

@@ -28,7 +28,7 @@ from placement.services.accounts import tokens
 from placement.services.base import access, database
 from placement.services.editing import previews
 from placement.services.mirroring import clusters, mirror, outlooks
-from placement.services.reports import drills
+from placement.services.reports import drills, verifying
 from placement.services.worker import background
 from tests.benchmarks.fleet import ZONES
 from tests.support import addresses as site
@@ -63,6 +63,16 @@ def all_findings():
 def drill():
     _snapshot()
     return _seconds(lambda: drills.drill(_ACTOR, Cluster.objects.get(), zones=ZONES[:1]))
+
+
+def verify():
+    _snapshot()
+
+    def judge_all():
+        found = verifying.verify(_ACTOR, Cluster.objects.get())
+        assert any(len(judgement.zones) == len(ZONES) for judgement in found.judged.values())
+
+    return _seconds(judge_all)
 
 
 def workload_to_edit():

@@ -10,7 +10,13 @@ from tests.benchmarks.installation import CHECKOUT
 TINY = "--nodes 9 --deployments 12 --pods 60 --small-nodes 6 --clusters 2 --repeats 1 --requests 1 --watch-seconds 1"
 ROWS = {
     ("large", "SQLite"): [*large.TARGETS, "First sync, peak memory", "Poll, rows written"],
-    ("growth", "SQLite"): ["First sync, SQLite", "Poll, as a command, SQLite", "All findings", "Zone drill"],
+    ("growth", "SQLite"): [
+        "First sync, SQLite",
+        "Poll, as a command, SQLite",
+        "All findings",
+        "Zone drill",
+        "Verify, all three zones",
+    ],
     ("many", "PostgreSQL"): ["Oldest of the other 1 mirrors"],
 }
 
