@@ -23,13 +23,16 @@ def _evictions_are_refused(world):
 
 
 @contextmanager
-def served_webhook(world, rules, respond):
-    """Yields the configuration of a webhook for the test's namespace, which answers with what `respond` returns."""
+def serving(certificate, key, answer):
+    """Yields the port of a webhook. `answer` turns a request into a response, or into None to hang up."""
 
     class Review(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **respond()}}).encode()
+            response = answer(review["request"])
+            if response is None:
+                return
+            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **response}}).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
@@ -39,27 +42,34 @@ def served_webhook(world, rules, respond):
         def log_message(self, *_):
             pass
 
-    # The sandbox's own serving certificate is good for 127.0.0.1, whatever the port.
-    certificate = world.sandbox.control_plane.folder / "certs" / "apiserver.crt"
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    tls.load_cert_chain(certificate, key)
     with ThreadingHTTPServer(("127.0.0.1", 0), Review) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield {
-                "name": "review.example.invalid",
-                "clientConfig": {
-                    "url": f"https://127.0.0.1:{server.server_port}/",
-                    "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
-                },
-                "rules": rules,
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.ns}},
-                "sideEffects": "None",
-                "admissionReviewVersions": ["v1"],
-            }
+            yield server.server_port
         finally:
             server.shutdown()
+
+
+@contextmanager
+def served_webhook(world, rules, respond):
+    """Yields the configuration of a webhook for the test's namespace, which answers with what `respond` returns."""
+    # The sandbox's own serving certificate is good for 127.0.0.1, whatever the port.
+    certificate = world.sandbox.control_plane.folder / "certs" / "apiserver.crt"
+    with serving(certificate, certificate.with_suffix(".key"), lambda _: respond()) as port:
+        yield {
+            "name": "review.example.invalid",
+            "clientConfig": {
+                "url": f"https://127.0.0.1:{port}/",
+                "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+            },
+            "rules": rules,
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.ns}},
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def certificate_for(address, folder):
-    """Returns the paths of a new certificate for this IP address, and of its key."""
+    """Returns the paths of a new certificate for this IP address or Service name, and of its key."""
+    subject = x509.DNSName(address) if address.endswith(".svc") else x509.IPAddress(ipaddress.ip_address(address))
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test server")])
     now = datetime.now(UTC)
@@ -17,7 +18,7 @@ def certificate_for(address, folder):
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName([subject]), critical=False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

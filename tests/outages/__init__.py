@@ -1,0 +1,1 @@
+"""Zones that die under the real node controller, and what the judgement of objectives said beforehand."""

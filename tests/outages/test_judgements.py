@@ -1,0 +1,84 @@
+"""A zone dies under the real controllers in a few clusters at once, and no judgement that passed proves false."""
+
+import pytest
+
+from placement.engine.predict import contention, stranding, timing
+from placement.engine.predict.stranding import Stranding
+from tests.outages import scenes
+from tests.outages.comparison import OWN, Comparison, Prediction
+from tests.outages.recording import outage_times, record
+
+GRACE_SECONDS = 8
+SEEDS = range(4)
+
+# One worker records the outages for all of these tests.
+pytestmark = [pytest.mark.real_parts, pytest.mark.xdist_group("judgements")]
+
+
+@pytest.fixture(scope="module")
+def recordings():
+    wanted = [
+        scenes.behind_webhook("self-covering", covers_itself=True),
+        scenes.behind_webhook("coming-back", covers_itself=False),
+        scenes.mostly_dead("mostly-dead"),
+        scenes.contested("contested"),
+        *(scenes.random_scene(seed, GRACE_SECONDS) for seed in SEEDS),
+    ]
+    recorded = record(wanted, outage_times(GRACE_SECONDS), together=len(wanted))
+    return {recording.scene.name: recording for recording in recorded}
+
+
+def compared(recordings):
+    comparison = Comparison()
+    for recording in recordings.values():
+        comparison.add(recording)
+    return comparison
+
+
+def test_no_pass_is_false_and_no_pod_is_back_before_its_time(recordings):
+    comparison = compared(recordings)
+    assert comparison.disagreements == []
+    assert min(comparison.results[OWN, "pass", True], comparison.results[OWN, "fail", False]) >= 5
+
+
+def test_a_webhook_that_covers_its_own_pods_lets_nothing_be_replaced(recordings):
+    recording = recordings["self-covering"]
+    gate, web = recording.seen["gate"], recording.seen["web"]
+    assert (gate.refused, gate.ready_in_the_end, web.refused, web.ready_in_the_end) == (True, 0, True, 2)
+    judgements = Prediction(recording).judgements[OWN]
+    assert [judgements[name].causes for name in ("gate", "web")] == [("dependency",)] * 2
+    assert [root.name for root in judgements["web"].roots] == ["gate"]
+
+
+def test_replacements_wait_for_a_webhook_that_comes_back(recordings):
+    recording = recordings["coming-back"]
+    gate, web = recording.seen["gate"], recording.seen["web"]
+    assert (web.refused, web.ready_unaided) == (True, 3)
+    assert gate.returns[0] < web.returns[0]
+    prediction = Prediction(recording)
+    assert prediction.judgements[OWN]["web"].result == "pass"
+    assert prediction.losses["web"].comeback.first_seconds == GRACE_SECONDS + scenes.LONG_TOLERATION
+
+
+def test_evictions_stop_in_a_zone_that_is_mostly_dead(recordings):
+    """By the time that this is recorded, the other scenes' pods have sat out their long toleration."""
+    recording = recordings["mostly-dead"]
+    web = recording.seen["web"]
+    assert recording.evicting_nodes < web.lost == 4
+    assert (web.ready_unaided, web.ready_in_the_end) == (2 + recording.evicting_nodes, 6)
+    judgement = Prediction(recording).judgements[OWN]["web"]
+    assert (judgement.causes, judgement.needs_node_deletion) == (("too-slow",), True)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "stand_in", "noticed_in"),
+    [
+        (contention, "of", lambda *_: (contention.Contest(), contention.Contest()), "false_passes"),
+        (stranding, "of", lambda *_: Stranding(), "false_passes"),
+        (timing, "detection_seconds", lambda _: 300, "too_early"),
+    ],
+    ids=["contention", "rules and disks", "time"],
+)
+def test_an_engine_that_overlooks_something_is_caught(recordings, monkeypatch, module, name, stand_in, noticed_in):
+    monkeypatch.setattr(module, name, stand_in)
+    assert getattr(compared(recordings), noticed_in)
