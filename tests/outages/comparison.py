@@ -104,6 +104,8 @@ class Comparison:
     ordered_pairs: int = 0
     # Seconds by which a workload's last pod came after its predicted bound. Below zero is within it.
     lateness: list = dataclasses.field(default_factory=list)
+    # For each scene, how many monitor periods after the grace period its last dead node was marked.
+    periods_to_notice: list = dataclasses.field(default_factory=list)
 
     false_passes: list = dataclasses.field(default_factory=list)
     wrong_counts: list = dataclasses.field(default_factory=list)
@@ -119,6 +121,8 @@ class Comparison:
     def add(self, recording):
         self.scenes += 1
         self.repeats += recording.repeats
+        times = recording.times
+        self.periods_to_notice.append((recording.noticed_seconds - times.grace_seconds) / times.heartbeat_seconds)
         prediction = Prediction(recording)
         for name, demand in recording.scene.demands.items():
             self._compare_result(recording, name, OWN, demand, prediction)

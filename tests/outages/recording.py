@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from placement.engine.cluster import labels
-from placement.sandbox import manifests
+from placement.sandbox import heartbeats, manifests
 from placement.sandbox.api import path
 from placement.sandbox.cluster import Sandbox, is_ready, is_unschedulable
 from placement.sandbox.control_plane import OutageTimes
@@ -48,8 +48,10 @@ class Recording:
     # The scene's objects as the API server listed them before the outage.
     objects: list[dict]
     seen: dict[str, Seen]
-    # How much earlier than the last of the dead nodes the first fell silent.
+    # How long before the dead nodes' last heartbeat the first of them fell silent.
     stagger_seconds: float
+    # From that last heartbeat until all were seen to be marked as unreachable.
+    noticed_seconds: float
     # The dead nodes that got the taint which evicts pods.
     evicting_nodes: int
     # How many runs were thrown away before this one.
@@ -81,9 +83,8 @@ def record(wanted, times, together):
 
 def _run(sandbox, trials, stack):
     for trial in trials:
-        sandbox.create({"kind": "Namespace", "metadata": {"name": trial.scene.name}}, *trial.scene.nodes)
-    # This also gives the scheduler time to hear of every node, so that a preference for a zone holds.
-    _await_all(trials, _Trial.has_heartbeats, "the first heartbeats")
+        trial.create_nodes()
+    # By now the scheduler has heard of the nodes, so that a preference for a zone holds.
     for trial in trials:
         sandbox.create(*trial.scene.claims, *trial.scene.workloads.values())
     _await_all(trials, _Trial.is_at_rest, "their pods to start")
@@ -143,7 +144,7 @@ class _Trial:
         self.sandbox, self.api, self.watcher, self.scene = sandbox, sandbox.api, watcher, scene
         self.node_names = {node["metadata"]["name"] for node in scene.nodes}
         self.objects, self.seen, self.refused = [], {}, set()
-        self.stagger_seconds = self.evicting_nodes = 0
+        self.stagger_seconds = self.noticed_seconds = self.evicting_nodes = 0
         # The Pending pods that were deleted for another try, and the pods that were ready then.
         self._retried, self._ready_at_retry = set(), None
 
@@ -157,10 +158,12 @@ class _Trial:
         return pod["spec"].get("nodeName") in self.sandbox.stand_ins.dead_nodes
 
     def is_disturbed(self):
-        return bool((self.node_names & self.watcher.marked) - self.sandbox.stand_ins.dead_nodes)
+        return bool((self.node_names & set(self.watcher.marked)) - self.sandbox.stand_ins.dead_nodes)
 
-    def has_heartbeats(self):
-        return self.node_names <= self._heartbeats().keys()
+    def create_nodes(self):
+        for name in self.node_names:
+            heartbeats.renew_lease(self.api, name)
+        self.sandbox.create({"kind": "Namespace", "metadata": {"name": self.scene.name}}, *self.scene.nodes)
 
     def _zone_a(self):
         return [name for name in self.node_names if name.startswith(self.scene.zone("a"))]
@@ -284,6 +287,7 @@ class _Trial:
         last_heartbeats = [at.timestamp() for name, at in self._heartbeats().items() if name in self.scene.dying]
         failed_at = max(last_heartbeats)
         self.stagger_seconds = failed_at - min(last_heartbeats)
+        self.noticed_seconds = max(self.watcher.marked[name] for name in self.scene.dying) - failed_at
         self.evicting_nodes = len(self._tainted("NoExecute"))
         before = self.objects[_NAMESPACED_KINDS.index("Pod")]["items"]
         were_ready = {_uid(pod) for pod in before if is_ready(pod)}
@@ -310,6 +314,7 @@ class _Trial:
             self.objects,
             self.seen,
             self.stagger_seconds,
+            self.noticed_seconds,
             self.evicting_nodes,
             repeats,
         )

@@ -10,8 +10,9 @@ from placement.sandbox import manifests as m
 CLUSTER_LABEL = "sandbox.zonewise.io/cluster"
 # The app whose pods stand behind a scene's webhook.
 GATE = "gate"
-# Seconds on an unreachable node. The gap lets the order of return show on a busy machine too.
-USUAL_TOLERATION, LONG_TOLERATION = 1, 13
+# Seconds on an unreachable node. Patient pods stay for another grace period, which is chosen to outlast any stall of
+# the machine, so that the order of return shows on a busy one too.
+USUAL_TOLERATION = 1
 AMPLE_SECONDS = 600
 _PRIORITIES = {"high": (100, "PreemptLowerPriority"), "polite": (50, "Never"), "low": (-10, "PreemptLowerPriority")}
 
@@ -76,14 +77,14 @@ def _tolerating(seconds):
     return [toleration if seconds is None else toleration | {"tolerationSeconds": seconds}]
 
 
-def behind_webhook(name, *, covers_itself):
+def behind_webhook(name, grace_seconds, *, covers_itself):
     """The webhook's one pod is in the zone that dies, and is evicted well after those that it covers."""
     scene = Scene(name)
     for letter in "abc":
         scene.add_zone(letter, ["4"])
     others = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [GATE]}]}
     scene.webhook_covers = {} if covers_itself else others
-    slow_in_a = {"affinity": scene.prefers("a"), "tolerations": _tolerating(LONG_TOLERATION)}
+    slow_in_a = {"affinity": scene.prefers("a"), "tolerations": _tolerating(grace_seconds)}
     scene.add(m.deployment, GATE, 1, Demand(0, "eventually"), **slow_in_a)
     in_time = Demand(1, AMPLE_SECONDS)
     scene.add(m.deployment, "web", 3, in_time, f"recover={AMPLE_SECONDS}s", rules=[m.sound_spread("web")])
@@ -101,12 +102,12 @@ def mostly_dead(name):
     return scene
 
 
-def contested(name):
+def contested(name, grace_seconds):
     """Two pods want the last room. The one that a drill places first is evicted last."""
     scene = Scene(name)
     scene.add_zone("a", ["8"])
     scene.add_zone("b", ["3"])
-    for app, seconds in (("first", LONG_TOLERATION), ("second", USUAL_TOLERATION)):
+    for app, seconds in (("first", grace_seconds), ("second", USUAL_TOLERATION)):
         pod = {"cpu": "2", "affinity": scene.prefers("a"), "tolerations": _tolerating(seconds)}
         scene.add(m.deployment, app, 1, Demand(0, "eventually"), **pod)
     return scene
@@ -121,7 +122,8 @@ class _Drawing:
         self.chance = chance = random.Random(seed)
         self.scene = Scene(f"seed-{seed}")
         # Too short for any pod; enough only with the usual toleration; and enough for all that come back unaided.
-        self.times = [int(grace_seconds) - 1, int(grace_seconds) + LONG_TOLERATION - 1, *[AMPLE_SECONDS] * 3]
+        self.times = [grace_seconds - 1, 2 * grace_seconds - 1, *[AMPLE_SECONDS] * 3]
+        self.grace_seconds = grace_seconds
         self.letters = chance.choice(["ab", "abc", "abc", "abc", "abcd"])
         sorts = [self.service] * 3 + [self.singleton] * 3 + [self.quorum, self.stateful, self.group, self.follower]
         for number in range(chance.randint(5, 8)):
@@ -144,7 +146,7 @@ class _Drawing:
         chance = self.chance
         pod = {"cpu": chance.choice(["200m", "300m", "500m", "700m", "1000m"])}
         if chance.random() < 0.35:
-            long = _tolerating(LONG_TOLERATION)
+            long = _tolerating(self.grace_seconds)
             pod["tolerations"] = chance.choice([long, long, long, _tolerating(0), _tolerating(None)])
         if chance.random() < 0.2:
             pod["priorityClassName"] = chance.choice(sorted(_PRIORITIES))

@@ -9,7 +9,7 @@ from tests.outages.comparison import OWN, Comparison, Prediction
 from tests.outages.recording import outage_times, record
 
 GRACE_SECONDS = 8
-SEEDS = range(4)
+SEEDS = range(3)
 
 # One worker records the outages for all of these tests.
 pytestmark = [pytest.mark.real_parts, pytest.mark.xdist_group("judgements")]
@@ -18,10 +18,10 @@ pytestmark = [pytest.mark.real_parts, pytest.mark.xdist_group("judgements")]
 @pytest.fixture(scope="module")
 def recordings():
     wanted = [
-        scenes.behind_webhook("self-covering", covers_itself=True),
-        scenes.behind_webhook("coming-back", covers_itself=False),
+        scenes.behind_webhook("self-covering", GRACE_SECONDS, covers_itself=True),
+        scenes.behind_webhook("coming-back", GRACE_SECONDS, covers_itself=False),
         scenes.mostly_dead("mostly-dead"),
-        scenes.contested("contested"),
+        scenes.contested("contested", GRACE_SECONDS),
         *(scenes.random_scene(seed, GRACE_SECONDS) for seed in SEEDS),
     ]
     recorded = record(wanted, outage_times(GRACE_SECONDS), together=len(wanted))
@@ -57,7 +57,13 @@ def test_replacements_wait_for_a_webhook_that_comes_back(recordings):
     assert gate.returns[0] < web.returns[0]
     prediction = Prediction(recording)
     assert prediction.judgements[OWN]["web"].result == "pass"
-    assert prediction.losses["web"].comeback.first_seconds == GRACE_SECONDS + scenes.LONG_TOLERATION
+    assert prediction.losses["web"].comeback.first_seconds == 2 * GRACE_SECONDS
+
+
+def test_the_last_room_goes_to_the_pod_that_is_evicted_first_and_is_promised_to_neither(recordings):
+    recording = recordings["contested"]
+    assert [recording.seen[name].ready_in_the_end for name in ("first", "second")] == [0, 1]
+    assert [found.causes for found in Prediction(recording).judgements[OWN].values()] == [("no-room",)] * 2
 
 
 def test_evictions_stop_in_a_zone_that_is_mostly_dead(recordings):

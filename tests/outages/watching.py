@@ -17,8 +17,8 @@ class Watcher:
         self._pods = defaultdict(dict)
         self._closed = False
         self.nodes = {}
-        # The nodes that the controller has taken for dead at any time.
-        self.marked = set()
+        # The nodes that the controller has taken for dead at any time, and when that was first seen.
+        self.marked = {}
         # By UID, when a pod was first seen to be ready. It may have been so a little earlier, never later.
         self.ready_at = {}
         for kind, handle in (("Pod", self._on_pod), ("Node", self._on_node)):
@@ -57,4 +57,4 @@ class Watcher:
         name = node["metadata"]["name"]
         self.nodes[name] = node
         if heartbeats.is_unreachable(node):
-            self.marked.add(name)
+            self.marked.setdefault(name, time.time())
