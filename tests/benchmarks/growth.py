@@ -34,7 +34,8 @@ def _measure(nodes, options, services):
         assert probe("pods_mirrored") == 30 * nodes
         samples["All findings", duration].append(probe("all_findings"))
         samples["Zone drill", duration].append(probe("drill"))
-        samples["Verify, all three zones", duration].append(probe("verify"))
+        with closing(installations[0].probe()) as cold:
+            samples["Verify, all three zones", duration].append(cold("verify"))
     return {row: (median(each), written) for (row, written), each in samples.items()}
 
 

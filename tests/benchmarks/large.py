@@ -25,6 +25,8 @@ TARGETS = {
     "Verify, all three zones": 0.6,
     "Preview, mirror in memory": 0.1,
     "Preview, in a new process": 0.1,
+    "Fixes for all, as a command": 2,
+    "Fixes for one workload": 0.1,
     "Slowest page or list, p95, idle": 0.03,
     "Slowest page or list, p95, during a sync": 0.03,
     "Slowest whole-cluster export, p95, idle": 0.03,
@@ -73,10 +75,18 @@ class _Run:
         for _ in range(self.options.repeats):
             self.note("All findings", installation, warm("all_findings"))
             self.note("Zone drill", installation, warm("drill"))
-            self.note("Verify, all three zones", installation, warm("verify"))
+            with closing(installation.probe()) as cold:
+                self.note("Verify, all three zones", installation, cold("verify"))
             self.note("Preview, mirror in memory", installation, warm("preview", key))
             with closing(installation.probe()) as cold:
                 self.note("Preview, in a new process", installation, cold("preview", key))
+
+    def fixes(self, installation):
+        for _ in range(self.options.repeats):
+            cost = installation.cost_of("fix", "--all", "--dry-run")
+            self.note("Fixes for all, as a command", installation, cost.seconds)
+            key = installation.ask("workload_to_fix")
+            self.note("Fixes for one workload", installation, installation.ask("fixes", key))
 
     def polls(self, installations):
         """Commands and workers take turns, so a worker's copy of the mirror is always out of date."""
@@ -147,8 +157,9 @@ def run(options, services, report):
         progress("The floor and first syncs")
         installations = measured.first_syncs(services, stack)
         for each in installations:
-            progress(f"{each.database}: findings, drills and previews")
+            progress(f"{each.database}: findings, drills, previews and fixes")
             measured.computations(each)
+            measured.fixes(each)
         progress("Polls")
         measured.polls(installations)
         for each in installations:

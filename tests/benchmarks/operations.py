@@ -23,10 +23,11 @@ from placement.engine.cluster.objects import Key
 from placement.engine.findings.assess import assess
 from placement.engine.objectives.judge import Judge
 from placement.engine.scheduler.state import ClusterState
-from placement.models import Cluster, Role
+from placement.models import Cluster, FixPlan, Role
 from placement.services.accounts import tokens
 from placement.services.base import access, database
 from placement.services.editing import previews
+from placement.services.fixing import fix_plans
 from placement.services.mirroring import clusters, mirror, outlooks
 from placement.services.reports import drills, verifying
 from placement.services.worker import background
@@ -66,10 +67,10 @@ def drill():
 
 
 def verify():
-    _snapshot()
+    """What the command does after its poll. Like the command, it needs a new process, which has no other thread."""
 
     def judge_all():
-        found = verifying.verify(_ACTOR, Cluster.objects.get())
+        found = verifying.verify(_ACTOR, Cluster.objects.get(), may_fork=True)
         assert any(len(judgement.zones) == len(ZONES) for judgement in found.judged.values())
 
     return _seconds(judge_all)
@@ -88,6 +89,25 @@ def preview(key):
         assert result.rollout["restarted"], result.rollout
 
     return _seconds(edit)
+
+
+def workload_to_fix():
+    """The one at the 90th percentile by replicas, among those for which the whole cluster's plan has steps."""
+    remedies = fix_plans.remedies_of(FixPlan.objects.latest("pk"))
+    workloads = _snapshot().workloads
+    fixable = sorted((workloads[remedy.key].replicas, remedy.key) for remedy in remedies if remedy.steps)
+    return fixable[len(fixable) * 9 // 10][1]
+
+
+def fixes(key):
+    def search():
+        (remedy,) = fix_plans.remedies_of(fix_plans.make(_ACTOR, Cluster.objects.get(), Key(*key)))
+        assert remedy.steps, remedy
+
+    seconds = _seconds(search)
+    # The pages are measured on the newest plan, which should be the whole cluster's.
+    FixPlan.objects.exclude(name="").delete()
+    return seconds
 
 
 def poll():
