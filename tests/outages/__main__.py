@@ -60,7 +60,7 @@ def _print_figures(result):
         print(f"Workloads by pods back {probe}, against the drill: {counts}")
     print(f"Pairs in the predicted order: {result.ordered_pairs - len(result.out_of_order)} of {result.ordered_pairs}")
     periods = result.periods_to_notice
-    print(f"Marked after the grace period, in monitor periods: median {median(periods):.1f}, at most {max(periods):.1f}")
+    print(f"Marked, in monitor periods past the grace: median {median(periods):.1f}, at most {max(periods):.1f}")
     if lateness := result.lateness:
         print(
             f"Back within the predicted bound: {sum(late <= 0 for late in lateness)} of {len(lateness)}; "

@@ -15,6 +15,9 @@ EVICTS_PODS = Taint(labels.UNREACHABLE_TAINT, "NoExecute")
 DETECTION_SECONDS = 50
 _EARLIER_DETECTION_SECONDS = 40
 _RAISED_IN = 32
+# Beyond the grace period, the controller can take one pass to see the last heartbeat, from which it counts, another to
+# mark the node, and a third to queue it for the taint.
+_PASSES_UNTIL_QUEUED = 3
 # The API server gives this toleration to every pod that has none, so only a trimmed file shows a pod without.
 DEFAULT_TOLERATION_SECONDS = 300
 # A pod that turned ready later than this has most likely been unready in between, which says nothing of its start.
@@ -71,7 +74,8 @@ def _pace(snapshot: Snapshot, zone: str, nodes: int, rate: float, throttled: boo
     if rate > 0:
         # Nodes are not all noticed in one pass, and each change of the zone's state can cost the queue one turn.
         turns = nodes if nodes > 2 else nodes - 1
-        last = math.ceil(noticed + snapshot.node_controller.node_monitor_period + turns / rate)
+        queued = noticed + _PASSES_UNTIL_QUEUED * snapshot.node_controller.node_monitor_period
+        last = math.ceil(queued + turns / rate)
     return Pace(zone, nodes, math.ceil(noticed), last, throttled)
 
 

@@ -20,22 +20,22 @@ def test_each_way_in_changes_the_time_to_recover(mirror, sign_in):
 
     mirror(*nodes(), *deployment("a1 b1 c1"))
     client = sign_in()
-    assert state() == ({}, 50 + 5 + 10 + 300)
+    assert state() == ({}, 50 + 3 * 5 + 10 + 300)
     command("cluster", "set", "prod", "--node-monitor-grace-period", "1m30s", "--node-monitor-period", "5s")
-    assert state() == ({"node_monitor_grace_period": 90}, 90 + 5 + 10 + 300)
+    assert state() == ({"node_monitor_grace_period": 90}, 90 + 3 * 5 + 10 + 300)
     flags = patch(node_eviction_rate=0.5).json()["node_controller"]
-    assert (flags["node_monitor_grace_period"], flags["unhealthy_zone_threshold"], state()[1]) == (90, 0.55, 397)
+    assert (flags["node_monitor_grace_period"], flags["unhealthy_zone_threshold"], state()[1]) == (90, 0.55, 407)
     assert "Did you mean node_eviction_rate?" in patch(node_evicton_rate=1).text
     assert patch(node_eviction_rate=-1).status_code == 400
 
     refused = press(client, "/clusters/prod/settings/", "Save", unhealthy_zone_threshold="55")
     assert list(refused.context["form"].errors) == ["unhealthy_zone_threshold"]
     press(client, "/clusters/prod/settings/", "Save", node_monitor_grace_period="")
-    assert state() == ({"node_eviction_rate": 0.5}, 357)
+    assert state() == ({"node_eviction_rate": 0.5}, 367)
     change = models.Change.objects.filter(action="configure-cluster").first()
     assert change.before["node_controller"] == {"node_monitor_grace_period": 90, "node_eviction_rate": 0.5}
     patch(node_eviction_rate=None)
-    assert state() == ({}, 365)
+    assert state() == ({}, 375)
 
 
 @pytest.mark.parametrize(

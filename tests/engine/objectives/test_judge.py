@@ -58,7 +58,7 @@ def test_results_with_the_worst_zone(zones, objects, result, causes, worst, left
     [
         ("ab", voters("a1 a2 b1"), "On two zones, no placement of 3 pods can pass"),
         ("abc", voters("a1 b1 c1", storage="zonal"), "waits for its disk"),
-        ("abc", deployment("b1"), "away for up to 6 min 5 s"),
+        ("abc", deployment("b1"), "away for up to 6 min 15 s"),
         ("abc", stateful_set("b1"), "until someone deletes the dead Nodes"),
     ],
 )

@@ -68,10 +68,10 @@ PATIENT = [{"key": labels.UNREACHABLE_TAINT, "operator": "Exists", "effect": "No
 @pytest.mark.parametrize(
     ("leader", "expected", "seconds"),
     [
-        (deployment("a1", name="db"), ("pass",), 365),
-        (deployment("a1", name="db", tolerations=PATIENT), ("fail", "too-slow"), 965),
+        (deployment("a1", name="db"), ("pass",), 375),
+        (deployment("a1", name="db", tolerations=PATIENT), ("fail", "too-slow"), 975),
         (stateful_set("a1", name="db"), ("fail", "too-slow"), None),
-        (stateful_set("a1 b1 c1", name="db"), ("pass",), 365),
+        (stateful_set("a1 b1 c1", name="db"), ("pass",), 375),
     ],
 )
 def test_pod_affinity_makes_a_workload_wait_for_the_pods_that_it_follows(leader, expected, seconds):

@@ -35,7 +35,7 @@ def test_each_lost_pod_is_in_one_phase(objects, expected):
 def test_twenty_nodes_come_back_over_minutes():
     dying = [f"a{number}" for number in range(1, 21)]
     found = phases(state_of(*nodes(per_zone=20), *deployment(" ".join(dying))), dying)
-    assert [(phase.from_seconds, phase.until_seconds) for phase in found] == [(50, 50), (50, 255), (350, 555)]
+    assert [(phase.from_seconds, phase.until_seconds) for phase in found] == [(50, 50), (50, 265), (350, 565)]
 
 
 def test_most_of_a_small_zone_stops_evictions():

@@ -25,20 +25,26 @@ def started_in(seconds, objects):
 @pytest.mark.parametrize(
     ("per_zone", "web", "settings", "first", "last"),
     [
-        (1, deployment("a1"), {}, 350, 355),
-        (20, deployment("a1"), {}, 350, 555),
-        (1, deployment("a1"), {"minor_version": 31}, 340, 345),
-        (20, deployment("a1"), {"node_controller": NodeController(20, 2, node_eviction_rate=1)}, 320, 342),
-        (1, deployment("a1", tolerations=[FOR_EVER | {"tolerationSeconds": 30}]), {}, 80, 85),
+        (1, deployment("a1"), {}, 350, 365),
+        (20, deployment("a1"), {}, 350, 565),
+        (1, deployment("a1"), {"minor_version": 31}, 340, 355),
+        (20, deployment("a1"), {"node_controller": NodeController(20, 2, node_eviction_rate=1)}, 320, 346),
+        (1, deployment("a1", tolerations=[FOR_EVER | {"tolerationSeconds": 30}]), {}, 80, 95),
         (1, deployment("a1", tolerations=[FOR_EVER]), {}, None, None),
-        (1, started_in(45, deployment("a1")), {}, 395, 400),
-        (1, started_in(7200, deployment("a1")), {}, 350, 355),
+        (1, started_in(45, deployment("a1")), {}, 395, 410),
+        (1, started_in(7200, deployment("a1")), {}, 350, 365),
     ],
 )
 def test_pods_come_back_node_by_node(per_zone, web, settings, first, last):
     state = state_of(*nodes("ab", per_zone), *web, **settings)
     (loss,) = drill(state, state.index.names(state.index.zones["a"])).workloads
     assert (loss.comeback.first_seconds, loss.comeback.last_seconds) == (first, last)
+
+
+@pytest.mark.parametrize(("allowed", "causes"), [("6m", ("too-slow",)), ("6m5s", ())])
+def test_the_controller_may_take_three_passes_beyond_its_grace_period(allowed, causes):
+    state = state_of(*nodes("ab", 1), *requiring(f"recover={allowed}", deployment("a1")))
+    assert judgement(state).causes == causes
 
 
 @pytest.mark.parametrize(("per_zone", "causes"), [(2, ()), (30, ("too-slow",))])
@@ -48,7 +54,7 @@ def test_a_large_zone_takes_longer_than_the_objective_allows(per_zone, causes):
 
 @pytest.mark.parametrize(
     ("in_zone", "dead", "last", "note"),
-    [(5, 2, 65, None), (5, 4, None, "stops evicting altogether"), (5, 5, 105, None), (60, 40, 4055, "slows down")],
+    [(5, 2, 75, None), (5, 4, None, "stops evicting altogether"), (5, 5, 115, None), (60, 40, 4065, "slows down")],
 )
 def test_a_zone_that_is_mostly_dead_slows_or_stops_evictions(in_zone, dead, last, note):
     state = state_of(*nodes("ab", in_zone), *deployment("a1"))
