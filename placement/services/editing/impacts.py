@@ -7,6 +7,7 @@ from placement.engine.objectives import impact
 from placement.engine.predict import borrowing, trying
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Preview
+from placement.services.mirroring import workloads
 
 
 def add_to(preview: Preview, state: ClusterState) -> ClusterState:
@@ -14,7 +15,7 @@ def add_to(preview: Preview, state: ClusterState) -> ClusterState:
     # An edit that restarts no pod moves none, so it changes no result.
     if not preview.restarts:
         return state
-    workload = state.snapshot.workloads[preview.key]
+    workload = workloads.previewable_in(state.snapshot, preview.key)
     edited = fields.with_placement(workload, preview.after)
     after = ClusterState(trying.snapshot_after(state, workload, edited))
     changed = [rolled.key for rolled, _ in borrowing.rollouts_started(state.snapshot, workload, edited)]

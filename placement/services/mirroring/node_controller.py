@@ -47,17 +47,17 @@ FLAGS = (
     Flag("unhealthy_zone_threshold", "The share of its nodes that are down when a zone is unhealthy", SHARE, 0, 1),
     Flag("large_cluster_size_threshold", "A zone of more nodes than this is large", NODES, 0, 100_000),
 )
-_BY_NAME = {flag.name: flag for flag in FLAGS}
+_FLAGS_BY_NAME = {flag.name: flag for flag in FLAGS}
 
 
 def changed(stored: Mapping[str, float], changes: Mapping[str, float | str | None]) -> dict[str, float]:
     """Returns the flags that differ from the defaults after these changes. None, a blank or "default" resets one."""
     flags = dict(stored)
     for name, given in changes.items():
-        if name not in _BY_NAME:
-            hint = wording.did_you_mean(name, _BY_NAME)
+        if name not in _FLAGS_BY_NAME:
+            hint = wording.did_you_mean(name, _FLAGS_BY_NAME)
             raise Invalid(f"{name[:60]!r} is not a flag of the node controller.{hint}", "node_controller")
-        flag = _BY_NAME[name]
+        flag = _FLAGS_BY_NAME[name]
         value = _from_text(flag, given) if isinstance(given, str) else given
         if value is None or value == flag.default:
             flags.pop(name, None)

@@ -75,6 +75,8 @@ def test_only_these_modules_compare_a_kind_with_a_name():
         "placement/engine/cluster/snapshot.py",
         # It looks up the Job that a pod belongs to.
         "placement/engine/predict/retries.py",
+        # It follows a Rollout's reference to the Deployment whose template it runs.
+        "placement/kube/kinds/rollouts.py",
         # It splits a StatefulSet's manifest into one a zone.
         "placement/services/editing/exports.py",
     }

@@ -65,7 +65,8 @@ def test_a_second_change_is_added_to_one_that_has_not_arrived(admin, previewed_t
     if not previewed_together:
         second = previews.preview_edit(admin, cluster, WEB, "max-skew=2")
         assert second.sent["affinity"] == first.sent["affinity"]
-        assert "still awaited" in second.warnings[0]["message"]
+        breaks, notice, *_ = second.warnings
+        assert (breaks["code"], "still awaited" in notice["message"]) == ("breaks-objective", True)
     policies.deliver_through_git(admin, cluster, second)
     both = patch_offered(admin, cluster)
     assert (both["affinity"], both["topologySpreadConstraints"][0]["maxSkew"]) == (first.sent["affinity"], 2)

@@ -14,8 +14,7 @@ from placement.services.editing import applying, exports, previews
 from placement.services.fleet import defaults, groups
 from placement.services.mirroring import sync
 from placement.services.rebalance import plans
-from placement.services.reports import drills
-from placement.services.reports import single_zone as exposure
+from placement.services.reports import drills, exposure
 from tests.support.actions import apply, findings, finish, mirrored, undo
 
 
