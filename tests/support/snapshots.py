@@ -90,3 +90,21 @@ def judged(state, constraints):
     return harm.judge(
         state, workload, fields.with_placement(workload, edited(state, constraints)), line.parse(constraints)
     )
+
+
+def karpenter_nodes(zones="abc", per_zone=1, pool="general", **more):
+    found = nodes(zones, per_zone, **more)
+    for node in found:
+        node["metadata"]["labels"]["karpenter.sh/nodepool"] = pool
+    return found
+
+
+def node_pool(name="general", zones="abc", *, requirements=(), taints=(), **spec):
+    on_zones = [{"key": labels.ZONE, "operator": "In", "values": list(zones)}] if zones else []
+    template = {"spec": {"requirements": [*on_zones, *requirements], "taints": list(taints)}}
+    return {
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodePool",
+        "metadata": {"name": name},
+        "spec": {"template": template, **spec},
+    }

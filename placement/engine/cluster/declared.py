@@ -1,8 +1,8 @@
-"""What people have told Zonewise about a cluster: objectives, exemptions, and how its node controller is set up."""
+"""What people have told Zonewise about a cluster: objectives, exemptions, pools and the node controller's flags."""
 
 from typing import NamedTuple
 
-from placement.engine.cluster.objects import Key
+from placement.engine.cluster.objects import Key, Taint
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.selectors import Selector
 
@@ -63,3 +63,20 @@ class NodeController(Value, frozen=True, omit_defaults=False):
     secondary_node_eviction_rate: float = 0.01
     unhealthy_zone_threshold: float = 0.55
     large_cluster_size_threshold: int = 50
+
+
+class StatedPool(Value, frozen=True):
+    """What an admin knows of a pool, and the cluster does not show. What is left out is taken from its nodes."""
+
+    name: str
+    zones: tuple[str, ...] = ()
+    # Over all its zones. A Karpenter NodePool has its own limits instead.
+    max_nodes: int | None = None
+    arrival_seconds: int | None = None
+    # Whether the autoscaler can choose a new node's zone. None is what the cloud usually does.
+    per_zone: bool | None = None
+    # For a pool with no node to go by: a node to copy, or else what a new one has.
+    like: str = ""
+    allocatable: dict[str, int] = {}
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()

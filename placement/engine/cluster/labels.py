@@ -7,6 +7,9 @@ LEGACY_REGION = "failure-domain.beta.kubernetes.io/region"
 ZONE_KEYS = (ZONE, LEGACY_ZONE)
 REGION_KEYS = (REGION, LEGACY_REGION)
 HOSTNAME = "kubernetes.io/hostname"
+ARCH = "kubernetes.io/arch"
+# Cluster API names a node's owner in annotations. The mirror keeps the group as this label, which no pod can select.
+CLUSTER_API_GROUP = "@cluster-api-group"
 TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
 REVISION_HASH = "controller-revision-hash"

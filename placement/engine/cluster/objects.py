@@ -73,6 +73,8 @@ class Node(Object, frozen=True):
     uid: str = ""
     # It is not ready, and its status shows no sign that it ever was.
     looks_new: bool = False
+    # For a node that is yet to be added: a present one that it will be like.
+    like: str = ""
 
     @property
     def zone(self) -> str:
@@ -88,6 +90,19 @@ class Node(Object, frozen=True):
         if not self.zone.isdecimal():
             return False
         return self.provider == "azure" or any(key.startswith(known.AKS_PREFIX) for key in self.labels)
+
+
+class NodePool(Object, frozen=True):
+    """Karpenter's. In `limits` and `used`, CPU is in millicores, and "nodes" counts the nodes."""
+
+    requirements: Selector = ()
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    limits: dict[str, int] = {}
+    used: dict[str, int] = {}
+    weight: int = 0
+    # Why Karpenter adds no node to it for a Pending pod: it is not ready, is being deleted, or has fixed replicas.
+    stopped: str = ""
 
 
 class PodSpec(Value, frozen=True, cache_hash=True):

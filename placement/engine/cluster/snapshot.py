@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from placement.engine.cluster import doubts, groups, kinds, labels
-from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController
+from placement.engine.cluster import doubts, groups, kinds, labels, pool_finding, pools
+from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController, StatedPool
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
     BatchJob,
@@ -30,6 +30,7 @@ from placement.engine.cluster.objects import (
     Workload,
 )
 from placement.engine.cluster.patched import Patched
+from placement.engine.cluster.pools import Pool
 from placement.engine.cluster.rules import Spread
 
 # An object's namespace, blank for cluster-wide kinds, and its name.
@@ -57,6 +58,15 @@ def is_real_zone(zone: str, fault_domains: Collection[str] = ()) -> bool:
     return zone not in (labels.NO_ZONE, labels.NON_ZONAL) and zone not in fault_domains
 
 
+class _ZoneOfNode(dict[str, str]):
+    """Also answers for a node that is yet to be added."""
+
+    def __missing__(self, name: str) -> str:
+        if not pools.is_new(name):
+            raise KeyError(name)
+        return pools.offer_of(name).zone
+
+
 class Restatement(NamedTuple):
     """One workload as a what-if leaves it: its manifest, all of its active pods, and the ReplicaSets that change."""
 
@@ -72,7 +82,7 @@ class Restatement(NamedTuple):
 # What a snapshot has worked out, and that no restatement of a workload changes.
 _LOOKUPS_THAT_STAY = (
     "doubts", "zone_label", "region_label", "zone_of", "unready_nodes", "zones", "fault_domains", "autoscaler_of",
-    "default_storage_class", "owners_of_unreadable_pods", "mentions_needs",
+    "default_storage_class", "owners_of_unreadable_pods", "mentions_needs", "growing_pools",
 )  # fmt: skip
 
 
@@ -106,6 +116,10 @@ class Snapshot:
     objectives: tuple[DeclaredObjective, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     node_controller: NodeController = field(default_factory=NodeController)
+    stated_pools: tuple[StatedPool, ...] = ()
+    # In a what-if that changes the nodes: the pools as they were found before, and the zones that give no new node.
+    found_pools: tuple[Pool, ...] | None = None
+    lost_zones: frozenset[str] = frozenset()
 
     @property
     def kind_names(self) -> tuple[str, ...]:
@@ -141,6 +155,9 @@ class Snapshot:
 
     def restated(self, change: Restatement) -> "Snapshot":
         """A copy with one workload changed. It takes over the lookups, whose cost follows the size of the cluster."""
+        return self.with_nodes_of(change.pods)._restated(change)
+
+    def _restated(self, change: Restatement) -> "Snapshot":
         workload, key = change.workload, change.workload.key
         replaced = set(map(_NAME_OF, self.pods_of(key)))
         unplaced = [
@@ -171,6 +188,22 @@ class Snapshot:
         if not (is_edited and workload.traits.has_ordinals):
             lookups["groups"] = self.groups
         return copy
+
+    def with_nodes_of(self, pods: Iterable[Pod]) -> "Snapshot":
+        """A copy that also has the new nodes on which these pods were placed, or this one if it lacks none."""
+        names = {pod.node for pod in pods if pools.is_new(pod.node) and ("", pod.node) not in self.nodes}
+        if not names:
+            return self
+        added = by_name(pools.new_node(self.growing_pools, name) for name in sorted(names))
+        copy = replace(self, nodes={**self.nodes, **added}, found_pools=self.growing_pools)
+        vars(copy).update({name: value for name, value in vars(self).items() if name not in (*vars(copy), "zone_of")})
+        return copy
+
+    @cached_property
+    def growing_pools(self) -> tuple[Pool, ...]:
+        if self.found_pools is not None:
+            return self.found_pools
+        return tuple(pool for pool in pool_finding.find(self) if pool.grows) if pool_finding.any_may_grow(self) else ()
 
     @cached_property
     def mentions_needs(self) -> bool:
@@ -204,7 +237,7 @@ class Snapshot:
     @cached_property
     def zone_of(self) -> dict[str, str]:
         """Each node's zone, by the node's name."""
-        return {node.name: node.zone for node in self.nodes.values()}
+        return _ZoneOfNode((node.name, node.zone) for node in self.nodes.values())
 
     @cached_property
     def unready_nodes(self) -> frozenset[str]:
@@ -212,9 +245,16 @@ class Snapshot:
 
     @cached_property
     def zones(self) -> tuple[str, ...]:
-        """Zones that have nodes or are declared to get some."""
-        declared = self.declared_zones if self.can_grow else ()
-        return tuple(sorted({*self.zone_of.values(), *declared} - {labels.NO_ZONE}))
+        """Zones that have nodes, or that are declared to get some, or that a pool names."""
+        named = [zone for pool in self.stated_pools for zone in pool.zones]
+        for node_pool in self.objects(pool_finding.NODE_POOLS).values():
+            for required in node_pool.requirements:
+                named += required.values if required.key in labels.ZONE_KEYS and required.operator == "In" else ()
+        return tuple(sorted({*self.zone_of.values(), *self.zones_declared, *named} - {labels.NO_ZONE}))
+
+    @property
+    def zones_declared(self) -> tuple[str, ...]:
+        return self.declared_zones if self.can_grow else ()
 
     @cached_property
     def fault_domains(self) -> frozenset[str]:
@@ -226,8 +266,11 @@ class Snapshot:
 
     def distribution(self, pods: Iterable[Pod]) -> dict[str, int]:
         """Bound pods per zone."""
-        zones = [self.zone_of.get(pod.node, labels.NO_ZONE) for pod in pods if pod.node]
+        zones = [self.zone_of.get(pod.node) or self._zone_if_new(pod.node) for pod in pods if pod.node]
         return {zone: zones.count(zone) for zone in sorted(set(zones))}
+
+    def _zone_if_new(self, node: str) -> str:
+        return self.zone_of[node] if pools.is_new(node) else labels.NO_ZONE
 
     def top_owner(self, pod: Pod) -> Key:
         """The workload that a pod belongs to, by owner references. Selectors may match other workloads' pods."""

@@ -10,7 +10,7 @@ from placement.engine.cluster.objects import Pod
 from placement.engine.findings.subject import Finding, FindingCode, Subject
 from placement.engine.predict import explain, rollout
 from placement.engine.predict.explain import Fix
-from placement.engine.scheduler import spread
+from placement.engine.scheduler import growth, no_growth, spread
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Fit, fit
 from placement.engine.scheduler.nodeset import NodeSet
@@ -35,7 +35,8 @@ def _unplaceable_now(subject: Subject) -> Finding | None:
     return Finding(
         code=FindingCode.RESTART_PENDING,
         severity="critical",
-        message=f"{wording.plural(len(waiting), 'pod')} cannot be placed now. {explain.summary(state, result)}.",
+        message=f"{wording.plural(len(waiting), 'pod')} cannot be placed now. "
+        f"{explain.summary(state, result)}{explain.prospect(state, waiting)}.",
         fixes=tuple(explain.smallest_changes(state, subject.workload, waiting[0], result)),
         fields={"pending": len(waiting)},
     )
@@ -60,9 +61,9 @@ def _unplaceable_after_restart(subject: Subject) -> Finding | None:
             if open_to_class := result.feasible & ~_nodes_freed_by(state, pod):
                 state.settle_for_any(successor, open_to_class)
                 placeable_classes.add(restart_class)
-            elif not result.feasible:
+            elif not result.feasible and not _is_sure_of_a_new_node(state, successor):
                 if not stranded:
-                    cause = _cause(state, result, escapes(state, successor, result))
+                    cause = _cause(state, successor, result, escapes(state, successor, result))
                     fixes = explain.smallest_changes(state, subject.workload, successor, result)
                 stranded.append(pod.name)
     if not stranded:
@@ -103,9 +104,15 @@ def _nodes_freed_by(state: ClusterState, pod: Pod) -> NodeSet:
     return freed
 
 
-def _cause(state: ClusterState, result: Fit, caveats: list[str]) -> str:
+def _is_sure_of_a_new_node(state: ClusterState, pod: Pod) -> bool:
+    placed = growth.foresee(state, pod)
+    return placed is not None and not placed.doubt
+
+
+def _cause(state: ClusterState, pod: Pod, result: Fit, caveats: list[str]) -> str:
     """Says why no node takes a pod, and then how it might be placed all the same."""
-    return f"{explain.summary(state, result)}." + "".join(f" But {caveat}." for caveat in caveats)
+    no_new_node = "" if caveats else no_growth.sentence(state, pod)
+    return f"{explain.summary(state, result)}{no_new_node}." + "".join(f" But {caveat}." for caveat in caveats)
 
 
 def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
@@ -117,6 +124,8 @@ def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
     result = fit(state, surge_pod)
     if result.feasible:
         state.settle_for_any(surge_pod, result.feasible)
+        return
+    if _is_sure_of_a_new_node(state, surge_pod):
         return
     unavailable = explain.unavailable_to_stop_a_pod(state, workload)
     fixes = [Fix("Let a rollout stop one old pod first", f"max-unavailable={unavailable}")]
@@ -131,7 +140,7 @@ def deadlocked_rollout(subject: Subject) -> Iterator[Finding]:
         severity="info" if caveats else "warning",
         message=f"A rollout must start an extra pod before it stops one of the {workload.replicas} (maxUnavailable "
         f"{workload.strategy.max_unavailable} allows none), and no node could take it. "
-        f"{_cause(state, result, caveats)}",
+        f"{_cause(state, surge_pod, result, caveats)}",
         fixes=tuple(fixes),
         fields={"replicas": workload.replicas, "max_unavailable": workload.strategy.max_unavailable},
     )

@@ -6,6 +6,7 @@ Nothing is rebuilt for a try, so its cost follows the size of the workload and n
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+from placement.engine.cluster import pools
 from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.snapshot import Restatement, Snapshot
 from placement.engine.findings.assess import assess_placement, failed, with_judgement
@@ -13,8 +14,8 @@ from placement.engine.fixes.looks import Look
 from placement.engine.objectives import outlook
 from placement.engine.objectives.choosing import Chooser
 from placement.engine.objectives.judge import Judge
-from placement.engine.objectives.outlook import Comebacks
-from placement.engine.predict import drill, trying
+from placement.engine.objectives.outlook import Comebacks, Scenario
+from placement.engine.predict import drill, timing, trying
 from placement.engine.predict.stage import Stage
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.state import ClusterState
@@ -23,11 +24,25 @@ from placement.engine.scheduler.state import ClusterState
 class Workbench:
     def __init__(self, snapshot: Snapshot) -> None:
         self.state = ClusterState(snapshot)
-        self.scenarios = outlook.scenarios(self.state)
+        self._scenarios = self.state.index, outlook.scenarios(self.state)
         # Without what is being tried.
         self.kept = snapshot
         self.assumed: Restatement | None = None
-        self._stages = {scenario.zone: _KeptStage(self, scenario.nodes) for scenario in self.scenarios}
+        self._stages: dict[str, _KeptStage] = {}
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        """A change that is tried may bring new nodes, which are lost with their zone like any other."""
+        if self._scenarios[0] is not self.state.index:
+            self._scenarios = self.state.index, outlook.scenarios(self.state)
+        return self._scenarios[1]
+
+    def _stage(self, scenario: Scenario) -> "_KeptStage":
+        stage = self._stages.setdefault(scenario.zone, _KeptStage(self, scenario.nodes))
+        if stage.dying != scenario.nodes or scenario.zone not in stage.paces:
+            stage.dying = scenario.nodes
+            stage.paces = timing.paces(self.state.snapshot, scenario.nodes)
+        return stage
 
     @contextmanager
     def assuming(self, change: Restatement) -> Iterator[None]:
@@ -52,7 +67,7 @@ class Workbench:
         if self._needs_drills(workload):
             for scenario in self.scenarios:
                 if any(pod.node in scenario.nodes for pod in self.state.snapshot.pods_of(key)):
-                    drills[scenario.zone] = self._stages[scenario.zone].comebacks(key)
+                    drills[scenario.zone] = self._stage(scenario).comebacks(key)
         return self.look_with(Judge(self.state, drills, scenarios=self.scenarios), key)
 
     def judge(self, drills: Mapping[str, Comebacks] | None = None) -> Judge:
@@ -89,6 +104,9 @@ def _may_be_blocked_by_rules(state: ClusterState, pod: Pod) -> bool:
     if len(hard_rules) != 1:
         return bool(hard_rules)
     (rule,) = hard_rules
+    # Such a rule may keep an autoscaler waiting for the lost zone.
+    if state.grows:
+        return True
     # The emptiest zone that such a rule counts always takes one more pod.
     counts_open_zones = (
         rule.key == state.snapshot.zone_label and list(spread.count(state, pod, rule).domains) == open_zones
@@ -135,4 +153,7 @@ class _KeptStage(Stage):
         return state
 
     def _survivors(self, change: Restatement) -> Restatement:
-        return change._replace(pods=[pod for pod in change.pods if pod.node not in self.dying])
+        return change._replace(pods=[pod for pod in change.pods if not self._is_lost(pod.node)])
+
+    def _is_lost(self, node: str) -> bool:
+        return node in self.dying or (pools.is_new(node) and pools.offer_of(node).zone in self.paces)

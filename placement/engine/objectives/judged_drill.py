@@ -111,6 +111,7 @@ def of(
         headroom=result.headroom,
         notes=result.notes,
         paces=result.paces,
+        new_nodes=result.new_nodes,
         roots=roots,
         timeline=timeline.of(result.paces, judged),
     )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from placement.engine.cluster import secrecy
 from placement.engine.cluster.declared import Exemption
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.objectives.choosing import Source
@@ -55,6 +56,9 @@ class ZoneResult(Value, frozen=True, omit_defaults=False):
     back_after_seconds: int | None = None
     # Whether they come back, but only once someone deletes the dead Nodes.
     needs_node_deletion: bool = False
+    # Whether they are sure to only if an autoscaler adds nodes, and the nodes that they got in the drill.
+    needs_new_nodes: bool = False
+    new_nodes: tuple[NewNodes, ...] = ()
 
 
 class Judgement(Value, frozen=True, omit_defaults=False):
@@ -90,6 +94,8 @@ class Judgement(Value, frozen=True, omit_defaults=False):
     # The workloads whose loss is the first cause of its `dependency`.
     roots: tuple[Key, ...] = ()
     exemption: Exemption | None = None
+    # Whether after the loss of some zone its pods are sure to come back only if an autoscaler adds nodes.
+    needs_new_nodes: bool = False
 
     @property
     def summary(self) -> str:

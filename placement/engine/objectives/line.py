@@ -9,10 +9,12 @@ from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import PolicyError
 
 LONGEST_LINE = 2000
-KEYS = ("keep", "recover", "needs")
+KEYS = ("keep", "recover", "needs", "room")
 MAJORITY = "majority"
 EVENTUALLY = "eventually"
 NO = "no"
+STANDING = "standing"
+ANY = "any"
 _MOST_NEEDS = 20
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _LONGEST_RECOVERY_DAYS = 30
@@ -28,10 +30,16 @@ class Objective(Value, frozen=True):
     recover: int | str | None = None
     # A blank namespace is that of the workload itself.
     needs: tuple[Key, ...] = ()
+    # STANDING if it must recover on nodes that exist, without an autoscaler's help; or ANY.
+    room: str | None = None
 
     def over(self, default: "Objective") -> "Objective":
         keep = default.keep if self.keep is None else self.keep
-        return Objective(keep, default.recover if self.recover is None else self.recover, self.needs)
+        recover = default.recover if self.recover is None else self.recover
+        # To ask for standing room is to ask for recovery.
+        if self.room == STANDING and recover == NO:
+            recover = EVENTUALLY
+        return Objective(keep, recover, self.needs, self.room)
 
     def needed_of(self, wanted: int) -> int:
         """How many must be left of so many pods, or members."""
@@ -60,7 +68,14 @@ def parse(text: str) -> Objective:
         values[key] = value
     if not values:
         raise PolicyError("The objective is empty. It reads like: keep=majority recover=10m")
+    room = values["room"].lower() if "room" in values else None
+    if room not in (None, STANDING, ANY):
+        hint = wording.did_you_mean(room or "", [STANDING, ANY])
+        raise PolicyError(f"room takes standing or any, not {values['room'][:60]!r}.{hint}", "room")
+    if room == STANDING and values.get("recover", "").lower() == NO:
+        raise PolicyError("room=standing says where pods recover, and recover=no that they need not.", "room")
     return Objective(
+        room=room,
         keep=_keep(values["keep"].lower()) if "keep" in values else None,
         recover=_recover(values["recover"].lower()) if "recover" in values else None,
         needs=_needs(values["needs"]) if "needs" in values else (),
@@ -111,6 +126,8 @@ def format_line(objective: Objective) -> str:
         words.append(f"recover={_format_seconds(recover) if isinstance(recover, int) else recover}")
     if objective.needs:
         words.append("needs=" + ",".join(str(key).lstrip("/") for key in objective.needs))
+    if objective.room is not None:
+        words.append(f"room={objective.room}")
     return " ".join(words)
 
 

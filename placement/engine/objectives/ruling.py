@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import groups, wording
+from placement.engine.cluster import groups, pools, wording
 from placement.engine.cluster.declared import Exemption
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.reasons import Reason
@@ -15,6 +15,7 @@ from placement.engine.objectives.judgement import UNKNOWN, Judgement, Result, Ri
 from placement.engine.objectives.withstanding import Census, Showing
 from placement.engine.predict import explain
 from placement.engine.predict.stranding import Failure
+from placement.engine.scheduler.no_growth import NoGrowth
 from placement.engine.scheduler.state import ClusterState
 
 _BADNESS = {Result.FAIL: 0, Result.UNKNOWN: 1, Result.PASS: 2}
@@ -77,6 +78,7 @@ def of(
         left=worst.left if worst else None,
         back_after_seconds=None if None in times else max(filter(None, times), default=None),
         needs_node_deletion=any(showing.needs_node_deletion for showing in hit),
+        needs_new_nodes=any(showing.needs_new_nodes for showing in hit),
         causes=causes,
         reasons=tuple(reasons),
         risks=(*fragility, *_blocked_recovery(census, showings), *coming.risks(state, census, choice, needed)),
@@ -100,6 +102,8 @@ def _zone_result(showing: Showing, is_down: bool) -> ZoneResult:
         causes=(Failure.ALREADY_DOWN, *causes) if is_down else tuple(causes),
         back_after_seconds=showing.back_after_seconds,
         needs_node_deletion=showing.needs_node_deletion,
+        needs_new_nodes=showing.needs_new_nodes,
+        new_nodes=showing.comeback.new_nodes if showing.comeback else (),
     )
 
 
@@ -155,19 +159,26 @@ def _blocked_recovery(census: Census, showings: list[Showing]) -> Iterator[Reaso
     """Finds that the workload's own rules keep replacements Pending, where its objective does not fail for that."""
     # A StatefulSet's pods are replaced only once the dead Nodes are gone, so what holds until then does not matter.
     waits = census.workload.traits.replacement is Replacement.AFTER_DELETION
-    zones = []
+    zones, trapped = [], []
     for showing in showings:
         comeback = showing.comeback
         if comeback is None or not comeback.causes or Failure.BLOCKED_BY_RULE in showing.failures:
             continue
         causes = comeback.known_causes(nodes_deleted=waits)
-        if Failure.BLOCKED_BY_RULE in causes and Failure.WAITS_FOR_ZONE not in causes:
+        is_trapped = comeback.no_growth is not None and comeback.no_growth.code == NoGrowth.WAITS_FOR_ZONE
+        if is_trapped and Failure.BLOCKED_BY_RULE in causes:
+            trapped.append(showing.scenario.zone)
+        elif Failure.BLOCKED_BY_RULE in causes and Failure.WAITS_FOR_ZONE not in causes:
             zones.append(showing.scenario.zone)
     # The members of a group are kept in their zones on purpose.
     if zones and not census.members:
         message = "its placement rules keep a replacement Pending, however much room there is"
         fields = {"zones": zones, "one_pod_a_zone": explain.allows_one_pod_a_zone(census.pods[0])}
         yield Reason(Risk.RECOVERY_BLOCKED, f"{without(zones, len(showings))}, {message}.", fields)
+    elif trapped and not census.members:
+        message = "its replacements need new nodes, and its hard spread rule keeps Karpenter waiting for the lost zone"
+        fields = {"zones": trapped, "one_pod_a_zone": False, "autoscaler_waits": True}
+        yield Reason(Risk.RECOVERY_BLOCKED, f"{without(trapped, len(showings))}, {message}.", fields)
 
 
 def _notes(
@@ -180,6 +191,8 @@ def _notes(
             yield f"{away} for up to {wording.duration(judgement.back_after_seconds)}."
         elif judgement.needs_node_deletion:
             yield f"{away} until someone deletes the dead Nodes."
+    if judgement.needs_new_nodes:
+        yield _growth_note([zone for zone in judgement.zones if zone.needs_new_nodes])
     if Failure.TOO_FEW_LEFT in judgement.causes:
         yield from coming.beyond_placement(state, census, judgement.needed or 0)
     has_held_pods = any(Failure.WAITS_FOR_ZONE in comeback.causes_if_nodes_deleted for comeback in comebacks)
@@ -192,3 +205,9 @@ def _notes(
         yield "Its pods do not show how long they take to start, which comes on top."
     if not census.workload.replicas_known:
         yield "How many pods it wants is unknown, so some may be missing."
+
+
+def _growth_note(zones: list[ZoneResult]) -> str:
+    neediest = max(zones, key=lambda zone: sum(new.nodes for new in zone.new_nodes))
+    needs = f"need {pools.describe(neediest.new_nodes)}" if neediest.new_nodes else "may need a new node"
+    return f"Without {what_is_lost(neediest.zone)}, its replacements {needs}. The cloud may be short of machines then."

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.objectives import line
 from placement.engine.objectives.judgement import Result
@@ -13,6 +16,7 @@ from placement.engine.objectives.outlook import Comebacks, Scenario
 from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.providers import is_serving
 from placement.engine.predict.stranding import Failure
+from placement.engine.scheduler.no_growth import NoGrowth
 
 
 def _count_in(nodes: frozenset[str], of_pods: list[str]) -> int:
@@ -90,6 +94,14 @@ class Showing:
         return None if comeback is None or comeback.causes or comeback.unknown else comeback.last_seconds
 
     @property
+    def needs_new_nodes(self) -> bool:
+        """Whether its pods come back, but are sure to only if an autoscaler adds nodes."""
+        comeback = self.comeback
+        if comeback is None or comeback.standing is None or comeback.causes_if_nodes_deleted:
+            return False
+        return bool(comeback.new_nodes or comeback.standing.causes_if_nodes_deleted or not comeback.causes)
+
+    @property
     def needs_node_deletion(self) -> bool:
         comeback = self.comeback
         if comeback is None or comeback.causes_if_nodes_deleted or comeback.unknown:
@@ -106,6 +118,9 @@ def show(census: Census, objective: Objective, scenario: Scenario, drilled: Dril
         showing.doubts.append("enough are left only if nodes in no availability zone stay up")
     if showing.lost and drilled:
         showing.comeback = _if_current(drilled.comebacks.get(census.workload.key), census, showing.lost)
+        if objective.room == line.STANDING and showing.comeback and showing.comeback.standing:
+            forgone = Reason(line.STANDING, "its objective does not count on new nodes")
+            showing.comeback = replace(showing.comeback.standing, no_growth=forgone)
     if objective.asks_for_recovery:
         _judge_recovery(showing, census, objective, drilled)
     return showing
@@ -155,7 +170,13 @@ def _judge_recovery(showing: Showing, census: Census, objective: Objective, dril
 
 
 def _why_not_back(cause: Failure, comeback: Comeback) -> str:
+    no_growth = comeback.no_growth
+    is_trapped = no_growth is not None and no_growth.code == NoGrowth.WAITS_FOR_ZONE
     match cause:
+        case Failure.BLOCKED_BY_RULE if no_growth and is_trapped:
+            return f"it gets no new node: {no_growth.message}"
+        case Failure.NO_ROOM if no_growth and not is_trapped:
+            return f"a replacement is not sure of room on the nodes that are left, and {no_growth.message}"
         case Failure.WAITS_FOR_ZONE:
             return "a lost pod can run nowhere else, as with a disk in that zone, and waits for the zone"
         case Failure.BLOCKED_BY_RULE:

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from placement.engine.cluster import selectors
+from placement.engine.cluster import pools, selectors
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.pools import NewNodes
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import retries, timing
+from placement.engine.predict.autoscaler_pods import Halt
 from placement.engine.predict.contention import Contest
 from placement.engine.predict.providers import Provider
 from placement.engine.predict.recovery import Recovery
@@ -16,6 +20,7 @@ from placement.engine.predict.refusals import Refusals
 from placement.engine.predict.stranding import Failure, Stranding
 from placement.engine.predict.ties import Ties
 from placement.engine.predict.timing import Pace
+from placement.engine.scheduler.no_growth import NoGrowth
 
 _ROOM_IS_CONTESTED = "Room runs out, and other displaced pods may take the last of it first."
 # The longest that a controller waits before it tries to create a refused pod again.
@@ -53,6 +58,13 @@ class Comeback(Value, frozen=True):
     # The priority with which its stranded pods may preempt those of other workloads.
     preempts_at: int | None = None
 
+    # The same without new nodes, if it is not sure of room that exists.
+    standing: "Comeback | None" = None
+    # The new nodes that its pods got. It may need some in another order of the pods, even if it got none in this.
+    new_nodes: tuple[NewNodes, ...] = ()
+    # Why no pool gives its stranded pods a node. The code is a NoGrowth.
+    no_growth: Reason | None = None
+
     def known_causes(self, *, nodes_deleted: bool) -> tuple[Failure, ...]:
         """The causes, unless something that is not modelled may do away with them."""
         if nodes_deleted:
@@ -76,7 +88,49 @@ class Aftermath:
     # For the room while the dead Nodes stay, and once they have been deleted.
     contest: Contest
     contest_if_nodes_deleted: Contest
+    recoveries_if_nodes_deleted: Mapping[Key, Recovery]
+    # The aftermath without new nodes, if this one has them.
+    standing: "Aftermath | None" = None
+    halt: Halt = field(default_factory=Halt)
     _comebacks: dict[Key, Comeback] = field(default_factory=dict)
+
+    @cached_property
+    def short_of_standing_room(self) -> set[Key]:
+        """The workloads of which some pod finds no node, in this order of the pods or in another."""
+        return {*self.stranding, *self.contest.losers, *self.contest_if_nodes_deleted.losers}
+
+    def is_back_unaided(self, key: Key) -> bool:
+        if key not in self.lost:
+            return False
+        comeback = self._comeback(self.snapshot.workloads[key])
+        return not comeback.causes and not comeback.unknown and comeback.last_seconds is not None
+
+    def _halt_reason(self, key: Key) -> Reason | None:
+        return (
+            Reason(NoGrowth.STOPPED, self.halt.reason)
+            if self.halt.certain and key in self.short_of_standing_room
+            else None
+        )
+
+    def _counts_on_growth(self, key: Key) -> bool:
+        standing = self.standing
+        return standing is not None and not standing.short_of_standing_room.isdisjoint(
+            (key, *self.ties.leaders_of(key))
+        )
+
+    def doubt_about_growth(self, key: Key) -> list[str]:
+        if not self._counts_on_growth(key):
+            return []
+        return [*self.contest.doubts.get(key, ()), *([self.halt.reason] if self.halt.reason else [])]
+
+    def _wait_for_nodes(self, workload: Workload) -> int:
+        """Returns how long its pods may wait for new nodes. Those that start in order wait one after another."""
+        if not self._counts_on_growth(workload.key):
+            return 0
+        needed = pools.needed_by(self.snapshot.growing_pools, self.recoveries.get(workload.key, Recovery()).placed)
+        slowest = max(pool.arrival_seconds for pool in self.snapshot.growing_pools)
+        turns = len(self.lost.get(workload.key, ())) if workload.strategy.ordered else 1
+        return turns * max((new.seconds for new in needed), default=slowest)
 
     def of(self, key: Key) -> Comeback:
         if key not in self._comebacks:
@@ -90,7 +144,9 @@ class Aftermath:
         stranding = self.stranding.get(key, Stranding())
         if_deleted = self.stranding_if_nodes_deleted.get(key, stranding)
         is_refused = key in self.refusals.for_good
-        reason, unknown = recovery.reason, list(recovery.unknown)
+        reason, unknown = recovery.reason, [*recovery.unknown, *self.doubt_about_growth(key)]
+        if_deleted_recovery = self.recoveries_if_nodes_deleted.get(key, recovery)
+        unknown += if_deleted_recovery.unknown if self.standing else ()
         causes, causes_if_deleted = list(stranding.causes), list(if_deleted.causes)
         for needed in (key, *self.ties.leaders_of(key)):
             if needed in self.contest.losers:
@@ -109,6 +165,8 @@ class Aftermath:
         webhook = webhook or next(iter(self.refusals.meanwhile.get(key, ())), None)
         start = timing.start_seconds(pods)
         first, last, waits = self._times(workload, start or 0)
+        if last is not None:
+            last += self._wait_for_nodes(workload)
         return Comeback(
             lost=len(self.lost.get(key, ())),
             waiting=sum(not pod.node for pod in pods),
@@ -126,6 +184,9 @@ class Aftermath:
             webhook=webhook.name if webhook else "",
             webhook_workloads=webhook.workloads if webhook else (),
             preempts_at=self.contest.preempting.get(key, recovery.preempts_at),
+            no_growth=if_deleted.no_growth or stranding.no_growth or self._halt_reason(key),
+            standing=self.standing.of(key) if self.standing and self._counts_on_growth(key) else None,
+            new_nodes=pools.needed_by(self.snapshot.growing_pools, if_deleted_recovery.placed) if self.standing else (),
         )
 
     def _webhook_that_may_stay_dark(self, key: Key) -> Provider | None:

@@ -37,6 +37,8 @@ class Contest:
 
     # Those that have no room to spare, whatever came of the orders that were tried.
     doubtful: list[Key] = field(default_factory=list)
+    # For those that in some order need a new node: why it may not come.
+    doubts: dict[Key, list[str]] = field(default_factory=dict)
 
 
 def of(
@@ -45,13 +47,16 @@ def of(
     last: ClusterState,
     if_nodes_deleted: Mapping[Key, Recovery],
     entangled: Collection[Key],
+    among: Collection[Key] | None = None,
 ) -> tuple[Contest, Contest]:
     """Returns the contest for room while the dead Nodes stay, and once they have been deleted.
 
-    Each state holds every pod that its recoveries placed, and is left as it was.
+    Each state holds every pod that its recoveries placed, and is left as it was. Workloads that are not `among` are
+    known to be sure of their room.
     """
-    at_last = _contest(last, if_nodes_deleted, entangled, among=if_nodes_deleted)
-    narrowed = {key for key, recovery in recoveries.items() if _counts_dead_nodes(recovery)}
+    keys = [key for key in recoveries if among is None or key in among]
+    at_last = _contest(last, if_nodes_deleted, entangled, among=keys)
+    narrowed = {key for key in keys if _counts_dead_nodes(recoveries[key])}
     if last is state or not narrowed:
         return at_last, at_last
     # Until the deletion, a rule that counts the dead nodes leaves its pods fewer to choose from, and what they take
@@ -59,7 +64,11 @@ def of(
     at_first = _contest(state, recoveries, entangled, among=sorted({*narrowed, *at_last.doubtful}))
     lasting = {key: ways for key, ways in at_first.losers.items() if key not in narrowed}
     preempting = at_first.preempting | at_last.preempting
-    return Contest(at_last.losers | at_first.losers, preempting), Contest(at_last.losers | lasting, preempting)
+    doubts = at_first.doubts | at_last.doubts
+    return (
+        Contest(at_last.losers | at_first.losers, preempting, doubts=doubts),
+        Contest(at_last.losers | lasting, preempting, doubts=doubts),
+    )
 
 
 def _counts_dead_nodes(recovery: Recovery) -> bool:
@@ -80,6 +89,7 @@ def _contest(
     # Room that is spare only because a larger pod was left out is gone when that pod comes first.
     all_wanted = union(wanted.values())
     doubtful = [key for key in served if key in entangled or not room.suffices(recoveries[key], all_wanted)]
+    contest.doubts = {key: room.doubts[id(recoveries[key])] for key in served if id(recoveries[key]) in room.doubts}
     if not doubtful:
         return contest
     contest.doubtful = doubtful
@@ -103,6 +113,8 @@ def _add_left_out(contest: Contest, state: ClusterState, replayed: Mapping[Key, 
         recovery = replayed[key]
         if recovery.pending and not _preempting_suffices(state, recovery):
             contest.losers[key] = recovery.unknown
+        elif state.grows and recovery.unknown:
+            contest.doubts[key] = recovery.unknown
     served = [key for key in keys if not replayed[key].pending]
     _add_outrun(contest, state, replayed, served, _wanted_by_the_stranded(state, replayed))
 
@@ -125,18 +137,22 @@ class _SpareRoom:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._with_room: dict[object, NodeSet] = {}
+        # By the id of a recovery: why the new nodes that its pods would then need may not come.
+        self.doubts: dict[int, list[str]] = {}
 
     def _nodes_with_room(self, pod: Pod) -> NodeSet:
         if pod.spec.requests not in self._with_room:
             full = union(nodes for _, _, nodes in self._state.without_room(pod))
-            self._with_room[pod.spec.requests] = self._state.index.all & ~self._state.index.unready & ~full
+            self._with_room[pod.spec.requests] = (
+                self._state.index.all & ~self._state.index.unready & ~self._state.index.new & ~full
+            )
         return self._with_room[pod.spec.requests]
 
     def suffices(self, recovery: Recovery, without: NodeSet = 0) -> bool:
         """The room on the nodes in `without` is not counted on."""
         if not recovery.placed:
             return True
-        return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery.placed, without)
+        return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery, without)
 
     def _is_plentiful(self, placed: list[Pod], without: NodeSet) -> bool:
         """A quick answer for the usual case: there is a spare node for each pod, wherever its rules may send it."""
@@ -146,7 +162,9 @@ class _SpareRoom:
             return False
         hard_rules = [rule for rule in spread.rules_of(state, example) if rule.hard]
         if not hard_rules:
-            spare = feasible_nodes(state, replace(example, node="")) & ~state.index.unready & ~without
+            spare = (
+                feasible_nodes(state, replace(example, node="")) & ~state.index.unready & ~state.index.new & ~without
+            )
             return spare.bit_count() >= len(placed)
         if required_terms or example.spec.host_ports or any(rule.key not in labels.ZONE_KEYS for rule in hard_rules):
             return False
@@ -155,9 +173,9 @@ class _SpareRoom:
         # Another order may leave the odd pod of a spread to another zone.
         return all((spare & state.index.zones[zone]).bit_count() > pods for zone, pods in in_zones.items())
 
-    def _takes_them_again(self, placed: list[Pod], without: NodeSet) -> bool:
+    def _takes_them_again(self, first: Recovery, without: NodeSet) -> bool:
         """Whether the pods could be placed once more, while the room that they have now stays taken."""
-        state = self._state
+        state, placed = self._state, first.placed
         with state.trial():
             for pod in placed:
                 state.remove(pod)
@@ -165,6 +183,8 @@ class _SpareRoom:
                 state.add(Pod("", pod.name, spec=room_only, node=pod.node))
             again = {Key("", "", ""): [replace(pod, node="") for pod in placed]}
             (recovery,) = recover(state, again, explained=False).values()
+            if recovery.unknown:
+                self.doubts[id(first)] = recovery.unknown
             return not recovery.pending and not state.index.named(pod.node for pod in recovery.placed) & without
 
 

@@ -6,21 +6,34 @@ Nothing here touches a cluster. The nodes die in a copy of the snapshot, and `re
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import chain
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import kinds, replicas
+from placement.engine.cluster import kinds, pools, replicas
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
-from placement.engine.predict import contention, drill_notes, headroom, refusals, retries, stranding, ties, timing
+from placement.engine.predict import (
+    autoscaler_pods,
+    contention,
+    drill_notes,
+    headroom,
+    refusals,
+    retries,
+    stranding,
+    ties,
+    timing,
+)
 from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
 from placement.engine.predict.losses import Drill, Loss
-from placement.engine.predict.recovery import Recovery, contained, recover
+from placement.engine.predict.recovery import Recovery, contained, recover, with_new_nodes
+from placement.engine.predict.refusals import Refusals
 from placement.engine.predict.stage import Stage
 from placement.engine.predict.stranding import Stranding
-from placement.engine.scheduler import budgets
+from placement.engine.scheduler import budgets, growth
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.nodeset import members, union
 from placement.engine.scheduler.state import ClusterState
@@ -57,33 +70,18 @@ def drill(
     after = stage.with_dead_nodes()
     refused = refusals.of(state, after, dying, replacements)
     created = {key: pods for key, pods in replacements.items() if key not in refused.for_good}
-    recovered = recover(after, created)
-    _doubt_room_in_no_zone(after, dying, recovered)
-    with after.trial():
-        with_waiting = _with_waiting_pods(after, recovered, only)
-        stranded = _stranding(after, with_waiting, dying, doubts)
-        # A refused pod is never created. What else would stop it is still worth knowing.
-        with after.trial():
-            never_created = recover(after, {key: replacements[key] for key in refused.for_good})
-            stranded_anyway = _stranding(after, never_created, dying, doubts)
-        last, if_nodes_deleted = after, with_waiting
-        if (what_ifs or node_deletion) and stranded:
-            last, if_nodes_deleted = _recover_without_nodes(stage, with_waiting)
-        retried = {key: if_nodes_deleted[key] for key in stranded}
-        tied = ties.of(state, if_nodes_deleted, dying)
-        contest, last_contest = contention.of(after, with_waiting, last, if_nodes_deleted, tied.entangled)
-        aftermath = Aftermath(
-            snapshot=snapshot,
-            lost=lost,
-            paces=stage.paces,
-            refusals=refused,
-            recoveries=with_waiting,
-            stranding=stranded | stranded_anyway,
-            stranding_if_nodes_deleted=dict.fromkeys(retried, Stranding()) | _stranding(last, retried, dying, doubts),
-            ties=tied,
-            contest=contest,
-            contest_if_nodes_deleted=last_contest,
-        )
+    outage = _Outage(state, after, stage, lost, replacements, refused, doubts, only, what_ifs or node_deletion)
+    with after.standing_room_only():
+        recovered = recover(after, created)
+        _doubt_room_in_no_zone(after, dying, recovered)
+        aftermath = outage.aftermath(recovered)
+    if after.grows and (short := aftermath.short_of_standing_room):
+        halt = autoscaler_pods.halt(state, dying, aftermath.is_back_unaided)
+        if not halt.certain:
+            recovered = with_new_nodes(after, recovered)
+            aftermath = outage.aftermath(recovered, standing=aftermath, among=short)
+        aftermath.halt = halt
+    new_nodes = growth.needed_by(after, [pod for recovery in recovered.values() for pod in recovery.placed])
     # With only some pods replaced, the room that is left would say nothing.
     room = headroom.room_by_zone(after, dying) if only is None else {}
     scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
@@ -102,16 +100,77 @@ def drill(
                 aftermath,
                 recovery=recovered.get(key, Recovery()),
                 scaled_up=scaled_up.get(key),
-                if_nodes_deleted=if_nodes_deleted.get(key, Recovery()),
+                if_nodes_deleted=aftermath.recoveries_if_nodes_deleted.get(key, Recovery()),
             )
         losses.append(_with_doubts(loss or Loss.uncounted(workload, len(lost.get(key, []))), doubts[key]))
     return Drill(
         nodes=len(dying),
         workloads=sorted(losses, key=_worst_first),
         headroom=[headroom.of(zone, room[zone], room_at_max[zone]) for zone in room],
-        notes=[*drill_notes.contention_notes(recovered), *timing.notes(aftermath.paces.values())],
+        notes=[
+            *drill_notes.contention_notes(recovered),
+            *timing.notes(aftermath.paces.values()),
+            *drill_notes.growth_notes(new_nodes, aftermath.halt),
+        ],
+        new_nodes=new_nodes,
         paces=list(aftermath.paces.values()),
     )
+
+
+@dataclass
+class _Outage:
+    """What a drill has worked out before it places a pod. `after` is the state with the dead nodes."""
+
+    before: ClusterState
+    after: ClusterState
+    stage: Stage
+    lost: dict[Key, list[Pod]]
+    replacements: dict[Key, list[Pod]]
+    refused: Refusals
+    doubts: _Doubts
+    only: Collection[Key] | None
+    tries_node_deletion: bool
+
+    def aftermath(
+        self, recovered: dict[Key, Recovery], standing: Aftermath | None = None, among: Collection[Key] | None = None
+    ) -> Aftermath:
+        """Works out what follows from the pods placed so far, also if the dead Nodes are deleted.
+
+        Once new nodes are in play, `standing` is the aftermath without them, and `among` the workloads it left short.
+        """
+        after, dying, doubts = self.after, self.stage.dying, self.doubts
+        with after.trial(), ExitStack() as undo:
+            with_waiting = _with_waiting_pods(after, recovered, self.only)
+            stranded = _stranding(after, with_waiting, dying, doubts)
+            # A refused pod is never created. What else would stop it is still worth knowing.
+            with after.trial():
+                never_created = recover(after, {key: self.replacements[key] for key in self.refused.for_good})
+                stranded_anyway = _stranding(after, never_created, dying, doubts)
+            last, if_nodes_deleted = after, with_waiting
+            if self.tries_node_deletion and stranded:
+                last = _without_dead_nodes(self.stage, with_waiting)
+                undo.enter_context(last.trial())
+                if standing is None:
+                    undo.enter_context(last.standing_room_only())
+                if_nodes_deleted = with_waiting | recover(last, {key: with_waiting[key].new_pods for key in stranded})
+            retried = {key: if_nodes_deleted[key] for key in stranded}
+            tied = ties.of(self.before, if_nodes_deleted, dying)
+            contest, last_contest = contention.of(after, with_waiting, last, if_nodes_deleted, tied.entangled, among)
+            still_stranded = _stranding(last, retried, dying, doubts)
+            return Aftermath(
+                snapshot=self.before.snapshot,
+                lost=self.lost,
+                paces=self.stage.paces,
+                refusals=self.refused,
+                recoveries=with_waiting,
+                stranding=stranded | stranded_anyway,
+                stranding_if_nodes_deleted=dict.fromkeys(retried, Stranding()) | still_stranded,
+                ties=tied,
+                contest=contest,
+                contest_if_nodes_deleted=last_contest,
+                recoveries_if_nodes_deleted=if_nodes_deleted,
+                standing=standing,
+            )
 
 
 def _with_waiting_pods(
@@ -219,18 +278,16 @@ def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, li
     return extra
 
 
-def _recover_without_nodes(stage: Stage, recovered: dict[Key, Recovery]) -> tuple[ClusterState, dict[Key, Recovery]]:
-    """Tries the workloads that were left with Pending pods again, as if the dead Nodes had been deleted.
+def _without_dead_nodes(stage: Stage, recovered: dict[Key, Recovery]) -> ClusterState:
+    """Returns the state in which the workloads with Pending pods are tried again, once the dead Nodes are deleted.
 
     Deleting dead Nodes only takes empty domains away, so the other workloads' pods can stay where they were placed.
     """
-    to_retry = {key: recovery.new_pods for key, recovery in recovered.items() if recovery.pending}
     staying: list[Pod] = []
     for recovery in recovered.values():
         if not recovery.pending:
             staying += recovery.placed
-    state = stage.without_dead_nodes(staying)
-    return state, recovered | recover(state, to_retry)
+    return stage.without_dead_nodes(staying)
 
 
 def _loss(
@@ -269,6 +326,7 @@ def _loss(
         replicas=workload.replicas,
         lost=len(lost),
         rescheduled=len(recovery.placed),
+        on_new_nodes=sum(pools.is_new(pod.node) for pod in recovery.placed),
         pending=recovery.pending,
         reason=reason,
         goes_dark=_goes_dark(state.snapshot, workload, dying),
@@ -277,7 +335,12 @@ def _loss(
         # Pods that were Pending before are not among the lost ones, and are tried after them.
         pending_if_nodes_deleted=max(len(recovery.new_pods) - len(if_nodes_deleted.placed), 0),
         pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
-        unknown=[*recovery.unknown, *unlike, *([maybe_refused] if maybe_refused else [])],
+        unknown=[
+            *recovery.unknown,
+            *aftermath.doubt_about_growth(workload.key),
+            *unlike,
+            *([maybe_refused] if maybe_refused else []),
+        ],
         replicas_known=workload.replicas_known,
         job_fails=bool(retried.failure),
         comeback=replace(comeback, unknown=(*comeback.unknown, *unlike)) if unlike else comeback,

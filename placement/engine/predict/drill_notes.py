@@ -1,12 +1,14 @@
 """Says in sentences what a drill assumes, and what it could not take into account."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from placement.engine.cluster import kinds, wording
+from placement.engine.cluster import kinds, pools, wording
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.pool_finding import NODE_POOLS
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import providers, timing
+from placement.engine.predict.autoscaler_pods import Halt
 from placement.engine.predict.losses import Loss
 from placement.engine.predict.recovery import Recovery
 
@@ -15,6 +17,16 @@ def contention_notes(recovered: dict[Key, Recovery]) -> list[str]:
     if len(recovered) > 1 and any(recovery.short_of_room for recovery in recovered.values()):
         return ["Room runs out, so which workload's pods get the last of it depends on timing."]
     return []
+
+
+def growth_notes(new_nodes: Collection[pools.NewNodes], halt: Halt) -> list[str]:
+    lines = [f"No node is added: {halt.reason}."] if halt.certain else []
+    if new_nodes:
+        lines.append(
+            f"The replacements need {pools.describe(new_nodes)}. That assumes that the cloud has machines to give, "
+            "which it may not while everyone flees the same zone, and that it refuses those for the lost zone at once."
+        )
+    return lines
 
 
 def notes(snapshot: Snapshot, losses: list[Loss], needed_for: Mapping[str, str] | None = None) -> list[str]:
@@ -78,7 +90,7 @@ def _node_deletion_note(losses: list[Loss]) -> str:
 
 def _missing_kind_notes(snapshot: Snapshot, needed_for: Mapping[str, str] | None) -> list[str]:
     lines = []
-    for kind in sorted(snapshot.missing.difference(providers.WEBHOOK_KINDS)):
+    for kind in sorted(snapshot.missing.difference(providers.WEBHOOK_KINDS, [NODE_POOLS])):
         not_judged = f"Not judged, because {kind.replace('_', ' ')} were not read"
         if needed_for is None:
             lines.append(f"{not_judged}.")

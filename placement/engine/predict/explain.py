@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, wording
+from placement.engine.cluster import labels, pools, wording
 from placement.engine.cluster.objects import Node, Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import line, present
-from placement.engine.scheduler import spread
+from placement.engine.scheduler import growth, no_growth, spread
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit, unknowns
 from placement.engine.scheduler.nodeset import NodeSet, members, union
@@ -159,6 +159,19 @@ def _zone_reason(state: ClusterState, result: Fit, nodes: NodeSet) -> str:
     return ", or ".join(rejection.explanation for rejection in of_own_pool or rejections)
 
 
+def prospect(state: ClusterState, pods: list[Pod]) -> str:
+    """Continues a summary with the new nodes that pods which fit nowhere would get, or with why they get none."""
+    with state.trial():
+        placed = [found for pod in pods if (found := growth.on_new_node(state, pod))] if state.grows else []
+        refusal = no_growth.sentence(state, pods[-1]) if len(placed) < len(pods) else ""
+    if not placed:
+        return refusal
+    needed = pools.describe(growth.needed_by(state, [found.pod for found in placed]))
+    verb = "may" if any(found.doubt for found in placed) else "should"
+    for_whom = f", for {len(placed)} of the {len(pods)} pods" if len(placed) < len(pods) else ""
+    return f". The autoscaler {verb} add {needed}{for_whom}{refusal}"
+
+
 def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> PendingPod:
     """Explains why these pods have no node. They must be so alike that the scheduler cannot tell them apart."""
     specimen = pods[0]
@@ -169,7 +182,7 @@ def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> Pen
     if "nodes" in state.snapshot.missing:
         sentence = "Unknown: the cluster's nodes were not read."
     elif not result.feasible:
-        sentence = f"No node can take it. {summary(state, result)}."
+        sentence = f"No node can take it. {summary(state, result)}{prospect(state, pods)}."
         unknown += escapes(state, specimen, result)
         fixes = smallest_changes(state, workload, specimen, result)
     elif unknown or specimen.unschedulable:

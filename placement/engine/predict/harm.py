@@ -7,22 +7,20 @@ from functools import reduce
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, replicas, wording
+from placement.engine.cluster import labels, pools, replicas, wording
 from placement.engine.cluster.kinds import Update
-from placement.engine.cluster.objects import Node, PodSpec, Workload
+from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
-from placement.engine.cluster.snapshot import by_name
 from placement.engine.constraints import fields, line, ownership, present
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.predict import borrowing, explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.rollout import RolloutPrediction
-from placement.engine.scheduler.nodeset import members
+from placement.engine.scheduler import growth
 from placement.engine.scheduler.state import ClusterState
 
-_MOST_NEW_NODES_OF_A_KIND = 50
 # Trying a way out costs a whole simulation, which large workloads cannot afford many times over.
 _PODS_TO_SPEND_ON_WAYS_OUT = 1500
 _HIGHER_SKEWS_TO_TRY = 6
@@ -99,6 +97,7 @@ def _together(first: Judgement, second: Judgement) -> Judgement:
         stuck=one.stuck + other.stuck,
         cause=one.cause or other.cause,
         unknown=list(dict.fromkeys([*one.unknown, *other.unknown])),
+        new_nodes=one.new_nodes + other.new_nodes,
     )
     refusals = first.refusals + [refusal for refusal in second.refusals if refusal not in first.refusals]
     warnings = first.warnings + [warning for warning in second.warnings if warning not in first.warnings]
@@ -124,10 +123,9 @@ def of_rollout(
     warnings = [*_other_managers(workload, edited), *_side_effects(state, workload, edited)]
     harm = _harm(state, workload, edited, prediction)
     ways_out: list[Fix] = []
-    if harm and _new_nodes_would_help(state, workload, edited):
-        message = f"{harm.message} New nodes would solve it, and this cluster can grow."
-        warnings.append(Problem(ProblemCode.NEEDS_NODES, message, {"harm": harm.code, **harm.fields}))
-    elif harm:
+    if not harm and state.grows:
+        warnings += _new_nodes_needed(state, workload, edited, prediction)
+    if harm:
         if seeks_ways_out and policy and all(refusal.code == ProblemCode.OPERATOR_OWNED for refusal in refusals):
             ways_out = list(_ways_out(state, workload, policy))
         refusals.append(harm)
@@ -304,7 +302,8 @@ def _harm_when_scaled_up(state: ClusterState, workload: Workload, edited: Worklo
     prediction = _scale_up(state, workload, edited)
     if not prediction.stranded:
         return None
-    has_open_nodes = state.index.open_to(replicas.new_pod(state.snapshot, workload, edited=edited).spec)
+    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
+    has_open_nodes = state.index.open_to(pod.spec) or growth.foresee(state, pod)
     if has_open_nodes and prediction.stranded <= _scale_up(state, workload, workload).stranded:
         return None
     return _stranded_when_scaled_up(ProblemCode.STRANDS_PODS, _replicas_when_running(state, edited), prediction)
@@ -404,46 +403,22 @@ def _single_node_volumes(state: ClusterState, workload: Workload) -> Iterator[Pr
             )
 
 
-def _new_nodes_would_help(state: ClusterState, workload: Workload, edited: Workload) -> bool:
-    return state.snapshot.can_grow and not _harm(_grown(state, workload, edited), workload, edited)
-
-
-def _grown(state: ClusterState, workload: Workload, edited: Workload) -> ClusterState:
-    """Returns the cluster with as many empty copies of each kind of node as the workload could use."""
-    snapshot = state.snapshot
-    spec = replicas.new_pod(snapshot, workload, edited=edited).spec
-    copies = []
-    csi_nodes = dict(snapshot.objects("csi_nodes"))
-    for number, node in enumerate(_one_node_of_each_kind(state, spec)):
-        for copy in range(min(_replicas_when_running(state, edited) + 1, _MOST_NEW_NODES_OF_A_KIND)):
-            name = f"new node {number}.{copy}"
-            copies.append(replace(node, name=name, labels=node.labels | {labels.HOSTNAME: name}))
-            if csi_node := csi_nodes.get(("", node.name)):
-                csi_nodes["", name] = replace(csi_node, name=name)
-    return ClusterState(snapshot.with_objects({"nodes": {**snapshot.nodes, **by_name(copies)}, "csi_nodes": csi_nodes}))
-
-
-def _one_node_of_each_kind(state: ClusterState, spec: PodSpec) -> list[Node]:
-    """Returns the nodes that a node autoscaler could add, also in the declared zones that have none yet.
-
-    Nodes are of one kind if they agree on the zone, the labels that the pod selects by, and which requests fit.
-    """
-    index = state.index
-    usable = index.all & ~index.unready & ~index.cordoned & ~index.barred_by_taints(spec)
-    empty_zones = [zone for zone in state.snapshot.declared_zones if zone not in index.zones]
-    selected_keys: set[str] = set()
-    for selector in (spec.rules.node_selector, *(spec.rules.node_terms or ())):
-        selected_keys.update(requirement.key for requirement in selector)
-    telling_keys = sorted(selected_keys - {labels.HOSTNAME})
-    by_kind: dict[object, Node] = {}
-    for position in members(usable):
-        node = index.nodes[position]
-        requests_fit = tuple(node.allocatable.get(resource, 0) >= amount for resource, amount in spec.requests)
-        for zone in (node.zone, *empty_zones):
-            zoned_labels = node.labels | {key: zone for key in labels.ZONE_KEYS if key in node.labels}
-            selected_values = tuple(zoned_labels.get(key) for key in telling_keys)
-            by_kind.setdefault((zone, selected_values, requests_fit), replace(node, labels=zoned_labels))
-    return list(by_kind.values())
+def _new_nodes_needed(
+    state: ClusterState, workload: Workload, edited: Workload, prediction: RolloutPrediction
+) -> Iterator[Problem]:
+    """Warns of the nodes that the rollout waits for, and says what would become of it if none came."""
+    harm = None
+    # Without a pod to place now, the prediction has no new nodes, though a later start or resumption may need some.
+    if prediction.new_nodes or not prediction.restarted:
+        with state.standing_room_only():
+            harm = _harm(state, workload, edited)
+    if harm or prediction.new_nodes:
+        needed = pools.describe(prediction.new_nodes) if prediction.new_nodes else "new nodes"
+        message = f"It needs {needed}." + (f" If none comes: {harm.message}" if harm else "")
+        facts = {"harm": harm.code, **harm.fields} if harm else {}
+        yield Problem(
+            ProblemCode.NEEDS_NODES, message, facts | {"new_nodes": sum(new.nodes for new in prediction.new_nodes)}
+        )
 
 
 def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterator[Fix]:

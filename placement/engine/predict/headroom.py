@@ -31,9 +31,9 @@ class Room(NamedTuple):
 
 
 def room_by_zone(state: ClusterState, dying: frozenset[str]) -> dict[str, Room]:
-    """Adds up the nodes that can still take pods. A zone with no such node is left out."""
+    """Adds up the nodes that exist and can still take pods. A zone with no such node is left out."""
     index = state.index
-    usable = ~index.named(dying) & ~index.unready & ~index.cordoned
+    usable = ~index.named(dying) & ~index.unready & ~index.cordoned & ~index.new
     room = {}
     for zone, zone_nodes in index.zones.items():
         nodes = zone_nodes & usable

@@ -1,6 +1,7 @@
 """What a drill predicts. The fields are public: the API and the command print these values."""
 
 from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.rules import Value
 from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.headroom import Headroom
@@ -34,6 +35,8 @@ class Loss(Value, frozen=True, omit_defaults=False):
     # False if `replicas` is only the number of pods that it has.
     replicas_known: bool = True
     comeback: Comeback = Comeback()
+    # Of the rescheduled pods, those that wait for an autoscaler's node.
+    on_new_nodes: int = 0
 
     @classmethod
     def uncounted(cls, workload: Workload, lost: int) -> "Loss":
@@ -76,3 +79,5 @@ class Drill(Value, frozen=True, omit_defaults=False):
     notes: list[str]
     # How the node controller works through the dead nodes of each zone.
     paces: list[Pace] = []
+    # What the autoscalers add for the replacements.
+    new_nodes: tuple[NewNodes, ...] = ()

@@ -1,5 +1,6 @@
 """Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from placement.engine.cluster import kinds, wording
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import explain
-from placement.engine.scheduler import score
+from placement.engine.scheduler import growth, no_growth
 from placement.engine.scheduler.escapes import EscapeCode, escape_reasons
 from placement.engine.scheduler.fit import Cause, fit, unknowns
 from placement.engine.scheduler.nodeset import union
@@ -78,12 +79,11 @@ def recover(
     """
     recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
     queue = _scheduling_queue(new_pods, ranks or {})
-    # One placement can make room for another under a spread or affinity rule, so refused pods are tried again.
-    while queue:
-        refused = _try_each_once(state, queue, recoveries)
-        if len(refused) == len(queue):
-            break
-        queue = refused
+    # The scheduler has filled the room that exists before an autoscaler looks at what is Pending.
+    with state.standing_room_only():
+        queue = _place_all(state, queue, recoveries)
+    if state.grows:
+        queue = _place_all(state, queue, recoveries)
     for queued in queue:
         recoveries[queued.workload].pending += 1
         recoveries[queued.workload].stranded.append(queued.pod)
@@ -109,6 +109,16 @@ def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int]) 
     return sorted(queue, key=position)
 
 
+def _place_all(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
+    """Returns the pods that find no node. One placement can open a node to another pod, so each is tried again."""
+    while queue:
+        refused = _try_each_once(state, queue, recoveries)
+        if len(refused) == len(queue):
+            break
+        queue = refused
+    return queue
+
+
 def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
     """Binds every pod of the queue that finds a node, and returns the others."""
     refused = []
@@ -127,10 +137,13 @@ def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[K
 
 def _bind(state: ClusterState, pod: Pod, recovery: Recovery) -> bool:
     """Places the pod and counts it in the recovery. Returns False if it finds no node."""
-    bound = score.place(state, pod)
-    if bound is None:
+    placed = growth.place(state, pod)
+    if placed is None:
         return False
-    if state.snapshot.nodes["", bound.node].ready:
+    bound, doubt = placed
+    if doubt and doubt not in recovery.unknown:
+        recovery.unknown.append(doubt)
+    if bound.node not in state.snapshot.unready_nodes:
         recovery.placed.append(bound)
     else:
         recovery.pending += 1
@@ -154,7 +167,7 @@ def _explain(state: ClusterState, recovery: Recovery) -> None:
     """Says why the first of the stranded pods finds no node."""
     pod = recovery.stranded[0]
     result = fit(state, pod)
-    recovery.reason = f"{explain.summary(state, result)}."
+    recovery.reason = f"{explain.summary(state, result)}{no_growth.sentence(state, pod)}."
     barred_by_more_than_room = union(
         rejection.nodes for rejection in result.rejections if rejection.cause is not Cause.RESOURCES
     )
@@ -173,3 +186,21 @@ def _unknowns(state: ClusterState, pods: list[Pod]) -> list[str]:
     for pod in pods if have_claims else pods[:1]:
         reasons += unknowns(state, pod)
     return list(dict.fromkeys(reasons))
+
+
+def with_new_nodes(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[Key, Recovery]:
+    """Tries the stranded pods again, now that the autoscalers act. `state` holds the pods that were placed."""
+    stranded = {key: recovery.stranded for key, recovery in recoveries.items() if recovery.stranded}
+    grown = dict(recoveries)
+    for key, again in recover(state, stranded).items():
+        before = recoveries[key]
+        on_dead_nodes = before.pending - len(before.stranded)
+        grown[key] = dataclasses.replace(
+            again,
+            new_pods=before.new_pods,
+            placed=before.placed + again.placed,
+            pending=on_dead_nodes + again.pending,
+            reason=before.reason if on_dead_nodes else again.reason,
+            unknown=list(dict.fromkeys(before.unknown + again.unknown)),
+        )
+    return grown

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import admission, labels, replicas
 from placement.engine.cluster.objects import Pod, Workload, scaled
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
 from placement.engine.predict import borrowing, explain
-from placement.engine.scheduler import score
+from placement.engine.scheduler import growth, no_growth
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import fit, unknowns
 from placement.engine.scheduler.state import ClusterState
@@ -32,6 +33,8 @@ class RolloutPrediction(Value, frozen=True, omit_defaults=False):
     stuck: int
     cause: str
     unknown: list[str]
+    # The nodes that an autoscaler would add for the new pods.
+    new_nodes: tuple[NewNodes, ...] = ()
 
 
 def surge_and_unavailable(workload: Workload) -> tuple[int, int]:
@@ -129,6 +132,8 @@ class _Play:
     new: list[Pod] = field(default_factory=list)
     waiting: list[Pod] = field(default_factory=list)
     restarted: int = 0
+    # Why the new nodes that pods were given may not come.
+    doubts: list[str] = field(default_factory=list)
 
     def run(self) -> Ending:
         snapshot = self.state.snapshot
@@ -144,13 +149,13 @@ class _Play:
             self._replace_by_replica_sets(fresh)
         after = snapshot.distribution([*self.held, *self.old, *self.new])
         specimen = self.waiting[0] if self.waiting else fresh
-        unknown = unknowns(self.state, specimen)
+        unknown = unknowns(self.state, specimen) + list(dict.fromkeys(self.doubts))
         if self.restarted or self.waiting:
             unknown += replicas.admission_doubts(snapshot, self.workload, self.edited)
         cause = ""
         if self.waiting:
             result = fit(self.state, specimen)
-            cause = explain.summary(self.state, result)
+            cause = explain.summary(self.state, result) + no_growth.sentence(self.state, specimen)
             unknown += escapes(self.state, specimen, result)
         surely_finishes = not unknown and not self.waiting
         prediction = RolloutPrediction(
@@ -162,6 +167,7 @@ class _Play:
             stuck=len(self.old) if self.waiting else 0,
             cause=cause,
             unknown=unknown,
+            new_nodes=growth.needed_by(self.state, [pod for pod in self.new if pod.name not in up_to_date]),
         )
         kept = [pod for pod in (*self.new, *self.waiting) if pod.name in up_to_date]
         created = [pod for pod in (*self.new, *self.waiting) if pod.name not in up_to_date]
@@ -197,6 +203,8 @@ class _Play:
         """Whether the rules leave the scheduler no other distribution."""
         index = self.state.index
         zones = index.zones_within(index.open_to(fresh.spec))
+        if index.new:
+            zones = sorted({*zones, *after})
         if len(zones) == 1 or all(pinned_zone(self.state, pod) for pod in self.new):
             return True
         is_even = len({after.get(zone, 0) for zone in zones}) == 1
@@ -212,10 +220,11 @@ class _Play:
 
     def _place_waiting(self) -> None:
         while self.waiting:
-            bound = score.place(self.state, self.waiting[0], last_of_ties=self.other_timing)
-            if bound is None:
+            placed = growth.place(self.state, self.waiting[0], last_of_ties=self.other_timing)
+            if placed is None:
                 return
-            self.new.append(bound)
+            self.new.append(placed.pod)
+            self.doubts += [placed.doubt] if placed.doubt else []
             self.waiting.pop(0)
 
     def _stop(self, pod: Pod) -> None:
@@ -238,14 +247,21 @@ class _Play:
             to_create = min(wanted - created, wanted + surge - created - len(self.old))
             self.waiting += [fresh] * to_create
             if not self.other_timing:
-                self._place_waiting()
+                self._place_on_standing_room()
             # The controller counts old pods as if all were up, and takes those that are not first.
             to_stop = max(len(self.old) + len(self.new) - (wanted - unavailable), 0)
             for pod in self.old[:to_stop]:
                 self._stop(pod)
-            self._place_waiting()
+            self._place_on_standing_room()
+            # A node takes minutes to arrive, by when the controller has done all that it can without one.
+            if self._progress() == progress:
+                self._place_waiting()
             if self._progress() == progress:
                 return
+
+    def _place_on_standing_room(self) -> None:
+        with self.state.standing_room_only():
+            self._place_waiting()
 
     def _progress(self) -> tuple[int, int, int]:
         return len(self.old), len(self.new), len(self.waiting)

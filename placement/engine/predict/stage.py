@@ -31,7 +31,7 @@ class Stage:
 
     def without_dead_nodes(self, placed: list[Pod]) -> ClusterState:
         """The state once the dead Nodes have been deleted, with the replacements that had been placed by then."""
-        snapshot = self._after_outage(keep_nodes=False)
+        snapshot = self._after_outage(keep_nodes=False).with_nodes_of(placed)
         return ClusterState(dataclasses.replace(snapshot, pods={**snapshot.pods, **by_name(placed)}))
 
     def _after_outage(self, *, keep_nodes: bool) -> Snapshot:
@@ -42,7 +42,10 @@ class Stage:
             elif keep_nodes:
                 nodes[name] = dead(node)
         pods = {name: pod for name, pod in self.snapshot.pods.items() if pod.node not in self.dying}
-        return dataclasses.replace(self.snapshot, nodes=nodes, pods=pods)
+        pools = tuple(pool if keep_nodes else pool.without(self.dying) for pool in self.snapshot.growing_pools)
+        surviving_zones = {node.zone for node in nodes.values() if node.name not in self.dying}
+        lost_zones = frozenset(self.snapshot.zone_of.values()) - surviving_zones
+        return dataclasses.replace(self.snapshot, nodes=nodes, pods=pods, found_pools=pools, lost_zones=lost_zones)
 
 
 def dead(node: Node) -> Node:

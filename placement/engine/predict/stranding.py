@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Pod
+from placement.engine.cluster.reasons import Reason
 from placement.engine.predict.recovery import Recovery
+from placement.engine.scheduler import no_growth
 from placement.engine.scheduler.fit import Cause, Fit, fit, unknowns
+from placement.engine.scheduler.no_growth import NoGrowth
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
 
@@ -30,6 +33,8 @@ class Stranding(NamedTuple):
     causes: tuple[Failure, ...] = ()
     # Whether neither preemption nor more nodes in the surviving zones could change it.
     certain: bool = False
+    # Why no pool gives them a node, where one might have.
+    no_growth: Reason | None = None
 
 
 _LACK_OF_ROOM = (Cause.RESOURCES, Cause.UNREADABLE_POD)
@@ -49,14 +54,28 @@ def of(state: ClusterState, recovery: Recovery, dying: Collection[str]) -> Stran
         causes.append(Failure.WAITS_FOR_ZONE)
     # Each of the other causes is looked for as if the rest had been mended.
     blocked = _first_left_out(state, recovery.stranded, surviving, disregarding=(*_LACK_OF_ROOM, Cause.VOLUME))
-    if blocked:
+    # A rule that allows one pod a node, or wants nodes that only a pool has, asks for no more than another node.
+    if (blocked and not _has_new_node_in_reach(state, blocked[0])) or (
+        not causes and _makes_autoscaler_wait(state, recovery.stranded[0])
+    ):
         causes.append(Failure.BLOCKED_BY_RULE)
     # A rule that sends the pod to a full zone is no fault of the rule: room there would do.
     if _lacks_room(state, recovery.stranded, surviving) or not causes:
         causes.append(Failure.NO_ROOM)
+    no_growth_reason = next(iter(no_growth.reasons(state, recovery.stranded[0])), None) if recovery.stranded else None
     return Stranding(
-        tuple(causes), held_by_volumes or (blocked is not None and _no_zone_takes(state, *blocked, surviving))
+        tuple(causes),
+        held_by_volumes or (blocked is not None and _no_zone_takes(state, *blocked, surviving)),
+        no_growth_reason,
     )
+
+
+def _has_new_node_in_reach(state: ClusterState, pod: Pod) -> bool:
+    return any(reason.code == NoGrowth.AT_LIMIT for reason in no_growth.reasons(state, pod))
+
+
+def _makes_autoscaler_wait(state: ClusterState, pod: Pod) -> bool:
+    return any(reason.code == NoGrowth.WAITS_FOR_ZONE for reason in no_growth.reasons(state, pod))
 
 
 def _barred(result: Fit, causes: Collection[Cause]) -> NodeSet:

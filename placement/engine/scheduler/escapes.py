@@ -6,7 +6,7 @@ import numpy as np
 
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.reasons import Reason
-from placement.engine.scheduler import spread, unseen
+from placement.engine.scheduler import growth, no_growth, spread, unseen
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, members, union
 from placement.engine.scheduler.state import ClusterState, PodGroup
@@ -26,9 +26,9 @@ def escape_reasons(state: ClusterState, pod: Pod, result: Fit) -> list[Reason]:
         reasons.append(Reason(EscapeCode.PREEMPTION, message, {"priority": pod.spec.priority}))
     if room := unseen.possible_room(state, pod):
         reasons.append(Reason(EscapeCode.UNKNOWN_ROOM, room))
-    if state.snapshot.can_grow:
-        message = "a node autoscaler may add a node for it, which is not modelled"
-        reasons.append(Reason(EscapeCode.NODE_AUTOSCALER, message))
+    on_new_node = growth.foresee(state, pod)
+    if doubt := on_new_node.doubt if on_new_node else no_growth.doubt(state, pod):
+        reasons.append(Reason(EscapeCode.NODE_AUTOSCALER, doubt))
     return reasons
 
 

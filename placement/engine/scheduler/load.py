@@ -72,6 +72,17 @@ class Load:
             for resource, amount in size:
                 np.add.at(self.used[resource], at, amount)
 
+    def resized(self, nodes: list[Node]) -> "Load":
+        """Returns the load with empty nodes added at the end, or with such nodes taken off it."""
+        load = Load(nodes, ())
+        shared = min(len(nodes), len(self._nodes))
+        for resource, used in self.used.items():
+            load.used[resource][:shared] = used[:shared]
+        for resource, amounts in self._allocatable.items():
+            added = np.array([node.allocatable.get(resource, 0) for node in nodes[shared:]], dtype=np.int64)
+            load._allocatable[resource] = np.concatenate((amounts[:shared], added))
+        return load
+
     def change(self, spec: PodSpec, position: int, pods: int) -> None:
         """Adds this many pods to the node at the position. A negative number takes pods away."""
         self._changed_nodes.append(position)

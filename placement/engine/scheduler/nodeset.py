@@ -1,5 +1,6 @@
 """Sets of nodes as the bits of an integer, so that a filter costs a few ANDs whatever the cluster's size."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from placement.engine.cluster import labels
+from placement.engine.cluster import labels, pools
 from placement.engine.cluster.objects import Node, PodSpec, Taint, Toleration
 from placement.engine.cluster.selectors import Requirement, Selector
 
@@ -52,25 +53,55 @@ class NodeIndex:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.position = {node.name: position for position, node in enumerate(self.nodes)}
-        self.all: NodeSet = (1 << len(self.nodes)) - 1
+        self.all: NodeSet = 0
         self.cordoned: NodeSet = 0
         self.unready: NodeSet = 0
+        # The nodes that an autoscaler has yet to add, and the same by their sort.
+        self.new: NodeSet = 0
+        self.new_of: dict[pools.Offer, NodeSet] = {}
         self.tainted: dict[Taint, NodeSet] = defaultdict(int)
         self.zones: dict[str, NodeSet] = defaultdict(int)
         self._labelled: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
         for position, node in enumerate(self.nodes):
-            bit = 1 << position
-            for key, value in (*node.labels.items(), (labels.NODE_NAME, node.name)):
-                self._labelled[key][value] |= bit
-            for taint in node.taints:
-                self.tainted[taint] |= bit
-            self.zones[node.zone] |= bit
-            if node.cordoned:
-                self.cordoned |= bit
-            if not node.ready:
-                self.unready |= bit
+            self._enter(node, 1 << position)
         self.zones = dict(sorted(self.zones.items()))
         self._carrying = {key: union(values.values()) for key, values in self._labelled.items()}
+        self._forget_answers()
+
+    def _enter(self, node: Node, bit: NodeSet) -> None:
+        self.all |= bit
+        for key, value in (*node.labels.items(), (labels.NODE_NAME, node.name)):
+            self._labelled[key][value] |= bit
+        for taint in node.taints:
+            self.tainted[taint] |= bit
+        self.zones[node.zone] = self.zones.get(node.zone, 0) | bit
+        if node.cordoned:
+            self.cordoned |= bit
+        if not node.ready:
+            self.unready |= bit
+        if pools.is_new(node.name):
+            offer = pools.offer_of(node.name)
+            self.new |= bit
+            self.new_of[offer] = self.new_of.get(offer, 0) | bit
+
+    def extended(self, node: Node) -> "NodeIndex":
+        """Returns an index with one more node, at the last position. Sets of this index mean the same in it."""
+        bit, keys = 1 << len(self.nodes), (*node.labels, labels.NODE_NAME)
+        index = copy.copy(self)
+        index.nodes = [*self.nodes, node]
+        index.position = self.position | {node.name: len(self.nodes)}
+        index.new_of = dict(self.new_of)
+        index.tainted = copy.copy(self.tainted)
+        index.zones = dict(self.zones)
+        index._labelled = copy.copy(self._labelled)
+        index._labelled.update({key: copy.copy(self._labelled[key]) for key in keys if key in self._labelled})
+        index._enter(node, bit)
+        index.zones = dict(sorted(index.zones.items()))
+        index._carrying = self._carrying | {key: self.carrying(key) | bit for key in keys}
+        index._forget_answers()
+        return index
+
+    def _forget_answers(self) -> None:
         self._meeting: dict[Requirement, NodeSet] = {}
         self._untolerated: dict[tuple[Toleration, ...], dict[Taint, NodeSet]] = {}
         self._admission: dict[PodSpec, _Admission] = {}

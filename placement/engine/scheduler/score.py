@@ -64,8 +64,8 @@ def top_nodes(state: ClusterState, pod: Pod, feasible: NodeSet, margin: int = 0)
 
 
 def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Pod | None:
-    """Binds the pod to a best node, as the scheduler might. Returns the bound pod, or None if it would stay Pending."""
-    feasible = feasible_nodes(state, pod)
+    """Binds the pod to a best node of those that exist, as the scheduler might. Returns it bound, or None."""
+    feasible = feasible_nodes(state, pod) & ~state.index.new
     if not feasible:
         return None
     if last_of_ties or feasible.bit_count() == 1:

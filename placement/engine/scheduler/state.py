@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from placement.engine.cluster import pools
 from placement.engine.cluster.objects import Budget, HostPort, Pod, Service
 from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
@@ -58,6 +59,13 @@ class UncountedPod(NamedTuple):
     node_known: bool = True
 
 
+class _BeforeNewNode(NamedTuple):
+    """What a state goes back to when a new node is taken back."""
+
+    nodes: NodeIndex
+    spread_answers: dict[Hashable, Any]
+
+
 def _adjust(pods_by_node: PodsByNode, positions: list[int], change: int) -> None:
     for position in positions:
         if count := pods_by_node.get(position, 0) + change:
@@ -81,8 +89,11 @@ class ClusterState:
         self._ports: dict[tuple[int, str], dict[str, PodsByNode]] = defaultdict(dict)
         # By a pod's namespace and labels, the holders whose terms apply to it. Emptied when a new term turns up.
         self._holders_by_labels: dict[Hashable, list[TermHolders]] = {}
-        self._journal: list[tuple[Pod, int]] = []
-        # Answers of the module `spread`, which hold for as long as the snapshot does.
+        self._journal: list[tuple[Pod | _BeforeNewNode, int]] = []
+        self._standing_room_only = False
+        # Kept for the module `offers`.
+        self.catalogue: Any = None
+        # Answers of the module `spread`, which hold for as long as the snapshot and the nodes do.
         self.spread_answers: dict[Hashable, Any] = {}
         position = self.index.position
         self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in position and not pod.finished]
@@ -99,7 +110,36 @@ class ClusterState:
         # No bound pod is below this. It is not raised again when a pod goes.
         self.lowest_priority = min((spec.priority for spec, _ in bound), default=0)
 
+    @property
+    def grows(self) -> bool:
+        """Whether a pod that fits nowhere may get a new node."""
+        return not self._standing_room_only and bool(self.snapshot.growing_pools)
+
+    @contextmanager
+    def standing_room_only(self) -> Iterator[None]:
+        """Inside, no autoscaler adds a node."""
+        before, self._standing_room_only = self._standing_room_only, True
+        try:
+            yield
+        finally:
+            self._standing_room_only = before
+
+    def add_node(self, name: str) -> None:
+        """Adds the empty node that an offer has given this name. The state's snapshot does not get it."""
+        self._journal.append((_BeforeNewNode(self.index, self.spread_answers), 1))
+        self._use_nodes(self.index.extended(pools.new_node(self.snapshot.growing_pools, name)), {})
+
+    def _use_nodes(self, index: NodeIndex, spread_answers: dict[Hashable, Any]) -> None:
+        self.index = index
+        self.spread_answers = spread_answers
+        self.load = self.load.resized(index.nodes)
+        if self._pods_on:
+            self._pods_on = [*self._pods_on, []][: len(index.nodes)]
+        vars(self).pop("migrated_nodes", None)
+
     def add(self, pod: Pod) -> None:
+        if pod.node not in self.index.position and pools.is_new(pod.node):
+            self.add_node(pod.node)
         self._change(pod, 1)
         self._journal.append((pod, 1))
         if pod.spec.priority < self.lowest_priority:
@@ -112,13 +152,23 @@ class ClusterState:
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Takes back, on exit, everything added or removed inside."""
-        start = len(self._journal)
+        mark = self.mark()
         try:
             yield
         finally:
-            while len(self._journal) > start:
-                pod, change = self._journal.pop()
-                self._change(pod, -change)
+            self.take_back(mark)
+
+    def mark(self) -> int:
+        return len(self._journal)
+
+    def take_back(self, mark: int) -> None:
+        """Takes back everything that was added or removed since the mark."""
+        while len(self._journal) > mark:
+            entry, change = self._journal.pop()
+            if isinstance(entry, Pod):
+                self._change(entry, -change)
+            else:
+                self._use_nodes(*entry)
 
     def _change(self, pod: Pod, change: int) -> None:
         position = self.index.position.get(pod.node)
@@ -142,7 +192,7 @@ class ClusterState:
             for pod in self._loaded:
                 self._list_on_node(pod, 1)
             for pod, change in self._journal:
-                if pod.node in self.index.position:
+                if isinstance(pod, Pod) and pod.node in self.index.position:
                     self._list_on_node(pod, change)
         return [pod for pod in self._pods_on[position] if pod.spec.priority < priority]
 
@@ -323,9 +373,11 @@ class ClusterState:
     def migrated_nodes(self) -> dict[str, NodeSet]:
         """For each in-tree volume plugin, the nodes on which a CSI driver has taken its place."""
         found: dict[str, NodeSet] = defaultdict(int)
-        for csi_node in self.snapshot.objects("csi_nodes").values():
-            for plugin in csi_node.migrated_plugins:
-                found[plugin] |= self.index.named([csi_node.name])
+        csi_nodes = self.snapshot.objects("csi_nodes")
+        for position, node in enumerate(self.index.nodes):
+            if csi_node := csi_nodes.get(("", node.like or node.name)):
+                for plugin in csi_node.migrated_plugins:
+                    found[plugin] |= 1 << position
         return dict(found)
 
 

@@ -1,0 +1,105 @@
+"""Works out, from the nodes that a cluster has, what new ones would look like."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from placement.engine.cluster import kinds, labels
+from placement.engine.cluster.objects import Node, Pod, Taint
+from placement.engine.cluster.pools import NODES, NodeSize
+
+_MOST_SIZES = 24
+# A limit counts a node's capacity, of which only the allocatable part is mirrored. The kubelet keeps up to a quarter.
+_MEMORY_CAPACITY_OVER_ALLOCATABLE = 4 / 3
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "DeletionCandidateOf")
+
+
+def _names_zone(node: Node, key: str) -> bool:
+    return key in labels.ZONE_KEYS or ("zone" in key and (node.labels[key] == node.zone or key.startswith("topology.")))
+
+
+def _lasting_labels(node: Node) -> dict[str, str]:
+    own_names = (node.name, node.labels.get(labels.HOSTNAME))
+    return {key: value for key, value in node.labels.items() if value not in own_names and not _names_zone(node, key)}
+
+
+def _lasting_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS + labels.REMOVAL_TAINTS))
+
+
+def counted(allocatable: Mapping[str, int]) -> dict[str, int]:
+    """Returns what a node takes of its pool's limits, erring on the high side."""
+    return {
+        **allocatable,
+        NODES: 1,
+        "cpu": math.ceil(allocatable.get("cpu", 0) / 1000) * 1000,
+        "memory": math.ceil(allocatable.get("memory", 0) * _MEMORY_CAPACITY_OVER_ALLOCATABLE),
+    }
+
+
+def less(allocatable: Mapping[str, int], overhead: Mapping[str, int]) -> dict[str, int]:
+    return {resource: max(amount - overhead.get(resource, 0), 0) for resource, amount in allocatable.items()}
+
+
+class Samples:
+    """The cluster's nodes and their DaemonSets, as samples of new ones."""
+
+    def __init__(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> None:
+        self._nodes = list(nodes)
+        self._pods = pods
+
+    @cached_property
+    def _overheads(self) -> dict[str, Counter[str]]:
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for pod in self._pods:
+            owner = pod.controller
+            is_daemon = owner is not None and kinds.of(owner.kind).runs_on_every_node
+            if (is_daemon or labels.MIRROR_POD in pod.annotations) and pod.active:
+                found[pod.node].update(dict(pod.spec.requests, pods=1))
+        return found
+
+    def overhead(self, nodes: Iterable[Node]) -> dict[str, int]:
+        """Returns the most of each resource that the DaemonSets take on any of the nodes."""
+        most: Counter[str] = Counter()
+        for node in nodes:
+            most |= self._overheads.get(node.name, Counter())
+        return dict(most)
+
+    def sizes(self, nodes: Iterable[Node], *, in_own_zones: bool = False) -> list[NodeSize]:
+        """Returns each sort of node among these, the commonest first, and of equally common ones the largest."""
+        by_sort: dict[object, list[Node]] = defaultdict(list)
+        for node in sorted(nodes, key=lambda node: (not node.ready, node.name)):
+            # A node that is still booting has not said what it has.
+            if node.allocatable:
+                sort = frozenset(_lasting_labels(node).items()), _lasting_taints(node), node.allocatable.get("cpu")
+                by_sort[*sort, frozenset(node.allocatable)].append(node)
+        ranked = sorted(by_sort.values(), key=lambda alike: (-len(alike), -alike[0].allocatable.get("cpu", 0)))
+        return [self._size(alike, in_own_zones) for alike in ranked[:_MOST_SIZES]]
+
+    def _size(self, alike: list[Node], in_own_zones: bool) -> NodeSize:
+        example, overhead = alike[0], self.overhead(alike)
+        least = {resource: min(node.allocatable[resource] for node in alike) for resource in example.allocatable}
+        return NodeSize(
+            like=example.name,
+            labels=_lasting_labels(example),
+            taints=_lasting_taints(example),
+            room=less(least, overhead),
+            daemon_overhead=overhead,
+            counted=counted(least),
+            zones=tuple(sorted({node.zone for node in alike})) if in_own_zones else (),
+        )
+
+    def zone_labels(self, zones: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Returns the labels that name each zone. Those of a zone with no node follow another zone's."""
+        example = next((node for node in self._nodes if node.zone), None)
+        spelled_out = [key for key in example.labels if _names_zone(example, key)] if example else []
+        spelled_out = [key for key in spelled_out if example and example.labels[key] == example.zone] or [labels.ZONE]
+        found = {}
+        for zone in zones:
+            node = next((node for node in self._nodes if node.zone == zone), None)
+            if node:
+                found[zone] = {key: value for key, value in node.labels.items() if _names_zone(node, key)}
+            else:
+                found[zone] = dict.fromkeys(spelled_out, zone)
+        return found
