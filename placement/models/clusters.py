@@ -25,6 +25,8 @@ class Cluster(Leased):
     scheduler_defaults = models.JSONField(null=True)
     # The flags of the node controller that differ from Kubernetes' defaults. See engine.cluster.declared.
     node_controller = models.JSONField(default=dict, db_default={})
+    # What an admin has said of the node pools, in order of name. See engine.cluster.declared.StatedPool.
+    stated_pools = models.JSONField(default=list, db_default=[])
     paused = models.BooleanField(default=False)
 
     # Of the code that last listed and analysed the cluster. Other code may keep other fields, and so starts afresh.

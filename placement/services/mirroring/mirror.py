@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from placement import models
 from placement.engine.cluster import kinds, objects, rules
-from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController
+from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController, StatedPool
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Name, Snapshot, by_name
@@ -63,6 +63,7 @@ def settings_of(cluster: Cluster) -> dict[str, Any]:
         "declared_groups": msgspec.convert(cluster.declared_groups, tuple[Group, ...]),
         "default_spread": None if defaults is None else tuple(map(rules.spread_from_manifest, defaults)),
         "node_controller": msgspec.convert(cluster.node_controller, NodeController),
+        "stated_pools": msgspec.convert(cluster.stated_pools, tuple[StatedPool, ...]),
         "objectives": tuple(DeclaredObjective(row.scope, row.line) for row in objectives),
         "exemptions": tuple(Exemption(row.scope, row.reason, row.author, row.until.isoformat()) for row in exemptions),
     }
