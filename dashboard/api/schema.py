@@ -37,21 +37,24 @@ def schema_of(value_type: object) -> dict[str, Any]:
     schema = msgspec.json.schema(value_type)
     definitions = schema.pop("$defs", {})
 
-    def expanded(part: Any) -> Any:
+    def expanded(part: Any, within: tuple[str, ...] = ()) -> Any:
         if isinstance(part, list):
-            return list(map(expanded, part))
+            return [expanded(item, within) for item in part]
         if not isinstance(part, dict):
             return part
         if "$ref" in part:
-            return expanded(definitions[part["$ref"].rpartition("/")[2]])
+            name = part["$ref"].rpartition("/")[2]
+            if name in within:
+                return {"type": "object", "description": f"Another {name}, with the same fields."}
+            return expanded(definitions[name], (*within, name))
         if {"type": "null"} in part.get("anyOf", ()):
-            return expanded(part["anyOf"][0]) | {"nullable": True}
+            return expanded(part["anyOf"][0], within) | {"nullable": True}
         if "prefixItems" in part:
             # OpenAPI 3.0 has no tuples. Ours, such as a Key, hold values of one type.
             rest = {key: value for key, value in part.items() if key != "prefixItems"}
-            return expanded(rest | {"items": part["prefixItems"][0]})
+            return expanded(rest | {"items": part["prefixItems"][0]}, within)
         # OpenAPI 3.0 does not allow an empty list of required properties.
-        return {key: expanded(value) for key, value in part.items() if (key, value) != ("required", [])}
+        return {key: expanded(value, within) for key, value in part.items() if (key, value) != ("required", [])}
 
     return dict(expanded(schema))
 

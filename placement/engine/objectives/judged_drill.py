@@ -13,6 +13,7 @@ from placement.engine.objectives.judge import Judge
 from placement.engine.objectives.judgement import Judgement, Result, Risk
 from placement.engine.objectives.outlook import Scenario
 from placement.engine.predict import drill, timeline
+from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.losses import Drill, Loss
 from placement.engine.predict.timeline import Phase
 from placement.engine.scheduler.state import ClusterState
@@ -154,17 +155,21 @@ def _root_within(root: Root, known: Collection[str]) -> Root:
     return root if root.workload and root.workload.namespace in known else replace(root, workload=None)
 
 
-def _loss_within(loss: JudgedLoss, known: Collection[str]) -> JudgedLoss:
-    comeback = replace(
-        loss.comeback,
-        reason=secrecy.within(loss.comeback.reason, known),
-        unknown=tuple(secrecy.within(doubt, known) for doubt in loss.comeback.unknown),
-        webhook_workloads=tuple(key for key in loss.comeback.webhook_workloads if key.namespace in known),
+def _comeback_within(comeback: Comeback, known: Collection[str]) -> Comeback:
+    return replace(
+        comeback,
+        reason=secrecy.within(comeback.reason, known),
+        unknown=tuple(secrecy.within(doubt, known) for doubt in comeback.unknown),
+        webhook_workloads=tuple(key for key in comeback.webhook_workloads if key.namespace in known),
+        standing=comeback.standing and _comeback_within(comeback.standing, known),
     )
+
+
+def _loss_within(loss: JudgedLoss, known: Collection[str]) -> JudgedLoss:
     return replace(
         loss,
         reason=secrecy.within(loss.reason, known),
         unknown=[secrecy.within(doubt, known) for doubt in loss.unknown],
-        comeback=comeback,
+        comeback=_comeback_within(loss.comeback, known),
         judgement=loss.judgement.within(known) if loss.judgement else None,
     )
