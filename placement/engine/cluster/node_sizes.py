@@ -50,13 +50,22 @@ class Samples:
         self._pods = pods
 
     @cached_property
-    def _overheads(self) -> dict[str, Counter[str]]:
-        found: dict[str, Counter[str]] = defaultdict(Counter)
+    def daemons(self) -> dict[str, list[Pod]]:
+        """By node, the pods that come with it."""
+        found: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods:
             owner = pod.controller
             is_daemon = owner is not None and kinds.of(owner.kind).runs_on_every_node
             if (is_daemon or labels.MIRROR_POD in pod.annotations) and pod.active:
-                found[pod.node].update(dict(pod.spec.requests, pods=1))
+                found[pod.node].append(pod)
+        return dict(found)
+
+    @cached_property
+    def _overheads(self) -> dict[str, Counter[str]]:
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for node, pods in self.daemons.items():
+            for pod in pods:
+                found[node].update(dict(pod.spec.requests, pods=1))
         return found
 
     def overhead(self, nodes: Iterable[Node]) -> dict[str, int]:
@@ -67,7 +76,10 @@ class Samples:
         return dict(most)
 
     def sizes(self, nodes: Iterable[Node], *, in_own_zones: bool = False) -> list[NodeSize]:
-        """Returns each sort of node among these, the commonest first, and of equally common ones the largest."""
+        return [self._size(alike, in_own_zones) for alike in self.by_sort(nodes)]
+
+    def by_sort(self, nodes: Iterable[Node]) -> list[list[Node]]:
+        """Returns the nodes of each sort among these, the commonest first, and of equally common ones the largest."""
         by_sort: dict[object, list[Node]] = defaultdict(list)
         for node in sorted(nodes, key=lambda node: (not node.ready, node.name)):
             # A node that is still booting has not said what it has.
@@ -75,7 +87,7 @@ class Samples:
                 sort = frozenset(_lasting_labels(node).items()), _lasting_taints(node), node.allocatable.get("cpu")
                 by_sort[*sort, frozenset(node.allocatable)].append(node)
         ranked = sorted(by_sort.values(), key=lambda alike: (-len(alike), -alike[0].allocatable.get("cpu", 0)))
-        return [self._size(alike, in_own_zones) for alike in ranked[:_MOST_SIZES]]
+        return ranked[:_MOST_SIZES]
 
     def _size(self, alike: list[Node], in_own_zones: bool) -> NodeSize:
         example, overhead = alike[0], self.overhead(alike)

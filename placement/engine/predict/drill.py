@@ -9,6 +9,7 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -45,6 +46,53 @@ _MOST_REPLICAS = 150_000
 _Doubts = defaultdict[Key, list[str]]
 
 
+class Played(NamedTuple):
+    """An outage with every replacement placed. `after` has the dead nodes, and the pods that `recovered` placed."""
+
+    after: ClusterState
+    recovered: dict[Key, Recovery]
+    aftermath: Aftermath
+    doubts: _Doubts
+
+
+def play(
+    state: ClusterState,
+    dying: frozenset[str],
+    *,
+    node_deletion: bool = True,
+    only: Collection[Key] | None = None,
+    stage: Stage | None = None,
+) -> Played:
+    """Plays the outage out, without summing up each workload."""
+    snapshot = state.snapshot
+    lost = _lost_pods(snapshot, dying, snapshot.workloads if only is None else only)
+    doubts = _doubts(snapshot)
+    replacements = _replacements(snapshot, lost, doubts)
+
+    # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
+    stage = stage or Stage(snapshot, dying)
+    after = stage.with_dead_nodes()
+    refused = refusals.of(state, after, dying, replacements)
+    created = {key: pods for key, pods in replacements.items() if key not in refused.for_good}
+    outage = _Outage(state, after, stage, lost, replacements, refused, doubts, only, node_deletion)
+    with after.standing_room_only():
+        recovered = recover(after, created)
+        _doubt_room_in_no_zone(after, dying, recovered)
+        aftermath = outage.aftermath(recovered)
+    if after.grows and (short := aftermath.short_of_standing_room):
+        halt = autoscaler_pods.halt(state, dying, aftermath.is_back_unaided)
+        if not halt.certain:
+            recovered = with_new_nodes(after, recovered)
+            aftermath = outage.aftermath(recovered, standing=aftermath, among=short)
+        aftermath.halt = halt
+    return Played(after, recovered, aftermath, doubts)
+
+
+def displaced(snapshot: Snapshot, dying: frozenset[str]) -> dict[Key, list[Pod]]:
+    """Returns the pods that the controllers would create for those on these nodes."""
+    return _replacements(snapshot, _lost_pods(snapshot, dying, snapshot.workloads), _doubts(snapshot))
+
+
 def drill(
     state: ClusterState,
     node_names: Collection[str],
@@ -61,26 +109,10 @@ def drill(
     """
     snapshot = state.snapshot
     dying = frozenset(node_names)
-    lost = _lost_pods(snapshot, dying, snapshot.workloads if only is None else only)
-    doubts = _doubts(snapshot)
-    replacements = _replacements(snapshot, lost, doubts)
-
-    # `after` keeps the pods that are placed in it, so the autoscalers' pods get only the room that is left.
-    stage = stage or Stage(snapshot, dying)
-    after = stage.with_dead_nodes()
-    refused = refusals.of(state, after, dying, replacements)
-    created = {key: pods for key, pods in replacements.items() if key not in refused.for_good}
-    outage = _Outage(state, after, stage, lost, replacements, refused, doubts, only, what_ifs or node_deletion)
-    with after.standing_room_only():
-        recovered = recover(after, created)
-        _doubt_room_in_no_zone(after, dying, recovered)
-        aftermath = outage.aftermath(recovered)
-    if after.grows and (short := aftermath.short_of_standing_room):
-        halt = autoscaler_pods.halt(state, dying, aftermath.is_back_unaided)
-        if not halt.certain:
-            recovered = with_new_nodes(after, recovered)
-            aftermath = outage.aftermath(recovered, standing=aftermath, among=short)
-        aftermath.halt = halt
+    after, recovered, aftermath, doubts = play(
+        state, dying, node_deletion=what_ifs or node_deletion, only=only, stage=stage
+    )
+    lost = aftermath.lost
     new_nodes = growth.needed_by(after, [pod for recovery in recovered.values() for pod in recovery.placed])
     # With only some pods replaced, the room that is left would say nothing.
     room = headroom.room_by_zone(after, dying) if only is None else {}

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from placement.engine.cluster import pools
-from placement.engine.cluster.objects import Budget, HostPort, Pod, Service
+from placement.engine.cluster.objects import Budget, HostPort, Node, Pod, Service
 from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector, matches
@@ -126,8 +126,12 @@ class ClusterState:
 
     def add_node(self, name: str) -> None:
         """Adds the empty node that an offer has given this name. The state's snapshot does not get it."""
+        self.extend(pools.new_node(self.snapshot.growing_pools, name))
+
+    def extend(self, node: Node) -> None:
+        """Adds any empty node. The state's snapshot does not get it."""
         self._journal.append((_BeforeNewNode(self.index, self.spread_answers), 1))
-        self._use_nodes(self.index.extended(pools.new_node(self.snapshot.growing_pools, name)), {})
+        self._use_nodes(self.index.extended(node), {})
 
     def _use_nodes(self, index: NodeIndex, spread_answers: dict[Hashable, Any]) -> None:
         self.index = index
