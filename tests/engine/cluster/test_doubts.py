@@ -130,7 +130,11 @@ def test_an_exception_in_one_workloads_drill_is_that_workloads_alone(monkeypatch
         "_goes_dark": drill._goes_dark,
         "place": plan.score.place,
     }[step]
-    monkeypatch.setattr(f"{module}.{step}", lambda *given: 1 / 0 if "cursed" in given[1].name else real(*given))
+
+    def cursed(*given, **options):
+        return 1 / 0 if "cursed" in given[1].name else real(*given, **options)
+
+    monkeypatch.setattr(f"{module}.{step}", cursed)
     state = state_of(*nodes(), *deployment("a1 b1"), *deployment("a1 b1", name="cursed"))
     losses = {loss.name: loss for loss in drill.drill(state, ["a1"]).workloads}
     assert (losses["web"].rescheduled, losses["web"].unknown) == (1, [])
