@@ -63,6 +63,7 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
         form=form,
         limit=clusters.largest_import(),
         command=clusters.saving_command(),
+        karpenter_command=clusters.karpenter_saving_command(),
     )
 
 

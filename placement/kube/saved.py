@@ -21,6 +21,8 @@ COMMAND = (
     "kubectl get ns,nodes,pods,deploy,sts,rs,jobs,pv,pvc,sc,pdb,hpa,svc,csinodes,"
     "mutatingwebhookconfigurations,validatingwebhookconfigurations -A -o json"
 )
+# For the same reason this is a command of its own, whose output is appended.
+KARPENTER_COMMAND = "kubectl get nodepools.karpenter.sh -o json"
 LARGEST_FILE = 256 * 2**20
 # YAML parses some twenty times slower than JSON.
 LARGEST_YAML = 32 * 2**20

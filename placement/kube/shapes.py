@@ -68,7 +68,8 @@ Quantity = Annotated[str | int | float, Checked(quantity)]
 # The mirror's columns are as long as these.
 Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
 NamespaceName = Annotated[str, Meta(max_length=LONGEST_NAMESPACE)]
-Labels = dict[str, Annotated[str, Meta(max_length=63)]]
+LabelValue = Annotated[str, Meta(max_length=63)]
+Labels = dict[str, LabelValue]
 # An owner's kind and name become part of an address, and the API server takes any text for them.
 OwnerKind = Annotated[str, Meta(max_length=63, pattern=r"^[^/]+$")]
 OwnerName = Annotated[str, Meta(max_length=LONGEST_NAME, pattern=r"^[^/]+$")]

@@ -51,6 +51,7 @@ def test_the_stated_content_policy_is_the_one_that_is_sent():
 
 def test_the_stated_command_for_an_import_is_the_one_that_the_product_gives():
     assert saved.COMMAND in page("drills")
+    assert saved.KARPENTER_COMMAND in page("drills")
 
 
 def test_every_flag_of_the_node_controller_is_in_the_reference():

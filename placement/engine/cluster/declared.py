@@ -72,6 +72,7 @@ class StatedPool(Value, frozen=True):
     zones: tuple[str, ...] = ()
     # Over all its zones. A Karpenter NodePool has its own limits instead.
     max_nodes: int | None = None
+    max_per_zone: int | None = None
     arrival_seconds: int | None = None
     # Whether the autoscaler can choose a new node's zone. None is what the cloud usually does.
     per_zone: bool | None = None

@@ -8,8 +8,11 @@ ZONE_KEYS = (ZONE, LEGACY_ZONE)
 REGION_KEYS = (REGION, LEGACY_REGION)
 HOSTNAME = "kubernetes.io/hostname"
 ARCH = "kubernetes.io/arch"
+OS = "kubernetes.io/os"
 # Cluster API names a node's owner in annotations. The mirror keeps the group as this label, which no pod can select.
 CLUSTER_API_GROUP = "@cluster-api-group"
+CLUSTER_API_OWNER_KIND = "cluster.x-k8s.io/owner-kind"
+CLUSTER_API_OWNER_NAME = "cluster.x-k8s.io/owner-name"
 TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
 REVISION_HASH = "controller-revision-hash"

@@ -5,11 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from placement.engine.cluster import kinds, labels
+from placement.engine.cluster.declared import StatedPool
+from placement.engine.cluster.node_groups import GROUPINGS, KARPENTER, NodeGroup
 from placement.engine.cluster.objects import Node, Pod, Taint
+from placement.engine.cluster.pool_sources import Sources
 from placement.engine.cluster.pools import NODES, NodeSize
 
 _MOST_SIZES = 24
+# The kubelet's default.
+_USUAL_PODS = 110
 # A limit counts a node's capacity, of which only the allocatable part is mirrored. The kubelet keeps up to a quarter.
 _MEMORY_CAPACITY_OVER_ALLOCATABLE = 4 / 3
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "DeletionCandidateOf")
@@ -20,8 +27,25 @@ def _names_zone(node: Node, key: str) -> bool:
 
 
 def _lasting_labels(node: Node) -> dict[str, str]:
+    """Returns the labels that a copy of the node would have too, in whichever zone."""
     own_names = (node.name, node.labels.get(labels.HOSTNAME))
-    return {key: value for key, value in node.labels.items() if value not in own_names and not _names_zone(node, key)}
+    lasting = {
+        key: value for key, value in node.labels.items() if value not in own_names and not _names_zone(node, key)
+    }
+    lasting.pop(labels.CLUSTER_API_GROUP, None)
+    return lasting
+
+
+def _relabelled(size: NodeSize, group: NodeGroup) -> NodeSize:
+    """Makes a copy of another group's node this group's, so that no pod which selects the other counts on it."""
+    marks = {grouping.label for grouping in GROUPINGS}
+    own = (
+        _lasting_labels(group.nodes[0])
+        if group.nodes
+        else dict.fromkeys(size.labels.keys() - {KARPENTER.label}, group.name)
+    )
+    kept = {key: value for key, value in size.labels.items() if key not in marks}
+    return replace(size, labels=kept | {key: value for key, value in own.items() if key in marks})
 
 
 def _lasting_taints(node: Node) -> tuple[Taint, ...]:
@@ -38,7 +62,7 @@ def counted(allocatable: Mapping[str, int]) -> dict[str, int]:
     }
 
 
-def less(allocatable: Mapping[str, int], overhead: Mapping[str, int]) -> dict[str, int]:
+def _less(allocatable: Mapping[str, int], overhead: Mapping[str, int]) -> dict[str, int]:
     return {resource: max(amount - overhead.get(resource, 0), 0) for resource, amount in allocatable.items()}
 
 
@@ -46,7 +70,7 @@ class Samples:
     """The cluster's nodes and their DaemonSets, as samples of new ones."""
 
     def __init__(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> None:
-        self._nodes = list(nodes)
+        self.nodes = list(nodes)
         self._pods = pods
 
     @cached_property
@@ -96,22 +120,57 @@ class Samples:
             like=example.name,
             labels=_lasting_labels(example),
             taints=_lasting_taints(example),
-            room=less(least, overhead),
+            room=_less(least, overhead),
             daemon_overhead=overhead,
             counted=counted(least),
             zones=tuple(sorted({node.zone for node in alike})) if in_own_zones else (),
         )
 
+    def stated_size(self, stated: StatedPool, group: NodeGroup, sources: Sources) -> NodeSize | None:
+        """Returns the size that an admin has given, as a node to copy or as amounts, and notes that."""
+        if stated.like:
+            size = next(iter(self.sizes(node for node in self.nodes if node.name == stated.like)), None)
+            if size is None:
+                sources.read.append(f"The stated node to copy, {stated.like}, is gone.")
+                return None
+            sources.read.append(f"A new node is a copy of {stated.like}, as stated.")
+            return size if any(node.name == size.like for node in group.nodes) else _relabelled(size, group)
+        if not stated.allocatable:
+            return None
+        sources.read.append("The size of a new node, as stated.")
+        if not group.nodes:
+            sources.assumed.append("Its DaemonSets take as much as on the node where they take most.")
+        allocatable = {"pods": _USUAL_PODS} | stated.allocatable
+        overhead = self.overhead(group.nodes or self.nodes)
+        example = next(iter(self.sizes(group.nodes)), None)
+        return NodeSize(
+            like=example.like if example else "",
+            labels=example.labels if example else {labels.OS: "linux"},
+            taints=example.taints if example else (),
+            room=_less(allocatable, overhead),
+            daemon_overhead=overhead,
+            counted=counted(allocatable),
+        )
+
     def zone_labels(self, zones: Iterable[str]) -> dict[str, dict[str, str]]:
         """Returns the labels that name each zone. Those of a zone with no node follow another zone's."""
-        example = next((node for node in self._nodes if node.zone), None)
-        spelled_out = [key for key in example.labels if _names_zone(example, key)] if example else []
-        spelled_out = [key for key in spelled_out if example and example.labels[key] == example.zone] or [labels.ZONE]
+        return {
+            zone: self._labels_by_zone[zone] if zone in self._labels_by_zone else dict.fromkeys(self._zone_keys, zone)
+            for zone in zones
+        }
+
+    @cached_property
+    def _labels_by_zone(self) -> dict[str, dict[str, str]]:
         found = {}
-        for zone in zones:
-            node = next((node for node in self._nodes if node.zone == zone), None)
-            if node:
-                found[zone] = {key: value for key, value in node.labels.items() if _names_zone(node, key)}
-            else:
-                found[zone] = dict.fromkeys(spelled_out, zone)
+        for node in self.nodes:
+            if node.zone not in found:
+                found[node.zone] = {key: value for key, value in node.labels.items() if _names_zone(node, key)}
         return found
+
+    @cached_property
+    def _zone_keys(self) -> list[str]:
+        """The labels whose value is the zone's name. Others, such as AWS's zone ID, cannot be guessed."""
+        for zone, naming in self._labels_by_zone.items():
+            if zone:
+                return [key for key, value in naming.items() if value == zone]
+        return [labels.ZONE]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -13,6 +14,8 @@ from placement.engine.cluster.objects import Node, Pod, Taint
 from placement.engine.cluster.rules import Value
 from placement.engine.cluster.selectors import Selector
 
+# The mirrored kind that holds Karpenter's NodePools.
+NODE_POOLS = "node_pools"
 # Among a pool's limits, beside the resources.
 NODES = "nodes"
 # No real node's name has a colon.
@@ -85,6 +88,18 @@ class Pool(Value, frozen=True, omit_defaults=False):
         return replace(self, members=members, used=dict(used))
 
 
+def nodes_in(zone: str) -> str:
+    """The resource under which a pool with a maximum for each zone counts its nodes there."""
+    return f"{NODES} in {wording.zone_name(zone)}"
+
+
+def total(amounts: Iterable[dict[str, int]]) -> dict[str, int]:
+    summed: Counter[str] = Counter()
+    for amount in amounts:
+        summed.update(amount)
+    return dict(summed)
+
+
 class Offer(NamedTuple):
     """A sort of node that a pool can add in one zone."""
 
@@ -95,7 +110,12 @@ class Offer(NamedTuple):
 
     def node_name(self, number: int) -> str:
         """A what-if's pods outlive the state in which they were placed, so the name says all about the node."""
-        return f"{_NEW}{self.pool}:{self.zone}:{self.size}:{number}"
+        return f"{_NEW}{_escaped(self.pool)}:{_escaped(self.zone)}:{self.size}:{number}"
+
+
+def _escaped(name: str) -> str:
+    """No API server takes a colon in a label, but an imported file can have one."""
+    return name.replace("%", "%25").replace(":", "%3A")
 
 
 def is_new(node_name: str) -> bool:
@@ -106,7 +126,7 @@ def is_new(node_name: str) -> bool:
 @lru_cache(maxsize=4096)
 def offer_of(node_name: str) -> Offer:
     _, pool, zone, size, _ = node_name.split(":")
-    return Offer(pool, zone, int(size))
+    return Offer(unquote(pool), unquote(zone), int(size))
 
 
 def new_node(pools: Iterable[Pool], name: str) -> Node:

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from placement.engine.cluster import doubts, groups, kinds, labels, pool_finding, pools
+from placement.engine.cluster import doubts, groups, karpenter_pools, kinds, labels, pool_finding, pools
 from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController, StatedPool
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
@@ -247,9 +247,8 @@ class Snapshot:
     def zones(self) -> tuple[str, ...]:
         """Zones that have nodes, or that are declared to get some, or that a pool names."""
         named = [zone for pool in self.stated_pools for zone in pool.zones]
-        for node_pool in self.objects(pool_finding.NODE_POOLS).values():
-            for required in node_pool.requirements:
-                named += required.values if required.key in labels.ZONE_KEYS and required.operator == "In" else ()
+        for node_pool in self.objects(pools.NODE_POOLS).values():
+            named += karpenter_pools.named_zones(node_pool.requirements)
         return tuple(sorted({*self.zone_of.values(), *self.zones_declared, *named} - {labels.NO_ZONE}))
 
     @property

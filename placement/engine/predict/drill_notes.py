@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from placement.engine.cluster import kinds, pools, wording
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Key
-from placement.engine.cluster.pool_finding import NODE_POOLS
+from placement.engine.cluster.pools import NODE_POOLS
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import providers, timing
 from placement.engine.predict.autoscaler_pods import Halt

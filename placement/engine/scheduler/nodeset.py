@@ -110,7 +110,7 @@ class NodeIndex:
 
     @property
     def label_keys(self) -> list[str]:
-        return sorted(self._carrying.keys() - {labels.NODE_NAME})
+        return sorted(self._carrying.keys() - {labels.NODE_NAME, labels.CLUSTER_API_GROUP})
 
     def carrying(self, key: str) -> NodeSet:
         """Returns the nodes that have this label, whatever its value."""

@@ -1,16 +1,21 @@
 """Karpenter's NodePools: which nodes it may add, and how many."""
 
-from placement.engine.cluster import objects
+from typing import Literal
+
+from placement.engine.cluster import objects, pools
 from placement.engine.cluster.selectors import Requirement
 from placement.kube import decode_pods, shapes, wire
 from placement.kube.kinds.nodes import Taint
 from placement.kube.mirrored import Resource
 
+# Karpenter has two operators that Kubernetes lacks. Each is a strict one, with its bound moved by one.
+_STRICT_FORMS = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
+
 
 class NodeRequirement(wire.Wire, frozen=True):
     key: str
-    operator: str
-    values: list[str] | None = None
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]
+    values: list[shapes.LabelValue] | None = None
 
 
 class ClaimSpec(wire.Wire, frozen=True):
@@ -30,7 +35,7 @@ class ClaimTemplate(wire.Wire, frozen=True):
 class NodePoolSpec(wire.Wire, frozen=True):
     template: ClaimTemplate = ClaimTemplate()
     limits: wire.Quantities | None = None
-    weight: int = 0
+    weight: shapes.Int32 = 0
     replicas: int | None = None
 
 
@@ -46,12 +51,10 @@ class NodePool(wire.Object, frozen=True):
 
 def _requirement(source: NodeRequirement) -> Requirement:
     values = tuple(source.values or ())
-    # Karpenter has two operators that Kubernetes lacks.
-    if source.operator in ("Gte", "Lte") and values and values[0].isdecimal():
-        return Requirement(
-            source.key, source.operator[:2], (str(int(values[0]) + (-1 if source.operator == "Gte" else 1)),)
-        )
-    return Requirement(source.key, source.operator, values)
+    if source.operator not in _STRICT_FORMS:
+        return Requirement(source.key, source.operator, values)
+    operator, step = _STRICT_FORMS[source.operator]
+    return Requirement(source.key, operator, tuple(str(int(value) + step) for value in values if value.isdecimal()))
 
 
 def _why_stopped(source: NodePool) -> str:
@@ -66,21 +69,24 @@ def _why_stopped(source: NodePool) -> str:
 
 def node_pool(source: NodePool) -> objects.NodePool:
     template = source.spec.template
+    limits = decode_pods.amounts(source.spec.limits)
+    used = decode_pods.amounts(source.status.resources)
     return objects.NodePool(
         namespace="",
         name=source.metadata.name,
         requirements=tuple(map(_requirement, template.spec.requirements or ())),
         labels=template.metadata.labels or {},
         taints=tuple(objects.Taint(taint.key, taint.effect, taint.value) for taint in template.spec.taints or ()),
-        limits=decode_pods.amounts(source.spec.limits),
-        used=decode_pods.amounts(source.status.resources),
+        limits=limits,
+        # A change to a NodePool has every workload assessed again, so what no limit applies to is not kept.
+        used={resource: amount for resource, amount in used.items() if resource in limits},
         weight=source.spec.weight,
         stopped=_why_stopped(source),
     )
 
 
 RESOURCE = Resource(
-    field="node_pools",
+    field=pools.NODE_POOLS,
     kind="NodePool",
     api_version="karpenter.sh/v1",
     plural="nodepools",

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import field
 
-from placement.engine.cluster import objects
+from placement.engine.cluster import labels, node_groups, objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
 
@@ -43,12 +43,20 @@ def _looks_new(readiness: wire.Condition | None, created: datetime | None) -> bo
     return changed is None or created is None or changed.timestamp() - created.timestamp() <= _REGISTRATION_SECONDS
 
 
+def _labels(metadata: wire.Metadata) -> dict[str, str]:
+    annotations = metadata.annotations or {}
+    owner = (annotations.get(name, "") for name in (labels.CLUSTER_API_OWNER_KIND, labels.CLUSTER_API_OWNER_NAME))
+    own = metadata.labels or {}
+    group = node_groups.cluster_api_group(*owner)
+    return own | {labels.CLUSTER_API_GROUP: group} if group else own
+
+
 def node(source: Node) -> objects.Node:
     readiness = next((condition for condition in source.status.conditions or () if condition.type == "Ready"), None)
     return objects.Node(
         namespace="",
         name=source.metadata.name,
-        labels=source.metadata.labels or {},
+        labels=_labels(source.metadata),
         taints=tuple(objects.Taint(taint.key, taint.effect, taint.value) for taint in source.spec.taints or ()),
         allocatable=decode_pods.amounts(source.status.allocatable),
         cordoned=source.spec.unschedulable,

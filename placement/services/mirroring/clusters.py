@@ -159,6 +159,10 @@ def saving_command() -> str:
     return saved.COMMAND
 
 
+def karpenter_saving_command() -> str:
+    return saved.KARPENTER_COMMAND
+
+
 def largest_import() -> int:
     return saved.LARGEST_FILE
 

@@ -95,13 +95,25 @@ def of_absent_workload(actor: Actor, cluster: str, snapshot: Snapshot, key: Key,
     return _doubts([f"{key.kind.lower()}/{key.name}"], known, f"There is no {{}} in namespace {key.namespace}.", field)
 
 
+def of_zones(cluster: Cluster, names: Iterable[str], field: str) -> list[Doubt]:
+    """A zone is known if it has nodes, is declared, or is offered by a pool."""
+    known = {*cluster.zones.exclude(name="").values_list("name", flat=True), *cluster.declared_zones}
+    # The zones of a pool that has just been stated have no rows yet.
+    for stated in cluster.stated_pools:
+        known.update(stated.get("zones", ()))
+    return _doubts(names, known, f"There is no zone {{}} in {cluster.name}.", field)
+
+
+def of_pool(cluster: Cluster, name: str, known: Collection[str], field: str) -> list[Doubt]:
+    return _doubts([name], known, f"No node of {cluster.name} is in a pool {{}}.", field)
+
+
 def of_places(cluster: Cluster, policy: Policy, field: str) -> list[Doubt]:
     """Checks the zones and regions that a policy names."""
-    zones = {*cluster.zones.exclude(name="").values_list("name", flat=True), *cluster.declared_zones}
     regions = set(cluster.regions.values_list("name", flat=True))
     wanted_zones = [*(policy.zones or ()), *(policy.prefer_zones or ())]
     return [
-        *_doubts(wanted_zones, zones, f"There is no zone {{}} in {cluster.name}.", field),
+        *of_zones(cluster, wanted_zones, field),
         *_doubts(policy.regions or (), regions, f"There is no region {{}} in {cluster.name}.", field),
     ]
 

@@ -54,11 +54,13 @@ class NodeLife:
             vanished = successor is None or (successor.uid != node.uid and not successor.ready)
             if vanished and not self._was_expected_to_go(node):
                 unexplained[node.name] = node
-        if self._can_grow:
-            # A node autoscaler removes idle nodes, often within one poll.
-            busy = _busy(self._before, unexplained)
-            return {node.zone for node in unexplained.values() if node.name in busy or not node.ready}
-        return {node.zone for node in unexplained.values()}
+        # A node autoscaler removes idle nodes, often within one poll.
+        autoscaled = {node.name for node in unexplained.values() if node.ready and self._is_autoscaled(node)}
+        scaled_down = autoscaled - _busy(self._before, autoscaled)
+        return {node.zone for node in unexplained.values() if node.name not in scaled_down}
+
+    def _is_autoscaled(self, node: Node) -> bool:
+        return self._can_grow or any(node.name in pool.members for pool in self._before.growing_pools)
 
     def _was_expected_to_go(self, node: Node) -> bool:
         return node.name in self._were_booting or node.name in self._were_leaving or (node.ready and node.cordoned)

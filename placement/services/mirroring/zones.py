@@ -8,7 +8,7 @@ from placement.models import Cluster, Forecast, Outage, Role, Zone
 from placement.services.base import audit
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, NotFound
-from placement.services.mirroring import outage_rows
+from placement.services.mirroring import mirror, outage_rows
 
 
 @transaction.atomic
@@ -24,7 +24,8 @@ def retire(actor: Actor, cluster: Cluster, name: str) -> None:
     if not zone.lost:
         raise Conflict(_why_not_retired(zone))
 
-    if zone.nodes or name in cluster.declared_zones:
+    # A zone that is declared, or that a pool offers, may get nodes again.
+    if zone.nodes or name in mirror.load(cluster).zones:
         Zone.objects.filter(pk=zone.pk).update(lost=False)
     else:
         zone.delete()

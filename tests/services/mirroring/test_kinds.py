@@ -90,8 +90,8 @@ def test_a_new_kind_is_listed_watched_stored_and_missing_when_forbidden(world, c
 def test_a_kind_that_the_cluster_does_not_serve_is_missing(world, proxied, proxy, admin):
     absent = (404, {"kind": "Status", "code": 404, "message": "the server could not find the requested resource"})
     proxy.before = lambda method, path: absent if "/rollouts" in path else None
-    assert sync.sync(admin, proxied).missing == {"rollouts"}
-    assert (models.Cluster.objects.get().missing_kinds, missing.notes(proxied)) == (["rollouts"], [])
+    assert sync.sync(admin, proxied).missing == {"node_pools", "rollouts"}
+    assert (models.Cluster.objects.get().missing_kinds, missing.notes(proxied)) == (["node_pools", "rollouts"], [])
 
 
 def test_a_custom_workload_kind_is_missed_only_where_it_owns_pods(db, admin):

@@ -84,7 +84,7 @@ def test_a_sync_ends_whichever_field_is_spoiled_and_loses_no_object(world, proxi
         page = json.loads(body) if body.startswith(b"{") else {"metadata": {}}
         return page | {"items": [*page.get("items", []), *copies[address].values()]}
 
-    custom = {resource.path() for resource in resources.RESOURCES if resource.group == "argoproj.io"}
+    custom = {resource.path() for resource in resources.RESOURCES if resource.group in ("argoproj.io", "karpenter.sh")}
     proxy.before = lambda method, path: (
         (200, with_copies(method, path, b"")) if path.partition("?")[0] in custom else None
     )
