@@ -162,6 +162,9 @@ class Strategy(Value, frozen=True):
     ordered: bool = False
     first_ordinal: int = 0
     min_ready_seconds: int = 0
+    # Of an Argo Rollout: each step's share of new pods in percent, or else that all old pods outlast all the steps.
+    canary_weights: tuple[int, ...] = ()
+    keeps_old_pods: bool = False
 
 
 class Status(Value, frozen=True):

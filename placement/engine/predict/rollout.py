@@ -11,7 +11,7 @@ from placement.engine.cluster.objects import Pod, Workload, scaled
 from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
-from placement.engine.predict import borrowing, explain
+from placement.engine.predict import borrowing, canary, explain
 from placement.engine.scheduler import growth, no_growth
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import fit, unknowns
@@ -234,23 +234,30 @@ class _Play:
             self.restarted += 1
 
     def _replace_by_replica_sets(self, fresh: Pod) -> None:
-        """Grows the new ReplicaSet and shrinks the old, within maxSurge and maxUnavailable, until nothing moves."""
-        wanted = self.edited.replicas
-        surge, unavailable = surge_and_unavailable(self.edited)
+        surge, _ = surge_and_unavailable(self.edited)
         self._order_old_pods_for_scale_down()
         if self.edited.strategy.type == "Recreate":
             for pod in list(self.old):
                 self._stop(pod)
+        for step in canary.steps(self.edited, surge):
+            self._take_step(step, fresh)
+            if len(self.new) < step.new_pods:
+                return
+
+    def _take_step(self, step: canary.Step, fresh: Pod) -> None:
+        """Grows the new ReplicaSet and shrinks the old, within maxSurge and maxUnavailable, until nothing moves."""
+        wanted = self.edited.replicas
+        surge, unavailable = surge_and_unavailable(self.edited)
         while True:
             progress = self._progress()
             created = len(self.new) + len(self.waiting)
-            to_create = min(wanted - created, wanted + surge - created - len(self.old))
+            to_create = min(step.new_pods - created, wanted + surge - created - len(self.old))
             self.waiting += [fresh] * to_create
             if not self.other_timing:
                 self._place_on_standing_room()
             # The controller counts old pods as if all were up, and takes those that are not first.
-            to_stop = max(len(self.old) + len(self.new) - (wanted - unavailable), 0)
-            for pod in self.old[:to_stop]:
+            to_stop = min(len(self.old) + len(self.new) - (wanted - unavailable), len(self.old) - step.old_pods)
+            for pod in self.old[: max(to_stop, 0)]:
                 self._stop(pod)
             self._place_on_standing_room()
             # A node takes minutes to arrive, by when the controller has done all that it can without one.

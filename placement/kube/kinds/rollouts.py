@@ -10,9 +10,19 @@ from placement.kube import decode, shapes, wire
 from placement.kube.mirrored import Resource
 
 
+class Step(wire.Wire, frozen=True):
+    set_weight: shapes.Int32 | None = None
+
+
+class TrafficRouting(wire.Wire, frozen=True):
+    """Only whether there is one matters."""
+
+
 class Canary(wire.Wire, frozen=True):
     max_surge: shapes.Amount = "25%"
     max_unavailable: shapes.Amount = "25%"
+    steps: list[Step] | None = None
+    traffic_routing: TrafficRouting | None = None
 
 
 class Strategy(wire.Wire, frozen=True):
@@ -50,10 +60,15 @@ class Rollout(wire.Object, frozen=True):
     status: Status = Status()
 
 
+def _paced_by_pods(source: Rollout) -> Canary | None:
+    """A blue-green update starts a whole second set before it stops a pod. So may a canary that routes traffic."""
+    canary = source.spec.strategy.canary
+    return canary if canary and canary.traffic_routing is None else None
+
+
 def _as_deployment(source: Rollout) -> wire.Workload:
     spec, status = source.spec, source.status
-    # A blue-green update starts a whole second set before it stops a pod.
-    pace = spec.strategy.canary or Canary(max_surge="100%", max_unavailable=0)
+    pace = _paced_by_pods(source) or Canary(max_surge="100%", max_unavailable=0)
     strategy = wire.Strategy(
         type="Canary" if spec.strategy.canary else "BlueGreen",
         rolling_update=wire.RollingUpdate(pace.max_surge, pace.max_unavailable),
@@ -80,6 +95,9 @@ def _as_deployment(source: Rollout) -> wire.Workload:
 
 def rollout(source: Rollout) -> objects.Workload:
     workload = decode.workload(kinds.ROLLOUT, _as_deployment(source))
+    canary = _paced_by_pods(source)
+    weights = tuple(step.set_weight for step in (canary and canary.steps) or () if step.set_weight)
+    workload = replace(workload, strategy=replace(workload.strategy, canary_weights=weights, keeps_old_pods=not canary))
     reference = source.spec.workload_ref
     if reference is not None or source.spec.template is None:
         lender = reference.name if reference and reference.kind == kinds.DEPLOYMENT else ""
