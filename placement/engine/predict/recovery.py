@@ -83,7 +83,11 @@ def recover(
     with state.standing_room_only():
         queue = _place_all(state, queue, recoveries)
     if state.grows:
+        asked = growth.lost_zones_asked(state, [queued.pod for queued in queue])
         queue = _place_all(state, queue, recoveries)
+        for recovery in recoveries.values():
+            doubts = growth.doubts_among(state, asked, recovery.placed)
+            recovery.unknown += [doubt for doubt in doubts if doubt not in recovery.unknown]
     for queued in queue:
         recoveries[queued.workload].pending += 1
         recoveries[queued.workload].stranded.append(queued.pod)

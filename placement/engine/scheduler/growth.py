@@ -1,7 +1,7 @@
 """Gives a pod that fits nowhere a new node, if the cluster's autoscaler would."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -130,7 +130,43 @@ def _doubt(state: ClusterState, catalogue: Catalogue, pool: Pool, pod: Pod, zone
         cause = "it is one group for several zones, and the cloud may pick one that the pod cannot use"
     if not cause and not pod.spec.rules.spread and spread.hard_scopes(state, pod):
         cause = "the autoscaler does not know the scheduler's default constraints"
+    if not cause and (zone := karpenter.lost_zone_asked(catalogue, pool, [pod])):
+        cause = _asks_lost_zone(zone)
     return may_add(pool, cause) if cause else ""
+
+
+def _asks_lost_zone(zone: str) -> str:
+    return (
+        f"Karpenter may first launch one in zone {zone}, and waits for it unless the cloud refuses. Take {zone} out of "
+        "the NodePools during the outage, or keep room standing"
+    )
+
+
+def lost_zones_asked(state: ClusterState, waiting: Collection[Pod]) -> dict[str, str]:
+    """Returns, by pool, a lost zone in which Karpenter may launch a node while all these pods wait for one."""
+    if not state.grows or not waiting:
+        return {}
+    catalogue = offers.of(state)
+    asked = {name: karpenter.lost_zone_asked(catalogue, pool, waiting) for name, pool in catalogue.pools.items()}
+    return {name: zone for name, zone in asked.items() if zone and name not in catalogue.stopped}
+
+
+def doubts_among(state: ClusterState, asked: dict[str, str], placed: Iterable[Pod]) -> list[str]:
+    """Returns why these pods' new nodes may not come, given `lost_zones_asked`.
+
+    Karpenter plans any pod that fits onto a node that it has launched for another, even one that will never join.
+    """
+    found = []
+    for pod in placed if asked else ():
+        if pools.is_new(pod.node):
+            catalogue = offers.of(state)
+            own = catalogue.pools[pools.offer_of(pod.node).pool]
+            shares_node = [offer.zone for offer in catalogue.suiting(pod) if asked.get(offer.pool) == offer.zone]
+            # A node that never joins counts toward the limits all the same.
+            shares_limit = [asked[own.name]] if own.limits and own.name in asked else []
+            if own.autoscaler is Autoscaler.KARPENTER:
+                found += [may_add(own, _asks_lost_zone(zone)) for zone in (*shares_node, *shares_limit)]
+    return list(dict.fromkeys(found))
 
 
 def may_add(pool: Pool, cause: str) -> str:
@@ -161,11 +197,17 @@ def exceeded_limit(state: ClusterState, pool: Pool, offer: Offer) -> str:
 
 
 def _near_limit(state: ClusterState, pool: Pool) -> str:
-    """Karpenter rounds a batch of pods up to an instance type, which can take twice what the pods need."""
-    if pool.autoscaler is not Autoscaler.KARPENTER or sum(nodes.bit_count() for _, nodes in _new_in(state, pool)) < 2:
+    """Karpenter sizes a node to the pods that wait together, which can take twice what they need, or a node each."""
+    if pool.autoscaler is not Autoscaler.KARPENTER or not pool.limits:
         return ""
-    for resource, taken in _taken(state, pool).items():
-        if resource != NODES and pool.used.get(resource, 0) + 2 * taken > pool.limits[resource]:
+    free = state.free("pods")
+    pods = sum(
+        pool.sizes[offer.size].room["pods"] - int(free[position])
+        for offer, nodes in _new_in(state, pool)
+        for position in members(nodes)
+    )
+    for resource, taken in _taken(state, pool).items() if pods > 1 else ():
+        if pool.used.get(resource, 0) + (pods if resource == NODES else 2 * taken) > pool.limits[resource]:
             return may_add(pool, f"it is so near its limit on {resource} that the instance types decide")
     return ""
 

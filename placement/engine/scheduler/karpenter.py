@@ -1,5 +1,6 @@
 """Where Karpenter's own simulation differs from the scheduler: it spreads over the zones that its pools offer."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from placement.engine.cluster import labels
@@ -38,6 +39,35 @@ def aim(state: ClusterState, catalogue: Catalogue, pool: Pool, pod: Pod, suiting
         if not zones - catalogue.lost_zones:
             return Aim(frozenset(), emptiest if pods_in[emptiest] == least else "")
     return Aim(zones)
+
+
+def lost_zone_asked(catalogue: Catalogue, pool: Pool, waiting: Iterable[Pod]) -> str:
+    """Returns a lost zone in which these pods may have Karpenter launch a node of the pool, or a blank.
+
+    It takes preferences for rules until the cloud refuses, and a lost zone is always the emptiest. Pods that share a
+    node also narrow its zones to those that they all allow.
+    """
+    if pool.autoscaler is not Autoscaler.KARPENTER or catalogue.lost_zones.isdisjoint(pool.zones):
+        return ""
+    shared = set(pool.zones) - catalogue.lost_zones
+    for pod in waiting:
+        zones = {offer.zone for offer in catalogue.suiting(pod) if offer.pool == pool.name}
+        if lost := zones & catalogue.lost_zones:
+            shared &= zones
+            if not shared or _is_steered_by_zone(pod, lost):
+                return min(lost)
+    return ""
+
+
+def _is_steered_by_zone(pod: Pod, lost: set[str]) -> bool:
+    rules = pod.spec.rules
+    if any(
+        key in labels.ZONE_KEYS for key in (*(rule.key for rule in rules.spread), *(t.key for t in rules.pod_terms))
+    ):
+        return True
+    preferred = [required for _, term in rules.preferred_nodes for required in term]
+    preferred += rules.node_terms[0] if rules.node_terms and len(rules.node_terms) > 1 else ()
+    return any(required.key in labels.ZONE_KEYS and any(map(required.accepts, lost)) for required in preferred)
 
 
 def _offered(catalogue: Catalogue, pod: Pod, rule: Spread) -> set[str]:

@@ -66,7 +66,7 @@ def _reason(state: ClusterState, catalogue: Catalogue, pool: Pool, pod: Pod) -> 
             message = (
                 f"Karpenter keeps waiting for zone {aim.waits_for}, which its pools still offer and the hard spread "
                 f"rule finds emptiest, whatever nodeTaintsPolicy says. Take {aim.waits_for} out of the NodePools "
-                "during the outage, keep room standing, or make the rule soft"
+                "during the outage, or keep room standing"
             )
             return reason(NoGrowth.WAITS_FOR_ZONE, message, zone=aim.waits_for)
         zones &= aim.zones

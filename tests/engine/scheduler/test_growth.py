@@ -168,3 +168,27 @@ def test_a_pending_pod_is_told_of_its_node_and_a_restart_is_no_finding():
         for pool in ([], [node_pool()])
     ]
     assert ["rollout-deadlock" in found for found in codes] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "zones", "result"),
+    [
+        ({}, {}, "abc", "pass"),
+        ({"rules": [m.spread("web", hard=False)]}, {}, "abc", "unknown"),
+        ({"rules": [m.spread("web", hard=False)]}, {}, "bc", "pass"),
+        ({}, {"affinity": m.in_zones("a")}, "abc", "unknown"),
+        ({"affinity": m.in_zones("a", "b")}, {"affinity": m.in_zones("a", "c")}, "abc", "unknown"),
+        ({"affinity": m.in_zones("a", "b")}, {}, "abc", "pass"),
+    ],
+)
+def test_karpenter_may_plan_a_pod_onto_a_node_that_never_joins(own, other, zones, result):
+    web = requiring("keep=0 recover=20m", deployment("a1", cpu="2", **own))
+    others = [*deployment("a1", name="api", cpu="1", **other), *deployment("b1 c1", name="big", cpu="4")]
+    found = judgement(state_of(*karpenter_nodes(), node_pool(zones=zones), *web, *others)).zones[0]
+    assert found.result == result
+
+
+@pytest.mark.parametrize(("most", "is_doubted"), [(3, True), (4, False)])
+def test_pods_that_come_one_by_one_may_each_take_one_of_karpenters_last_nodes(most, is_doubted):
+    state = state_of(*karpenter_nodes("ab"), node_pool(limits={"nodes": str(most)}), *deployment("a1 b1", cpu="1"))
+    assert bool(judged(state, "zones=c").rollout.unknown) == is_doubted
