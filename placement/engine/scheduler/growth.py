@@ -89,7 +89,7 @@ def _wanted(state: ClusterState, catalogue: Catalogue, pod: Pod) -> dict[Offer, 
     if not suiting:
         return {}
     closed = catalogue.lost_zones | barred_zones(state, pod)
-    wanted = {}
+    wanted: dict[Offer, str] = {}
     for name in dict.fromkeys(offer.pool for offer in suiting):
         pool = catalogue.pools[name]
         if is_passed_over(pool, pod):
