@@ -12,6 +12,7 @@ from dashboard.api.jobs import JobSerializer, accepted
 from dashboard.api.names import NamingInput, reply_with_warnings, take_name_check, with_warnings
 from dashboard.api.schema import value_field
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.objectives.impact import Impact
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Move, Shift, Skip
@@ -25,6 +26,7 @@ from placement.services.rebalance import plans
 class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
     guards = value_field(Guards)
     moves = value_field(list[Move])
+    new_nodes = value_field(list[NewNodes])
     workloads = value_field(list[Shift])
     expires_at = serializers.DateTimeField(
         read_only=True, allow_null=True, help_text="Null once the plan has been started or superseded."
@@ -43,6 +45,7 @@ class PlanSummarySerializer(serializers.ModelSerializer[Plan]):
             "state",
             "guards",
             "moves",
+            "new_nodes",
             "workloads",
             "drained_zone",
             "schedule",

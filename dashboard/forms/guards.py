@@ -13,6 +13,7 @@ GUARD_HELP = {
     "max_per_namespace": "Most moves in one namespace, per run",
     "max_per_node": "Most moves off one node, per run",
     "max_per_hour": "Most moves in the cluster in any hour",
+    "max_new_nodes": "Most nodes that an autoscaler may add for the moves (0: none)",
     "min_pod_age_seconds": "Leave pods younger than this many seconds",
     "min_replicas": "Leave workloads with fewer replicas",
     "priority_below": "Move only pods with a priority below",
@@ -30,7 +31,7 @@ GUARD_HELP = {
 
 
 def in_words(stored: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Returns the label and value of each guard that differs from its default, which limits nothing."""
+    """Returns the label and value of each guard that differs from its default."""
     defaults = Guards()
     described = []
     for name, label in GUARD_HELP.items():

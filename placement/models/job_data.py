@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.reasons import Reason
 from placement.engine.rebalance.plan import Skip
 from placement.engine.rebalance.remains import RemainingPod
@@ -270,6 +271,9 @@ class MoveData(JobData, kw_only=True):
     rule: str
     # Nodes in `to_zones` on which the replacement would do no good.
     unhelpful: list[str]
+    # If the replacement waits for a new node: the one predicted, and the workload's pods by zone before the move.
+    new_node: NewNodes | None = None
+    zones_before: dict[str, int] | None = None
 
     # The workload as it was, so that any other change to it is noticed.
     workload_uid: str
@@ -282,6 +286,10 @@ class MoveData(JobData, kw_only=True):
     replacement: str | None = None
     landed_node: str | None = None
     landed_zone: str | None = None
+    # Why a surge has failed, from before its replica is taken back.
+    retreat: Reason | None = None
+    # Whether a back-off has been made because the move was undone.
+    undone: bool | None = None
     # The obstacle's code and fields, if the move did not succeed.
     code: str | None = None
     fields: dict[str, Any] | None = None

@@ -1,9 +1,12 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+import msgspec
 from django.db import models
 from django.utils import timezone
 
+from placement.engine.cluster import pools
+from placement.engine.rebalance.plan import Move, new_nodes_of
 from placement.models.base import KEY_FIELDS, Authored, Keyed
 from placement.models.jobs import Job
 
@@ -54,7 +57,7 @@ class Plan(Keyed):
     moves = models.JSONField()
     skipped = models.JSONField()
     workloads = models.JSONField()
-    # The workloads that would be left with no ready pod.
+    # The workloads that would be left with no ready pod and, with no name, what concerns the cluster.
     warnings = models.JSONField(default=list, db_default=[])
     # The pods that a drain would leave in its zone.
     remaining = models.JSONField(default=list, db_default=[])
@@ -75,6 +78,29 @@ class Plan(Keyed):
             before += Counter(shift["before"])
             after += Counter(shift["after"])
         return {"before": dict(before), "after": dict(after)}
+
+    def _new_nodes(self) -> list[pools.NewNodes]:
+        return new_nodes_of(msgspec.convert([move for move in self.moves if move.get("new_node")], list[Move]))
+
+    @property
+    def new_nodes(self) -> list[dict[str, str | int]]:
+        """The nodes that an autoscaler would add for its moves, as JSON."""
+        return [msgspec.structs.asdict(new) for new in self._new_nodes()]
+
+    @property
+    def new_nodes_in_words(self) -> str:
+        needed = self._new_nodes()
+        return pools.describe(needed) if needed else ""
+
+    @property
+    def evicts(self) -> bool:
+        """Whether any of its moves goes by eviction, and not by surge."""
+        only_onto_new_nodes = bool(self.moves) and all(move.get("new_node") for move in self.moves)
+        return not (self.guards.get("surge") or only_onto_new_nodes)
+
+    @property
+    def workload_warnings(self) -> list[dict[str, str]]:
+        return [warning for warning in self.warnings if warning["name"]]
 
     @property
     def expires_at(self) -> datetime | None:
@@ -98,8 +124,9 @@ class Plan(Keyed):
 
 
 class Backoff(Keyed):
-    """Remembers that a move of this workload went wrong."""
+    """Remembers that a move of this workload went wrong, or was undone."""
 
+    # 0 if the only cause is a move that was undone.
     failures = models.PositiveIntegerField()
     until = models.DateTimeField()
     reason = models.TextField()

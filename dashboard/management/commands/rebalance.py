@@ -33,6 +33,8 @@ def _how_to_read(default: object) -> dict[str, Any]:
 def _move_row(move: dict[str, Any]) -> list[str]:
     origin = f"{wording.zone_name(move['from_zone'])} ({move['from_node']})"
     destinations = " or ".join(map(wording.zone_name, move["to_zones"]))
+    if new_node := move.get("new_node"):
+        destinations += f" (new node of pool {new_node['pool']}, by surge)"
     return [move["namespace"], move["pod"], origin, destinations, move["rule"]]
 
 
@@ -87,7 +89,7 @@ class Command(base.Command):
         for broken in plan.objectives["warnings"] if plan.objectives else ():
             self.progress(f"Warning: {lines.problem(broken)}")
         for warning in plan.warnings:
-            self.progress(f"Warning: {lines.skip(warning)}")
+            self.progress(f"Warning: {lines.skip(warning) if warning['name'] else warning['reason']}")
         if not self.wants_json:
             self._show_moves(plan)
             for line in lines.objective_changes(plan.objectives):
@@ -127,6 +129,8 @@ class Command(base.Command):
         self.say(f"Plan {plan.pk}: {wording.plural(len(plan.moves), 'move')}.")
         if plan.moves:
             self.table(["NAMESPACE", "POD", "FROM", "TO", "RULE"], [_move_row(move) for move in plan.moves])
+        if plan.new_nodes:
+            self.say(f"It costs {plan.new_nodes_in_words}. Each old pod runs until its replacement is ready.")
 
     def _show_remaining(self, zone: str, remaining: list[reasons.StoredSkip]) -> None:
         left_behind, of_nodes = reasons.split_remaining(remaining)

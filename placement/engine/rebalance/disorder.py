@@ -11,6 +11,7 @@ from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.rules import Spread
 from placement.engine.cluster.selectors import Selector, matches
+from placement.engine.rebalance import new_nodes
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.nodeset import NodeSet, union
 from placement.engine.scheduler.state import ClusterState
@@ -53,6 +54,10 @@ class Disorder(NamedTuple):
     @property
     def fewest_moves(self) -> int:
         return max([self.outside, *(moves for moves, _ in (*self.hard, *self.soft))])
+
+    @property
+    def breaks_hard_rule(self) -> bool:
+        return bool(self.outside) or any(moves for moves, _ in self.hard)
 
     def keeps_hard_rules(self, before: "Disorder") -> bool:
         """Whether no hard rule is further off than before. Bringing a pod in from outside outweighs that."""
@@ -140,19 +145,39 @@ class Yardstick:
     def __init__(self, state: ClusterState, pod: Pod, drained_zone: str = "", implied: Spread | None = None) -> None:
         self.state = state
         self.pod = pod
-        self.allowed = state.index.allowed(pod.spec)
+        self.drained_zone = drained_zone
         rules = (implied, *pod.spec.rules.spread) if implied else pod.spec.rules.spread
         effective = (rule for rule in rules if spread.is_effective(state, pod, rule))
         # Zone rules come first, and host rules last.
         self.rules = sorted(effective, key=lambda rule: (rule.key not in labels.ZONE_KEYS, rule.key == labels.HOSTNAME))
         if drained_zone:
             # In a drain, skew may grow. Leaving the zone is all that counts.
-            self.allowed = state.index.all & ~state.index.zones.get(drained_zone, 0)
             self.rules = []
-        self._domains = [self._domains_to_fill(spread.count(state, pod, rule)) for rule in self.rules]
+        self._measure()
+
+    def _measure(self) -> None:
+        """Works out what follows from the nodes. A new node, or its taking back, gives the state another index."""
+        index = self._index = self.state.index
+        self._allowed = index.allowed(self.pod.spec)
+        if self.drained_zone:
+            self._allowed = index.all & ~index.zones.get(self.drained_zone, 0)
+        self._domains = [self._domains_to_fill(spread.count(self.state, self.pod, rule)) for rule in self.rules]
+
+    def _keep_up(self) -> None:
+        if self._index is not self.state.index:
+            self._measure()
+
+    @property
+    def allowed(self) -> NodeSet:
+        self._keep_up()
+        return self._allowed
 
     def _domains_to_fill(self, count: spread.Count) -> int:
         """Returns how many domains the pods should spread over. A soft rule leaves out empty ones that are shut."""
+        if count.rule.hard and count.rule.key in labels.ZONE_KEYS and len(count.domains) < count.rule.min_domains:
+            # Such a rule keeps a pod Pending until a pool opens another zone for it.
+            possible = new_nodes.offered_zones(self.state, self.pod).union(count.domains)
+            return min(len(possible), count.rule.min_domains)
         if count.rule.hard:
             return len(count.domains)
         index = self.state.index
@@ -172,6 +197,7 @@ class Yardstick:
 
     def tallies(self) -> RuleCounts:
         """Counts the pods under every rule, as they stand now."""
+        self._keep_up()
         counts = [spread.count(self.state, self.pod, rule) for rule in self.rules]
         levels = [
             Counter(count.occupied.values()) + Counter({0: domains - len(count.occupied)})

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from placement.engine.cluster import replicas, wording
 from placement.engine.cluster.objects import SYSTEM_PRIORITY, Key, PodSpec
 from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.rebalance import new_nodes
 from placement.engine.rebalance.guards import ObstacleCode
-from placement.engine.rebalance.moves import NODE_NOT_READY
+from placement.engine.rebalance.moves import JOINED_DRAINED_ZONE, NODE_NOT_READY
 from placement.engine.scheduler.fit import Cause
 from placement.engine.scheduler.nodeset import CORDON, NodeIndex
 
@@ -47,6 +48,8 @@ _FIXES_BY_CAUSE: dict[str, str] = {
         "set nodeTaintsPolicy to Honor, and minDomains to no more than the zones that are left."
     ),
     NODE_NOT_READY: "Cordon or repair the node that is not ready.",
+    JOINED_DRAINED_ZONE: "A node joined the zone after the cordon. Take the zone out of its pool, and drain again.",
+    new_nodes.GROWS_IN_DRAINED_ZONE: "Take the drained zone out of the pool, so that it grows elsewhere.",
 }
 
 

@@ -22,7 +22,7 @@ Limit = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True):
-    """The limits of a rebalance, with the defaults of a run started by hand. 0 turns a cap or a minimum off."""
+    """The limits of a rebalance, with the defaults of a run started by hand. 0 lifts a minimum or a cap on moves."""
 
     max_per_run: Limit = 0
     max_per_namespace: Limit = 0
@@ -42,6 +42,8 @@ class Guards(Value, frozen=True, omit_defaults=False, forbid_unknown_fields=True
     # Only by surge, since the cluster may not do with one such pod fewer.
     move_system_critical: bool = False
     toward_objective: bool = False
+    # Nodes cost money, so here 0 allows none.
+    max_new_nodes: Limit = 3
 
     def covers(self, workload: Workload) -> bool:
         """Whether the workload is within the namespaces and the selector."""
@@ -68,6 +70,7 @@ SCHEDULED = Guards(
     max_per_hour=40,
     min_pod_age_seconds=600,
     min_replicas=2,
+    max_new_nodes=0,
 )
 
 
@@ -109,6 +112,7 @@ class ObstacleCode(StrEnum):
     LANDED_ELSEWHERE = "landed-elsewhere"
     REPLACEMENT_PENDING = "replacement-pending"
     NEVER_READY = "never-ready"
+    NO_NODE_CAME = "no-node-came"
     PLAN_DONE = "plan-done"
     CANCELLED = "cancelled"
     STOPPED = "stopped"
@@ -138,6 +142,8 @@ class Spent:
     in_last_hour: int = 0
     by_namespace: Counter[str] = field(default_factory=Counter)
     by_node: Counter[str] = field(default_factory=Counter)
+    # The new nodes that moves have asked for, by name.
+    new_nodes: frozenset[str] = frozenset()
 
     def count(self, namespace: str, node: str, moves: int = 1) -> None:
         self.in_last_hour += moves
@@ -207,7 +213,7 @@ def workload_obstacle(state: ClusterState, workload: Workload, guards: Guards) -
     if doubts := replicas.unlike_pods(state.snapshot, workload):
         message = f"Where a replacement would land is unknown: {doubts[0]}."
         return Obstacle(ObstacleCode.UNKNOWN, message, {"cause": str(UnknownCode.UNLIKE_PODS)})
-    return _surge_obstacle(state, workload) if guards.surge else None
+    return surge_obstacle(state, workload) if guards.surge else None
 
 
 def _protected_workload(workload: Workload, guards: Guards) -> Obstacle | None:
@@ -256,7 +262,8 @@ def _unsettled_workload(state: ClusterState, workload: Workload) -> Obstacle | N
     return None
 
 
-def _surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
+def surge_obstacle(state: ClusterState, workload: Workload) -> Obstacle | None:
+    """Returns why Zonewise may not add a replica to the workload for a while."""
     if not workload.traits.scales_down_by_cost or not workload.editable or workload.strategy.paused:
         message = "Surge mode works only for Deployments that are not paused."
         return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"kind": workload.kind, "paused": workload.strategy.paused})

@@ -24,7 +24,7 @@ def of_moves(before: ClusterState, moves: Collection[Move], cordoned: ClusterSta
         on_node = [pod for pod in own if pod.node == move.from_node]
         victim = next((pod for pod in on_node if pod.name == move.pod), on_node[0])
         pods[victim.namespace, victim.name] = replace(victim, node=move.to_node, ready=True)
-    after = ClusterState(snapshot.with_objects({"pods": pods}))
+    after = ClusterState(snapshot.with_nodes_of(pods.values()).with_objects({"pods": pods}))
     return impact.compare(before, after, {Key(move.namespace, move.kind, move.name) for move in moves})
 
 

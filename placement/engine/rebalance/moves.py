@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import replicas, wording
+from placement.engine.cluster import pools, replicas, wording
 from placement.engine.cluster.kinds import Replacement
 from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.predict import explain
 from placement.engine.rebalance import guards as guarding
-from placement.engine.rebalance import implied
+from placement.engine.rebalance import implied, new_nodes
 from placement.engine.rebalance.disorder import Disorder, Yardstick
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
@@ -30,6 +31,10 @@ _SEARCH_UP_TO_PODS = 12
 _SEARCH_STATES = 400
 # Among an obstacle's `causes`, beside the scheduler's own: it would accept a node on which no pod can start.
 NODE_NOT_READY = "node-not-ready"
+# Likewise: a node in the drained zone is open to it, though not because it tolerates the cordon.
+JOINED_DRAINED_ZONE = "joined-drained-zone"
+# A new node may lift these.
+_FOR_WANT_OF_A_PLACE = (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP)
 # Causes that shut a node to a pod whatever else runs in the cluster.
 _SHUTTING = (Cause.NODE_AFFINITY, Cause.VOLUME, Cause.CORDON, Cause.TAINT)
 
@@ -47,6 +52,9 @@ class Option:
     for_hard_rule: bool
     # The disorder that remains if it lands on the least helpful of those nodes.
     worst: Disorder
+    # For a move that waits for a new node, and so goes by surge: the likeliest, and each zone in which it may come.
+    new_node: NewNodes | None = None
+    new_zones: tuple[str, ...] = ()
 
 
 class _Moment(NamedTuple):
@@ -73,6 +81,8 @@ class Mover:
         # Pods that have not moved. No plan moves a replacement again.
         self.pods = [pod for pod in state.snapshot.pods_of(workload.key) if pod.node in state.index.position]
         self._obstacles: dict[str, Obstacle | None] = {}
+        # A plan turns this off for as long as other moves may still free room.
+        self.may_add_nodes = True
 
     def _outside(self) -> int:
         return sum(map(self.yardstick.is_outside, self.pods))
@@ -86,13 +96,16 @@ class Mover:
         self.state.add(option.successor)
         self.pods = [pod for pod in self.pods if pod is not option.victim]
         self.spent.count(option.victim.namespace, option.victim.node)
+        if option.new_node:
+            self.spent.new_nodes |= {option.successor.node}
 
     @contextmanager
     def _trying(self) -> Iterator[None]:
         """Takes back, on exit, every move that was taken inside."""
-        pods = self.pods
+        pods, nodes_asked_for = self.pods, self.spent.new_nodes
         with self.state.trial():
             yield
+        self.spent.new_nodes = nodes_asked_for
         left = {pod.name for pod in self.pods}
         for pod in pods:
             if pod.name not in left:
@@ -172,17 +185,37 @@ class Mover:
             weighed = self._weigh(pod, before)
             if isinstance(weighed, Option):
                 by_place[place] = weighed
-        return sorted(by_place.values(), key=lambda option: option.worst)
+        found = list(by_place.values())
+        if not found and self.may_add_nodes and before.breaks_hard_rule:
+            found = [weighed for weighed in self._onto_new_nodes(before) if isinstance(weighed, Option)]
+        return sorted(found, key=lambda option: option.worst)
 
     def obstacle(self) -> Obstacle:
         """Returns why no more pods can move."""
+        obstacle = self._obstacle_on_standing_room()
+        if obstacle.code not in _FOR_WANT_OF_A_PLACE or not self.state.grows:
+            return obstacle
+        before = self.disorder()
+        if before.breaks_hard_rule:
+            more = next((weighed for weighed in self._onto_new_nodes(before) if isinstance(weighed, Obstacle)), None)
+        else:
+            more = new_nodes.with_hard_rule(self.state, self.yardstick.pod, self.yardstick.rules)
+        if more is None:
+            return obstacle
+        message = f"{obstacle.message} {more.message}"
+        if more.code == ObstacleCode.CAP_REACHED:
+            return Obstacle(more.code, message, more.fields)
+        causes = [*obstacle.fields.get("causes", ()), *more.fields.get("causes", ())]
+        return Obstacle(obstacle.code, message, obstacle.fields | more.fields | ({"causes": causes} if causes else {}))
+
+    def _obstacle_on_standing_room(self) -> Obstacle:
         before = self.disorder()
         candidates = [pod for _, pod in self._candidates()]
         weighed = [self._weigh(pod, before) for pod in candidates]
         obstacles = [result for result in weighed if isinstance(result, Obstacle)]
         # The obstacle of a pod that may be evicted says more than that of one that is protected.
         for obstacle in obstacles:
-            if obstacle.code in (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP):
+            if obstacle.code in _FOR_WANT_OF_A_PLACE:
                 return obstacle
         for pod, result in zip(candidates, weighed, strict=True):
             if isinstance(result, Obstacle) and not guarding.own_obstacle(self.state, pod, self.guards, self.now):
@@ -194,9 +227,8 @@ class Mover:
     def _protection(self, pod: Pod) -> Obstacle | None:
         if pod.name not in self._obstacles:
             self._obstacles[pod.name] = guarding.pod_obstacle(self.state, pod, self.guards, self.now)
-        if self.guards.surge and has_foreign_cost(pod):
-            message = "Another tool sets the pods' deletion costs, which surge mode needs."
-            return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"pod": pod.name})
+        if self.guards.surge and (foreign := _foreign_cost(pod)):
+            return foreign
         return self._obstacles[pod.name] or self.spent.cap_reached(self.guards, pod)
 
     def _moments(self, pod: Pod, successor: Pod) -> list[_Moment]:
@@ -230,7 +262,8 @@ class Mover:
         return moments
 
     def _this_moment(self, successor: Pod) -> _Moment:
-        feasible = fit(self.state, successor).feasible
+        # A node that is on its way for another pod is sized for that one, so it is no room to count on.
+        feasible = fit(self.state, successor).feasible & ~self.state.index.new
         return _Moment(feasible, score.top_nodes(self.state, successor, feasible, _SCORE_MARGIN))
 
     def _weigh(self, pod: Pod, before: Disorder) -> Option | Obstacle:
@@ -306,7 +339,78 @@ class Mover:
         where = wording.listed(map(wording.zone_name, zones))
         why = "The scheduler prefers it there" if preferred else explain.summary(state, fit(state, successor))
         message = f"A replacement could land in {where}, which would not help. {why}".rstrip(". ") + "."
-        return Obstacle(ObstacleCode.WOULD_NOT_HELP, message, {"zones": zones, "preferred": preferred})
+        fields: dict[str, object] = {"zones": zones, "preferred": preferred}
+        is_drain_under_way = state.index.cordoned & state.index.zones.get(self.yardstick.drained_zone, 0)
+        if self.yardstick.drained_zone and is_drain_under_way and nodes & ~state.index.cordoned:
+            fields["causes"] = [JOINED_DRAINED_ZONE]
+        return Obstacle(ObstacleCode.WOULD_NOT_HELP, message, fields)
+
+    def _onto_new_nodes(self, before: Disorder) -> Iterator[Option | Obstacle]:
+        """Weighs one pod from each set of equally crowded nodes, if a further replica would fit nowhere."""
+        if not self.state.grows:
+            return
+        weighed = set()
+        for crowding, pod in self._candidates():
+            place = crowding, pod.controller, has_foreign_cost(pod)
+            if place in weighed or self._protection(pod):
+                continue
+            weighed.add(place)
+            successor = replicas.replacement(self.state.snapshot, self.workload, pod)
+            if not any(moment.feasible for moment in self._moments_as_others_leave(successor)):
+                yield self._weigh_new_node(pod, successor, before)
+
+    def _weigh_new_node(self, pod: Pod, successor: Pod, before: Disorder) -> Option | Obstacle:
+        """The autoscaler and the scheduler see the pod still running, and the gain is judged with it gone."""
+        state = self.state
+        prospect = new_nodes.prospect(state, successor)
+        if isinstance(prospect, Obstacle):
+            return prospect
+        outside = self._outside() - self.yardstick.is_outside(pod)
+        ends = []
+        with state.trial():
+            state.remove(pod)
+            for node in prospect.possible:
+                with state.trial():
+                    landed = replace(prospect.successor, node=node)
+                    state.add(landed)
+                    ends.append(self.yardstick.tallies().disorder(outside + self.yardstick.is_outside(landed)))
+                if not ends[-1].improves_hard_rules(before):
+                    return new_nodes.in_vain(node, self.yardstick.drained_zone)
+            # Room may come free while the replacement waits, and the scheduler will take it.
+            outcomes = self.yardstick.tallies().outcomes(outside, successor)
+            helpful = union(nodes for nodes, result in outcomes if result.improves(before)) & self.yardstick.allowed
+        return self._why_not_wait_for(prospect, pod) or Option(
+            victim=pod,
+            successor=prospect.successor,
+            landing=0,
+            helpful=helpful,
+            for_hard_rule=True,
+            worst=max(ends),
+            new_node=prospect.needed,
+            new_zones=tuple(sorted({pools.offer_of(node).zone for node in prospect.possible})),
+        )
+
+    def _why_not_wait_for(self, prospect: new_nodes.Prospect, pod: Pod) -> Obstacle | None:
+        need = f"It would take {pools.describe([prospect.needed])}"
+        if refusal := guarding.surge_obstacle(self.state, self.workload) or _foreign_cost(pod):
+            message = (
+                f"{need}, and only a surge keeps the old pod until then. {refusal.message} "
+                f"Add a node in {wording.zone_name(prospect.needed.zone)} yourself, and plan again."
+            )
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"cannot_surge": True, "zone": prospect.needed.zone})
+        cap = self.guards.max_new_nodes
+        if len(self.spent.new_nodes | {prospect.successor.node}) > cap:
+            limit = f"the cap of {wording.plural(cap, 'new node')} is reached" if cap else "the guards allow none"
+            fields = {"guard": "max_new_nodes", "cap": cap}
+            return Obstacle(ObstacleCode.CAP_REACHED, f"{need}, but {limit} (max_new_nodes).", fields)
+        return None
+
+
+def _foreign_cost(pod: Pod) -> Obstacle | None:
+    if not has_foreign_cost(pod):
+        return None
+    message = "Another tool sets the pods' deletion costs, which surge mode needs."
+    return Obstacle(ObstacleCode.CANNOT_SURGE, message, {"pod": pod.name})
 
 
 def _deciding_causes(result: Fit, wanted: NodeSet) -> list[str]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from placement.engine.cluster import selectors
 from placement.engine.cluster.objects import Key, Pod, Workload
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.rebalance import guards as guarding
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
-from placement.engine.scheduler import score
+from placement.engine.scheduler import growth, score
 from placement.engine.scheduler.fit import unknowns
 from placement.engine.scheduler.state import ClusterState
 
@@ -30,6 +31,8 @@ class Move(Value, frozen=True, omit_defaults=False):
     to_zones: list[str]
     to_node: str
     rule: str
+    # Set if the replacement waits for a node that is yet to be added. Such a move always goes by surge.
+    new_node: NewNodes | None = None
 
 
 class Skip(Value, frozen=True, omit_defaults=False):
@@ -79,10 +82,18 @@ def describe(state: ClusterState, workload: Workload, option: Option) -> Move:
         pod=option.victim.name,
         from_zone=state.snapshot.zone_of[option.victim.node],
         from_node=option.victim.node,
-        to_zones=state.index.zones_within(option.landing),
+        to_zones=list(option.new_zones) or state.index.zones_within(option.landing),
         to_node=option.successor.node,
         rule="hard" if option.for_hard_rule else "soft",
+        new_node=option.new_node,
     )
+
+
+def new_nodes_of(moves: Iterable[Move]) -> list[NewNodes]:
+    """Counts the nodes that the moves cost, by zone and pool. Several moves may share one."""
+    each_node = {move.to_node: move.new_node for move in moves if move.new_node}
+    counts = Counter((new.zone, new.pool, new.seconds) for new in each_node.values())
+    return [NewNodes(pool, zone, nodes, seconds) for (zone, pool, seconds), nodes in sorted(counts.items())]
 
 
 def reserve_for_waiting_pods(state: ClusterState) -> None:
@@ -92,7 +103,7 @@ def reserve_for_waiting_pods(state: ClusterState) -> None:
     for pod in state.snapshot.unplaced_pods:
         sort = pod.namespace, pod.spec, pod.labels, pod.claims
         if sort != last_refused:
-            is_placed = not unknowns(state, pod) and score.place(state, pod)
+            is_placed = not unknowns(state, pod) and (score.place(state, pod) or growth.on_new_node(state, pod))
             last_refused = None if is_placed else sort
 
 
@@ -179,22 +190,27 @@ def plan(
 
 def _turn(mover: Mover) -> tuple[bool, int, Key]:
     """Orders the movers so that scarce room goes to hard rules before soft ones, and then by priority."""
-    disorder = mover.disorder()
-    breaks_hard_rule = disorder.outside or any(moves for moves, _ in disorder.hard)
-    return not breaks_hard_rule, -mover.yardstick.pod.spec.priority, mover.workload.key
+    return not mover.disorder().breaks_hard_rule, -mover.yardstick.pod.spec.priority, mover.workload.key
 
 
 def _take_moves(state: ClusterState, movers: list[Mover]) -> list[Move]:
-    """Goes round the movers until none moves, since one's moves can free the room that another was waiting for."""
+    """Goes round the movers until none moves, since one's moves can free the room that another was waiting for.
+
+    New nodes are asked for only once the room that exists allows no more moves.
+    """
     moves: list[Move] = []
+    may_add_nodes = False
     while True:
         planned = len(moves)
         for mover in movers:
+            mover.may_add_nodes = may_add_nodes
             for option in mover.best_moves():
                 moves.append(describe(state, mover.workload, option))
                 mover.take(option)
         if len(moves) == planned:
-            return moves
+            if may_add_nodes or not state.grows:
+                return moves
+            may_add_nodes = True
 
 
 def _shifts(state: ClusterState, moves: list[Move]) -> list[Shift]:

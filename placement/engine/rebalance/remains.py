@@ -17,6 +17,8 @@ from placement.engine.scheduler.state import ClusterState
 class WarningCode(StrEnum):
     DARK_DURING_MOVE = "dark-during-move"
     DARK_WITH_ZONE = "dark-with-zone"
+    # Of the cluster, and not of a workload.
+    ZONE_STILL_OFFERED = "zone-still-offered"
 
 
 class RemainingPod(Skip, frozen=True, omit_defaults=False, kw_only=True):
@@ -76,10 +78,13 @@ def _why_it_stays(
 def warnings(
     snapshot: Snapshot, guards: Guards, moves: Collection[Move], zone: str = "", remaining: Iterable[RemainingPod] = ()
 ) -> list[Skip]:
-    """Returns the workloads that have no ready pod during a move, or once the drained zone goes down."""
+    """Returns the workloads that have no ready pod during a move, or once the drained zone goes down.
+
+    A last warning, with no workload, names the pools that may fill the drained zone again.
+    """
     moved = {Key(move.namespace, move.kind, move.name) for move in moves}
     found = []
-    for key in sorted(moved):
+    for key in sorted({Key(move.namespace, move.kind, move.name) for move in moves if not move.new_node}):
         if not guards.surge and len(snapshot.pods_of(key)) == 1:
             message = "Its only pod is evicted, so it is down until the replacement is ready."
             found.append(Skip.of(key, Reason(WarningCode.DARK_DURING_MOVE, message)))
@@ -92,4 +97,18 @@ def warnings(
             )
             message = f"Its {pods} in {zone}, so it goes dark when the zone goes down."
             found.append(Skip.of(key, Reason(WarningCode.DARK_WITH_ZONE, message, {"zone": zone, "pods": ready[zone]})))
+    if offered := still_offered(snapshot, zone):
+        found.append(Skip.of(Key("", "", ""), offered))
     return found
+
+
+def still_offered(snapshot: Snapshot, zone: str) -> Reason | None:
+    """A cordon holds only for the nodes that exist, so an autoscaler can undo a drain."""
+    names = [pool.name for pool in snapshot.growing_pools if zone and zone in pool.zones and not pool.stopped]
+    if not names:
+        return None
+    message = (
+        f"The autoscaler may add nodes in {zone}, which will not be cordoned. "
+        f"To keep the zone empty, take it out of pool {wording.listed(names)}."
+    )
+    return Reason(WarningCode.ZONE_STILL_OFFERED, message, {"zone": zone, "pools": names})

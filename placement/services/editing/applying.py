@@ -18,7 +18,7 @@ from placement.models import Change, Cluster, Job, Preview, Role, Step
 from placement.models import Workload as WorkloadRow
 from placement.models.job_data import ApplyArguments, JobAction, PatchData, StepAction
 from placement.models.jobs import JobState
-from placement.services.base import jobs
+from placement.services.base import jobs, node_arrival
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, Refused
 from placement.services.base.jobs import Outcome, Run
@@ -68,12 +68,17 @@ def start(
 def create_job(actor: Actor, cluster: Cluster, preview: Preview, *, deadline: int | None = None, **options: Any) -> Job:
     """Queues the job and locks its workload, without the checks of `start`. `options` are ApplyArguments' fields."""
     policies.require_own_delivery(preview.cluster, preview.key)
-    usual_deadline = settings.GROWING_ROLLBACK_SECONDS if cluster.can_grow else settings.ROLLBACK_SECONDS
-    arguments = ApplyArguments(preview=preview.pk, deadline=deadline or usual_deadline, **options)
+    arguments = ApplyArguments(preview=preview.pk, deadline=deadline or _usual_deadline(cluster, preview), **options)
     action = JobAction.UNDO if preview.undoes_id else JobAction.APPLY
     job = jobs.create(actor, action, cluster.name, preview.key, arguments.stored(), exclusive=True)
     _lock_group(job, cluster)
     return job
+
+
+def _usual_deadline(cluster: Cluster, preview: Preview) -> float:
+    needs_nodes = any(warning.code == ProblemCode.NEEDS_NODES for warning in previews.warnings_of(preview))
+    least: float = settings.GROWING_ROLLBACK_SECONDS if cluster.can_grow or needs_nodes else settings.ROLLBACK_SECONDS
+    return max([least, *(node_arrival.deadline(new.seconds) for new in previews.prediction_of(preview).new_nodes)])
 
 
 def _lock_group(job: Job, cluster: Cluster) -> None:

@@ -76,8 +76,10 @@ def follow(run: Run, step: Step, uid: str, placement: Document, patience: Patien
             return Followed(End.UNSCHEDULABLE, snapshot, workload, _explain_overdue(snapshot, overdue, patience))
 
         ready = sum(pod.ready for pod in new_pods)
-        if (ready, workload.replicas) != last_counts:
-            last_counts = (ready, workload.replicas)
+        # A pod that has waited long for a new node gets the whole time to turn ready.
+        counts = ready, workload.replicas, sum(bool(pod.node) for pod in new_pods)
+        if counts != last_counts:
+            last_counts = counts
             progressed_at = time.monotonic()
         idle = time.monotonic() - progressed_at
         progress = f"{ready} of {workload.replicas} new pods are ready"

@@ -61,7 +61,7 @@ def _permissions_to_drain(plan: Plan) -> Iterator[Permission]:
     guards = plans.read_guards(plan.guards)
     for move in plans.moves_of(plan):
         yield Permission("create", "pods/eviction", move.namespace)
-        if guards.surge:
+        if guards.surge or move.new_node:
             yield Permission("patch", "pods", move.namespace)
             yield Permission("patch", "deployments", move.namespace, "apps")
 
@@ -103,6 +103,8 @@ def _with_remaining(outcome: Outcome, plan: Plan, cluster: Cluster, cordoned: st
     if cluster.stale:
         left += ", when it was last read"
     verdict = f"{left}." if result.emptied else f"The zone is not empty: {left}."
+    if offered := remains.still_offered(state.snapshot, zone):
+        verdict += f" {offered.message}"
     return Outcome(outcome.state, f"{cordoned} {outcome.message} {verdict}", outcome.result | result.stored())
 
 

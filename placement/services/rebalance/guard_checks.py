@@ -22,6 +22,7 @@ _IN_WORDS = {
     "max_per_namespace": "The cap on moves in one namespace",
     "max_per_node": "The cap on moves off one node",
     "max_per_hour": "The cap on moves in an hour",
+    "max_new_nodes": "The cap on new nodes",
     "min_pod_age_seconds": "The least age of a pod",
     "min_replicas": "The least number of replicas",
     "priority_below": "The limit on priority",

@@ -7,8 +7,9 @@ from django.conf import settings
 from django.db import transaction
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, wording
+from placement.engine.cluster import labels, pools, wording
 from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.rebalance import ranking
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
@@ -21,7 +22,7 @@ from placement.kube.permissions import Permission
 from placement.models import Backoff, Job, Step
 from placement.models.job_data import MoveData, MovePhase, StepAction
 from placement.models.jobs import JobState
-from placement.services.base import audit, jobs
+from placement.services.base import audit, jobs, node_arrival
 from placement.services.base.errors import ClusterDown, ClusterError
 from placement.services.base.jobs import Run
 from placement.services.mirroring import admission, surge
@@ -63,11 +64,13 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
     """Records the move, then evicts the pod or adds a replica. Returns the move's step, or why it could not start."""
     move = _intended_move(state, workload, option, guards)
     summary = f"Moving {move.pod} from {wording.zone_name(move.from_zone)} to {_destination(move)}."
+    if move.new_node:
+        summary += f" It keeps running while its replacement waits for {pools.describe([move.new_node])}."
     step = run.begin(
         StepAction.MOVE, workload.key, summary, **jobs.unanswered(_audit_action(move), summary), **move.stored()
     )
     try:
-        obstacle = _make_room(run, workload, option.victim, surging=guards.surge)
+        obstacle = _make_room(run, workload, option.victim, surging=move.surge)
     except ClusterDown:
         raise
     except ClusterError as error:
@@ -82,10 +85,11 @@ def launch(run: Run, state: ClusterState, workload: Workload, option: Option, gu
 
 def _intended_move(state: ClusterState, workload: Workload, option: Option, guards: Guards) -> MoveData:
     predicted = describe(state, workload, option)
-    nodes_in_predicted_zones = union(state.index.zones[zone] for zone in predicted.to_zones)
+    nodes_in_predicted_zones = union(state.index.zones.get(zone, 0) for zone in predicted.to_zones)
+    pods = state.snapshot.pods_of(workload.key)
     return MoveData(
         phase=MovePhase.INTENDED,
-        surge=guards.surge,
+        surge=guards.surge or option.new_node is not None,
         pod=predicted.pod,
         uid=option.victim.uid,
         from_zone=predicted.from_zone,
@@ -95,10 +99,12 @@ def _intended_move(state: ClusterState, workload: Workload, option: Option, guar
         rule=predicted.rule,
         # Named by exclusion, so that a node that joins a predicted zone meanwhile is as good as predicted.
         unhelpful=state.index.names(nodes_in_predicted_zones & ~option.helpful),
+        new_node=option.new_node,
+        zones_before=state.snapshot.distribution(pods) if option.new_node else None,
         workload_uid=workload.uid,
         replicas=workload.replicas,
         template=workload.template_digest,
-        known=[pod.uid for pod in state.snapshot.pods_of(workload.key)],
+        known=[pod.uid for pod in pods],
     )
 
 
@@ -154,6 +160,18 @@ def _wrong_landing(move: MoveData, successor: Pod, zone: str) -> Obstacle | None
     )
 
 
+def _no_node_came(pod: str, new_node: pools.NewNodes, waited: float) -> Obstacle | None:
+    """Returns the obstacle once the autoscaler has had all the time that it gets."""
+    if waited <= node_arrival.deadline(new_node.seconds):
+        return None
+    message = (
+        f"No node came in {wording.zone_name(new_node.zone)} within {waited:.0f} s, so {pod} stays and the extra "
+        f"replica is taken back. See the autoscaler's events for pool {new_node.pool}, or state a longer arrival time."
+    )
+    fields = {"pod": pod, "pool": new_node.pool, "zone": new_node.zone, "seconds": round(waited)}
+    return Obstacle(ObstacleCode.NO_NODE_CAME, message, fields)
+
+
 @dataclass
 class Flight:
     """A move under way. Everything that it needs after a crash is in its step.
@@ -190,6 +208,10 @@ class Flight:
         if workload is None:
             deleted = Obstacle(ObstacleCode.CHANGED, "The workload was deleted during the move.")
             return self._end(Job.State.CANCELLED, deleted)
+        if retreat := self._move.retreat:
+            # A crash came during the retreat. The count that it restored must not pass for someone else's change.
+            obstacle = Obstacle(retreat.code, retreat.message, retreat.fields)
+            return self._abandon(self._find_successor(snapshot), Job.State.FAILED, obstacle)
         victim = self._find_victim(snapshot)
         if self._move.phase is MovePhase.INTENDED:
             # A crash came between the intent and the outcome. The cluster knows whether the call was made.
@@ -242,10 +264,11 @@ class Flight:
     def _await_replacement(
         self, snapshot: Snapshot, workload: Workload, victim: Pod | None, successor: Pod | None
     ) -> bool:
-        waited = time.time() - self._move.since
-        self.needs_room = not (successor and successor.node)
-        if successor and successor.node:
-            zone = snapshot.zone_of.get(successor.node, "")
+        # Nodes and pods are read side by side, so a pod can be seen on a new node before the node is.
+        has_landed = successor is not None and successor.node in snapshot.zone_of
+        self.needs_room = not has_landed
+        if successor and has_landed:
+            zone = snapshot.zone_of[successor.node]
             self._record_landing(successor, zone)
             if obstacle := _wrong_landing(self._move, successor, zone):
                 return self._abandon(successor, Job.State.FAILED, obstacle)
@@ -253,21 +276,22 @@ class Flight:
                 if self._move.surge:
                     return self._begin_shedding(victim, successor)
                 # A pod that is still terminating holds room, which would make the next move look impossible.
-                if victim is None or self._is_done_waiting(waited):
+                if victim is None or self._is_done_waiting(time.time() - self._move.since):
                     return self._end(Job.State.SUCCEEDED)
         elif successor and (obstacle := self._found_no_node(victim, successor)):
             return self._abandon(successor, Job.State.FAILED, obstacle)
         if self.run.cancelled:
             cancelled = Obstacle(ObstacleCode.CANCELLED, "Cancelled before the replacement was available.")
             return self._abandon(successor, Job.State.CANCELLED, cancelled)
-        if obstacle := self._timed_out(workload, successor, waited):
+        if obstacle := self._timed_out(workload, successor, time.time() - self._move.since):
             return self._abandon(successor, Job.State.FAILED, obstacle)
         return False
 
     def _record_landing(self, successor: Pod, zone: str) -> None:
         if self._move.landed_node is None:
             landed = replace(self._move, landed_node=successor.node, landed_zone=zone, replacement=successor.name)
-            self.run.record(self.step, landed)
+            # The wait for a new node does not count against the time to get ready.
+            self.run.record(self.step, replace(landed, since=time.time()) if landed.new_node else landed)
 
     def _seconds_since_first_seen(self, what: str) -> float:
         first_seen = self.first_seen.setdefault(what, time.monotonic())
@@ -279,7 +303,7 @@ class Flight:
     def _found_no_node(self, victim: Pod | None, successor: Pod) -> Obstacle | None:
         """Returns the obstacle once the replacement has been unschedulable for too long."""
         victim_will_free_room = victim is not None and not self._move.surge
-        if not successor.unschedulable or victim_will_free_room:
+        if not successor.unschedulable or victim_will_free_room or self._move.new_node:
             return None
         patience = min(settings.ROLLBACK_SECONDS, self.guards.ready_timeout_seconds)
         if self._seconds_since_first_seen("unschedulable") <= patience:
@@ -289,6 +313,8 @@ class Flight:
 
     def _timed_out(self, workload: Workload, successor: Pod | None, waited: float) -> Obstacle | None:
         """Returns the obstacle once the replacement has had all the time that it gets to become available."""
+        if (new_node := self._move.new_node) and successor and self.needs_room:
+            return _no_node_came(self._move.pod, new_node, waited)
         min_ready_seconds = workload.strategy.min_ready_seconds
         # After a crash or an outage the time may be up at the first look, before a ready pod could count as available.
         watched = self._seconds_since_first_seen("flight")
@@ -358,6 +384,9 @@ class Flight:
     def _abandon(self, successor: Pod | None, state: JobState, obstacle: Obstacle) -> bool:
         """Ends a move that did not succeed, first taking back the replica that a surge added."""
         if self._move.surge:
+            if state == Job.State.FAILED and not self._move.retreat:
+                retreat = Reason(obstacle.code, obstacle.message, obstacle.fields)
+                self.run.record(self.step, replace(self._move, retreat=retreat))
             self._scale_back(successor)
         return self._end(state, obstacle)
 

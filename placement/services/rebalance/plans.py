@@ -24,7 +24,7 @@ from placement.services.base.errors import Conflict, Refused
 from placement.services.mirroring import identity, mirror, missing, workloads
 from placement.services.mirroring.connections import require_live
 from placement.services.mirroring.names import NameCheck
-from placement.services.rebalance import guard_checks
+from placement.services.rebalance import guard_checks, undone
 
 _FIRST_BACKOFF = timedelta(minutes=15)
 _LONGEST_BACKOFF = timedelta(days=1)
@@ -36,6 +36,11 @@ def read_guards(given: Mapping[str, Any], defaults: Guards | None = None) -> Gua
     """Returns the defaults with the given guards in their place, or raises Invalid for a bad one."""
     guard_checks.check(given)
     return msgspec.convert({**msgspec.to_builtins(defaults or Guards()), **given}, Guards)
+
+
+def stored_guards(stored: Mapping[str, Any]) -> Guards:
+    """Reads a plan's or a schedule's guards. Whoever stored them before there was a cap agreed to no new node."""
+    return read_guards(stored, Guards(max_new_nodes=0))
 
 
 def moves_of(plan: Plan) -> list[planner.Move]:
@@ -71,10 +76,12 @@ def busy(job_id: int) -> Obstacle:
     return Obstacle(ObstacleCode.BUSY, f"Job {job_id} is working on it.", {"job": job_id})
 
 
-def held(cluster: str, job: Job | None = None) -> dict[Key, Obstacle]:
+def held(cluster: str, job: Job | None = None, *, draining: bool = False) -> dict[Key, Obstacle]:
     """Returns the workloads to leave alone for reasons that no snapshot shows: another job's lock, or a back-off."""
     obstacles = {lock.key: busy(lock.job_id) for lock in Lock.objects.filter(cluster=cluster).exclude(job=job)}
-    for backoff in Backoff.objects.filter(cluster=cluster, until__gt=timezone.now()):
+    stored = Backoff.objects.filter(cluster=cluster, until__gt=timezone.now())
+    # A move that was undone is no reason to leave pods in a zone that is being drained.
+    for backoff in stored.filter(failures__gt=0) if draining else [*stored, *undone.backoffs(cluster)]:
         message = f"Backing off until {backoff.until:%Y-%m-%d %H:%M} UTC. {backoff.reason}"
         obstacles[backoff.key] = Obstacle(ObstacleCode.BACKING_OFF, message, {"until": backoff.until.isoformat()})
     return obstacles
@@ -91,13 +98,14 @@ def back_off(cluster: str, key: Key, reason: str) -> None:
     )
 
 
-@transaction.atomic
 def clear_backoffs(actor: Actor, cluster: str, scope: Key) -> None:
     actor.require(Role.OPERATOR, cluster, scope.namespace)
     in_scope = {name: value for name, value in scope._asdict().items() if value}
-    for backoff in Backoff.objects.filter(cluster=cluster, **in_scope):
-        audit.record(actor.name, "clear-backoff", cluster, backoff.key, f"Cleared the back-off: {backoff.reason}")
-        backoff.delete()
+    undone.remember(cluster)
+    with transaction.atomic():
+        for backoff in Backoff.objects.filter(cluster=cluster, **in_scope):
+            audit.record(actor.name, "clear-backoff", cluster, backoff.key, f"Cleared the back-off: {backoff.reason}")
+            backoff.delete()
 
 
 def make(
@@ -113,6 +121,7 @@ def make(
 ) -> Plan:
     """Drafts a plan and saves it."""
     plan = draft(actor, cluster, scope, guards, job, drained_zone, name_check=name_check, unattended=unattended)
+    undone.remember(cluster.name)
     plan.save()
     return plan
 
@@ -153,7 +162,7 @@ def draft(
             guards,
             now=time.time(),
             moves_in_last_hour=moves_in_last_hour(cluster.name),
-            held={**held(cluster.name, job), **left_alone},
+            held={**held(cluster.name, job, draining=bool(drained_zone)), **left_alone},
             drained_zone=drained_zone,
         )
 

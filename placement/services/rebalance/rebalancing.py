@@ -4,6 +4,7 @@ import time
 from collections import Counter, deque
 
 from django.conf import settings
+from msgspec.structs import replace
 
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
@@ -12,7 +13,7 @@ from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import zone_info
 from placement.engine.rebalance import impacts
 from placement.engine.rebalance import plan as planner
-from placement.engine.rebalance.guards import Obstacle, ObstacleCode, Spent
+from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Job, Plan, Step
@@ -28,7 +29,7 @@ MOST_IN_FLIGHT = 10
 # Plan-time obstacles that other workloads' moves can lift.
 _MAY_LIFT = (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP)
 # The cause may be the zone's or the cluster's, and would then cost every other workload a pod too.
-_HALTING = (ObstacleCode.REPLACEMENT_PENDING, ObstacleCode.NEVER_READY)
+_HALTING = (ObstacleCode.REPLACEMENT_PENDING, ObstacleCode.NEVER_READY, ObstacleCode.NO_NODE_CAME)
 # A workload's status can show these for a moment after one of its own moves.
 _SETTLING = (ObstacleCode.NOT_READY, ObstacleCode.ROLLING_OUT)
 _MOST_FAILURES_QUOTED = 3
@@ -71,9 +72,16 @@ class _Rebalance:
     def __init__(self, handle: Run, plan: Plan) -> None:
         self.handle = handle
         self.plan = plan
-        self.guards = plans.read_guards(plan.guards)
+        self.guards = plans.stored_guards(plan.guards)
         self.arguments = RebalanceArguments.read(handle.job.arguments)
         self.planned_moves = _planned_moves(plan)
+        moves = plans.moves_of(plan)
+        # Karpenter sizes a node to its pod, so moves that were to share one may each need their own.
+        self.most_nodes_shown = sum(move.new_node is not None for move in moves)
+        # These were promised a surge, and get it even if room has come free since.
+        self.only_surged = set(self.planned_moves) - {
+            Key(move.namespace, move.kind, move.name) for move in moves if not move.new_node
+        }
         self.obstacles = {skip.key: Obstacle(skip.code, skip.reason, skip.fields) for skip in plans.skips_of(plan)}
         # The workloads that may still get a move.
         self.queue = deque(self._workloads_to_try())
@@ -168,10 +176,11 @@ class _Rebalance:
         state = ClusterState(snapshot)
         planner.reserve_for_waiting_pods(state)
         steps = self._move_steps()
-        held = plans.held(self.plan.cluster, self.handle.job)
+        held = plans.held(self.plan.cluster, self.handle.job, draining=bool(self.plan.drained_zone))
         spent = self._spent(steps)
         moves_made = Counter(step.key for step in steps)
         stuck: dict[Key, Obstacle] = {}
+        needing_nodes: dict[Key, Option] = {}
         for key in list(self.queue):
             if self._depends_on_a_flight(state, key):
                 continue
@@ -179,7 +188,9 @@ class _Rebalance:
             if isinstance(found, Option):
                 found = self._lock(key) or found
             if isinstance(found, Option):
-                if self._launch(state, key, found):
+                if found.new_node:
+                    needing_nodes[key] = found
+                elif self._launch(state, key, found):
                     return True
             elif found.code in planner.NOTHING_TO_DO:
                 self._give_up(key, found)
@@ -190,6 +201,8 @@ class _Rebalance:
                 self.queue.remove(key)
                 self.queue.append(key)
         # Only with nothing under way is it certain that no room or budget is about to come free.
+        if not self.flights and any(self._launch(state, key, option) for key, option in needing_nodes.items()):
+            return True
         if not self.flights and len(stuck) == len(self.queue):
             for key, obstacle in stuck.items():
                 self._give_up(key, obstacle)
@@ -198,9 +211,15 @@ class _Rebalance:
     def _spent(self, steps: list[Step]) -> Spent:
         spent = Spent()
         for step in steps:
-            spent.count(step.namespace, MoveData.read(step.data).from_node)
+            move = MoveData.read(step.data)
+            spent.count(step.namespace, move.from_node)
+            if move.new_node:
+                spent.new_nodes |= {f"for step {step.pk}"}
         spent.in_last_hour = plans.moves_in_last_hour(self.plan.cluster)
         return spent
+
+    def _guards_for(self, key: Key) -> Guards:
+        return replace(self.guards, surge=True) if key in self.only_surged else self.guards
 
     def _depends_on_a_flight(self, state: ClusterState, key: Key) -> bool:
         """Returns whether a move under way is this workload's own, or changes where its pods would land."""
@@ -214,7 +233,8 @@ class _Rebalance:
 
     def _launch(self, state: ClusterState, key: Key, option: Option) -> bool:
         """Returns whether the move has started. A refused workload stays queued only while the refusal may pass."""
-        step_or_refusal = moving.launch(self.handle, state, state.snapshot.workloads[key], option, self.guards)
+        workload = state.snapshot.workloads[key]
+        step_or_refusal = moving.launch(self.handle, state, workload, option, self._guards_for(key))
         if isinstance(step_or_refusal, Step):
             self.refused_since.pop(key, None)
             self.flights.append(Flight(self.handle, step_or_refusal, self.guards))
@@ -238,7 +258,8 @@ class _Rebalance:
         workload = state.snapshot.workloads.get(key)
         if workload is None:
             return Obstacle(ObstacleCode.CHANGED, "The workload no longer exists.")
-        mover = planner.mover_for(state, workload, self.guards, spent, time.time(), held, self.plan.drained_zone)
+        guards = self._guards_for(key)
+        mover = planner.mover_for(state, workload, guards, spent, time.time(), held, self.plan.drained_zone)
         if not isinstance(mover, Mover):
             return mover
         options = mover.best_moves(most=1)
@@ -247,6 +268,8 @@ class _Rebalance:
         most_moves = self.planned_moves[key] if self.arguments.reviewed else 2 * workload.replicas
         if moves_made >= most_moves:
             return Obstacle(ObstacleCode.PLAN_DONE, "The plan's moves are made, and more would help. Plan again.")
+        if options[0].new_node and self.arguments.reviewed and len(spent.new_nodes) >= self.most_nodes_shown:
+            return Obstacle(ObstacleCode.PLAN_DONE, "A move would take a node that the plan did not show. Plan again.")
         if self.arguments.schedule is not None:
             # A scheduled run goes on beyond its plan, and the cluster may have changed since that.
             impact = impacts.of_moves(state, [planner.describe(state, workload, options[0])])

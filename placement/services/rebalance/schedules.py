@@ -157,7 +157,7 @@ def plan_run(handle: Run) -> Plan | Outcome:
     if schedule is None:
         return _held(holds.SCHEDULE_GONE)
     actor = access.trusted(handle.job.actor)
-    guards = plans.read_guards(schedule.guards)
+    guards = plans.stored_guards(schedule.guards)
     unattended = schedule.mode == Schedule.Mode.AUTOMATIC
     plan = plans.make(actor, cluster, _scope(schedule), guards, handle.job, unattended=unattended)
     unapproved = schedule.plans.filter(state=Plan.State.AWAITING_APPROVAL).first()

@@ -156,6 +156,6 @@ def test_a_held_workload_keeps_its_pods_and_takes_no_room():
 
 
 def test_caps_and_minimums_are_on_for_schedules_and_off_by_hand():
-    limits = [name for name in Guards.__struct_fields__ if name.startswith(("max_", "min_"))]
+    limits = [name for name in Guards.__struct_fields__ if name.startswith(("max_per_", "min_"))]
     assert len(limits) == 6
     assert all(getattr(SCHEDULED, name) and not getattr(Guards(), name) for name in limits)
