@@ -28,7 +28,7 @@ def split_skips(
     for skip in skips:
         # A pod that never moves is no news in a rebalance, but a drain leaves it behind in the zone.
         left_behind = draining and skip["code"] == ObstacleCode.NEVER_MOVES
-        if show_all or left_behind or skip["code"] not in NOTHING_TO_DO:
+        if show_all or left_behind or skip["code"] not in NOTHING_TO_DO or skip.get("next_step"):
             shown.append(skip)
         else:
             settled.append(skip)

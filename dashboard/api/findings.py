@@ -14,7 +14,9 @@ from placement.services.mirroring import mutes
 
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
-    fixes = value_field(list[Fix])
+    fixes = value_field(
+        list[Fix], read_only=True, help_text="Hints that have not been tried. POST fix-plans/ gives fixes that have."
+    )
 
     class Meta:
         model = Finding

@@ -10,6 +10,7 @@ from dashboard.api.schema import schema_of
 from placement.engine.objectives.judgement import Judgement
 from placement.engine.predict.explain import Fix
 from placement.models import Cluster
+from placement.services.fixing import for_verify
 from placement.services.mirroring import clusters, workloads
 from placement.services.reports import verdict, verifying
 
@@ -64,6 +65,6 @@ class Verifications(View):
             "sentence": str(found.verdict),
             "synced_at": cluster.synced_at,
             "notes": found.notes,
-            "workloads": found.rows(),
+            "workloads": found.rows(for_verify.fixes(found)),
         }
         return Response(VerificationSerializer(reply).data)

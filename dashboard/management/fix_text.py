@@ -4,26 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from placement.engine.cluster import wording
-from placement.engine.fixes.remedies import Action, Remedy, Step
-
-
-def headline(remedies: list[Remedy]) -> str:
-    if not remedies:
-        return "Nothing to fix."
-    steps = [step for remedy in remedies for step in remedy.steps]
-    fixed = sum(bool(remedy.steps) for remedy in remedies)
-    delivered = sum(remedy.delivery is not None for remedy in remedies)
-    left = sum(bool(remedy.remains) for remedy in remedies)
-    sentences = ["No step for Zonewise to take."]
-    if fixed:
-        moves = wording.plural(sum(len(step.moves) for step in steps), "move")
-        restarts = wording.plural(sum(step.restarts for step in steps), "restart")
-        sentences = [f"{wording.plural(fixed, 'workload')} to fix, with {moves} and {restarts} of pods."]
-    if delivered:
-        sentences.append(f"{wording.plural(delivered, 'change')} to deliver.")
-    if left:
-        sentences.append(f"Findings remain on {wording.plural(left, 'workload')}.")
-    return " ".join(sentences)
+from placement.engine.fixes.remedies import Action, AdviceCode, Remedy, Step
 
 
 def of(remedy: Remedy) -> Iterator[str]:
@@ -47,9 +28,11 @@ def of(remedy: Remedy) -> Iterator[str]:
         yield f"    zonewise export {remedy.key} --constraints '{delivery.constraints}'"
     codes_by_advice: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for remainder in remedy.remains:
-        codes_by_advice[tuple(advice.message for advice in remainder.advice)].append(remainder.code)
+        # The change to deliver has been told above.
+        untold = tuple(advice.message for advice in remainder.advice if advice.code is not AdviceCode.DELIVER)
+        codes_by_advice[untold].append(remainder.code)
     for messages, codes in codes_by_advice.items():
-        yield f"  Remains: {', '.join(codes)}."
+        yield f"  Remains{'' if messages else ' until that is delivered'}: {', '.join(codes)}."
         yield from (f"    {message}" for message in messages)
 
 

@@ -1,9 +1,10 @@
 """Lines of text that several commands print, so that they read the same in all of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from placement.engine.cluster.objects import Key
+from placement.engine.findings.subject import FindingCode
 
 _MOST_OBJECTIVES = 10
 
@@ -36,14 +37,23 @@ def _gist(stored: Mapping[str, Any]) -> str:
 
 def skip(stored: Mapping[str, Any]) -> str:
     key = Key(stored["namespace"], stored["kind"], stored["name"])
-    return f"{key}: {stored['code']}: {stored['reason']}"
+    return f"{key}: {stored['code']}: {stored['reason']} {stored.get('next_step', '')}".strip()
 
 
 def remaining_pod(stored: Mapping[str, Any]) -> str:
     return f"{stored['namespace']}/{stored['pod']} on {stored['node']}: {stored['code']}: {stored['reason']}"
 
 
-def fix(stored: Mapping[str, Any]) -> str:
-    if stored["constraints"]:
-        return f"fix: {stored['description']} ({stored['constraints']})"
-    return f"fix: {stored['description']}"
+def fixes(stored: Iterable[Mapping[str, Any]], code: str = "") -> Iterator[str]:
+    """Yields the work to do by hand. Edits and moves are left to `fix`, which offers only those that it has tried."""
+    for fix in stored:
+        if code == FindingCode.POLICY_DRIFT and fix["constraints"]:
+            # This line is the policy itself, and no guess.
+            yield f"fix: {fix['description']} ({fix['constraints']})"
+        elif not (fix["constraints"] or fix["rebalance"] or fix.get("search")):
+            yield f"by hand: {fix['description']}"
+
+
+def fix_command(key: Key, severities: Collection[str] = ("warning",)) -> str:
+    flag = " --severity info" if set(severities) == {"info"} else ""
+    return f"fix: zonewise fix {key}{flag} --dry-run"

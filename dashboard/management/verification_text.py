@@ -41,6 +41,8 @@ def lines(verification: Verification, *, full: bool) -> Iterator[str]:
     yield str(verification.verdict)
     for title, entries in sections.items():
         yield from _section(title, entries, len(entries) if full else _MOST_IN_A_SECTION)
+    if failing:
+        yield from ("", "`zonewise fix --all --dry-run` shows the tried fixes, and what else would help.")
     if verification.notes:
         yield from ("", *verification.notes)
 

@@ -14,7 +14,8 @@ from django.utils.safestring import SafeString
 
 from dashboard import glossary, posting
 from placement.engine.cluster import wording
-from placement.models import Change, Cluster
+from placement.engine.cluster.objects import Key
+from placement.models import Change, Cluster, Finding
 from placement.services.base import audit
 from placement.services.reports.verdict import Phrase
 
@@ -69,6 +70,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "yes",
             "succeeded",
             "done",
+            "clears",
             "sent",
             "Ready",
             "ready",
@@ -97,6 +99,7 @@ def _looks_by_status() -> dict[str, tuple[str, str]]:
 
 
 _LOOK_OF = _looks_by_status()
+_MOST_FIX_BUTTONS = 3
 _DIFF_CLASSES = {"+": "added", "-": "removed"}
 
 register.filter("zone_name", wording.zone_name)
@@ -180,6 +183,25 @@ def workload_url(context: Context, subject: Any, name: str = "workload") -> str:
     if not context["cluster"] or any(not part or "/" in part for part in parts):
         return ""
     return reverse(name, args=[context["cluster"].name, *parts])
+
+
+@register.simple_tag
+def fix_scopes(operated: list[str], namespace: str = "") -> list[Key]:
+    """Returns what a page about this namespace, or about all, offers to fix. A blank among `operated` is all."""
+    if "" in operated or namespace in operated:
+        return [Key(namespace, "", "")]
+    if namespace or len(operated) > _MOST_FIX_BUTTONS:
+        return []
+    return [Key(own, "", "") for own in operated]
+
+
+@register.filter
+def severity_to_fix(findings: Iterable[Finding]) -> str:
+    """Returns the least severity that a workload's Fix button searches for, or a blank if nothing is to be fixed."""
+    severities = {finding.severity for finding in findings if not finding.muted_reason}
+    if severities == {"info"}:
+        return "info"
+    return "warning" if severities else ""
 
 
 @register.simple_tag(takes_context=True)

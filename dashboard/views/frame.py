@@ -14,6 +14,7 @@ def context(actor: Actor, cluster: Cluster | str | None) -> dict[str, Any]:
     by_name = {candidate.name: candidate for candidate in visible}
     current = by_name.get(str(cluster)) if cluster else None
     zones = list(current.zones.all()) if current else []
+    operated = actor.namespaces(Role.OPERATOR, current.name) if current else []
     return {
         "clusters": visible,
         "cluster": current,
@@ -21,7 +22,8 @@ def context(actor: Actor, cluster: Cluster | str | None) -> dict[str, Any]:
         "missing_essentials": missing.essentials(current) if current else "",
         "missing_notes": missing.notes(current) if current else [],
         "is_admin": actor.can(Role.ADMIN, current.name if current else ""),
-        "is_operator_somewhere": bool(current and actor.namespaces(Role.OPERATOR, current.name)),
+        "is_operator_somewhere": bool(operated),
+        "operated_namespaces": operated,
         "manages_people": actor.can(Role.ADMIN),
         "open_jobs": actor.visible(Job).filter(cluster=current.name, state__in=Job.OPEN).count() if current else 0,
         "demo": demo.controls(actor, current) if current else None,

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -5,10 +7,12 @@ from dashboard import reasons
 from dashboard.views.base import page, show_page
 from dashboard.views.listing import filtered, ordered, paged, searched
 from placement import tasks
-from placement.models import Cluster, Job, Plan, Role, Workload
+from placement.models import Cluster, FixPlan, Job, Plan, Role, Workload
 from placement.models.job_data import JobAction, PlanResult, PodFate
 from placement.services.base import jobs
 from placement.services.base.access import Actor
+from placement.services.fixing import fix_plans, progress
+from placement.services.fixing.totals import Totals
 
 _COLUMNS = {"started": ("-pk",), "subject": ("name", "-pk"), "state": ("state", "-pk"), "by": ("actor", "-pk")}
 
@@ -37,6 +41,16 @@ def _plan_id(actor: Actor, job: Job) -> int | None:
     return actor.visible(Plan).filter(job=job).values_list("pk", flat=True).first()
 
 
+def _fix(request: HttpRequest, actor: Actor, job: Job) -> dict[str, Any] | None:
+    """Describes a page of the workloads that the job fixes, if that is what it does."""
+    plan = actor.visible(FixPlan).filter(job=job).first() if job.action == JobAction.FIX else None
+    if plan is None:
+        return None
+    remedies = fix_plans.remedies_of(plan)
+    shown = paged(request, [remedy for remedy in remedies if remedy.steps])
+    return {"plan": plan, "totals": Totals.of(remedies), "page": shown, "rows": progress.of(job, list(shown))}
+
+
 @page("GET")
 def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     job = get_object_or_404(actor.visible(Job), pk=pk)
@@ -50,6 +64,7 @@ def show(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         job=job,
         steps=job.steps.all(),
         workload=actor.visible(Workload).filter(cluster=job.cluster, **job.key._asdict()).first(),
+        fix=_fix(request, actor, job),
         plan_id=_plan_id(actor, job),
         # The pods that remain after a drain say the same, and more exactly.
         blocked=[] if "remaining" in job.result else blocked,

@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from dashboard.views.base import page, show_page
 from dashboard.views.workloads import NEEDING_ATTENTION
 from placement.engine.cluster.objects import Key
-from placement.engine.objectives.judgement import Judgement, Result, Risk
-from placement.models import Cluster, Finding, Role, Workload
+from placement.engine.objectives.judgement import Result, Risk
+from placement.models import Cluster, Role, Workload
 from placement.services.base.access import Actor
 from placement.services.mirroring import unreadable
 from placement.services.reports import judgements, results, safety, verifying
@@ -17,18 +17,8 @@ _MOST_ROWS = 15
 _MOST_NAMES = 100
 
 
-def _worth_fixing(judgement: Judgement | None, findings: list[Finding]) -> list[Finding]:
-    """The findings whose fixes bear on what the row says is wrong."""
-    if judgement is None:
-        return findings[:1]
-    if judgement.result is Result.UNKNOWN or judgement.fails_only_by_dependency:
-        return []
-    # A missed objective has no fix of its own, but the findings that are as grave may be its cause.
-    return [finding for finding in findings if finding.severity == findings[0].severity]
-
-
 def _troubled_row(actor: Actor, workload: Workload, dependants: int) -> dict[str, Any]:
-    """Describes a workload by its judgement or else its worst finding, with a fix that Zonewise can carry out."""
+    """Describes a workload by its judgement or else its worst finding."""
     findings = [found for found in workload.findings.all() if not found.muted_reason and found.severity != "info"]
     if dependants:
         findings.sort(key=lambda finding: finding.code != Risk.DEPENDENCY_FRAGILE)
@@ -36,16 +26,15 @@ def _troubled_row(actor: Actor, workload: Workload, dependants: int) -> dict[str
     if judgement and judgement.fails_only_by_dependency and judgement.roots and findings:
         # Its root has a row that tells of that.
         judgement = None
-    fixes = []
-    for finding in _worth_fixing(judgement, findings):
-        fixes += [fix for fix in finding.fixes if fix["constraints"] or fix["rebalance"]]
+    # Nothing is changed on a guess, and one that only falls with another is mended there.
+    lies_elsewhere = judgement and (judgement.result is Result.UNKNOWN or judgement.fails_only_by_dependency)
     return {
         "workload": workload,
         "may_edit": actor.can(Role.OPERATOR, workload.cluster_id, workload.namespace),
         "judgement": judgement,
         "dependants": dependants,
         "finding": findings[0] if findings else None,
-        "fix": fixes[0] if fixes else None,
+        "is_fixable": bool(findings) and not lies_elsewhere,
         "others": findings[1:],
     }
 

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -25,5 +25,10 @@ class FixPlan(Keyed):
         ordering = ["-id"]
 
     @property
+    def expires_at(self) -> datetime | None:
+        """None once it has been started."""
+        return None if self.job_id else self.at + self.LIFETIME
+
+    @property
     def expired(self) -> bool:
-        return self.job_id is None and timezone.now() - self.at > self.LIFETIME
+        return self.expires_at is not None and timezone.now() > self.expires_at

@@ -72,7 +72,7 @@ def test_the_keyboard_alone_fixes_a_workload(world, zonewise, page):
     key = world.deploy("web", 3)
     world.nodes("bc")
     open_dashboard(page, zonewise)
-    for name in ("Spread evenly across zones", "Apply and restart 3 pods"):
+    for name in ("Fix the cluster", "Start: fix 1 workload"):
         expect(page.get_by_role("button", name=name)).to_be_visible()
         for stroke in ("Tab", "Enter"):
             page.keyboard.press(stroke)

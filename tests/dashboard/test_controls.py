@@ -105,7 +105,7 @@ def test_nobody_is_shown_a_control_that_they_cannot_use_on_a_live_cluster(tenant
     own, other = tenants
     start = ["/clusters/"]
     for tenant in tenants:
-        start += [tenant.addresses()[route] for route in ("preview", "batch")]
+        start += [tenant.addresses()[route] for route in ("preview", "batch", "fix-plan")]
 
     faults, shown, posted = walk(sign_in(Role.VIEWER), start)
     assert (faults, posted) == ([], {"account"})
@@ -120,7 +120,17 @@ def test_nobody_is_shown_a_control_that_they_cannot_use_on_a_live_cluster(tenant
 
     faults, shown, posted = walk(sign_in(), start)
     assert faults == []
-    assert posted >= DELETING | {"drain", "pause", "person", "cancel-job", "preview", "mute", "import"}
+    assert posted >= DELETING | {
+        "drain",
+        "pause",
+        "person",
+        "cancel-job",
+        "preview",
+        "fix",
+        "fix-plan",
+        "mute",
+        "import",
+    }
     # Each route that is named for deleting is among those that asked first.
     assert {name for name in routes() if re.match("delete|remove|revoke|forget", name)} == DELETING <= shown
 

@@ -66,6 +66,9 @@ def writes(hidden, saved):
             "DELETE api-objective-detail": None,
             "DELETE api-exemption-detail": None,
             "api-plan-list": {"namespace": ns},
+            "fix": {"namespace": ns},
+            "api-fix-plan-list": {"namespace": ns},
+            **dict.fromkeys(("fix-plan", "api-fix-plan-run")),
             "api-batch-list": line | {"workloads": [hidden.web._asdict()]},
             "api-schedule-list": schedule,
             "api-default-list": default,
@@ -223,6 +226,7 @@ def test_every_route_shows_each_caller_what_their_grants_cover_and_no_more(tenan
     # The walk would prove nothing if the hidden namespace were on no page, or if the neighbour saw none.
     lists = {"overview", "workloads", "report-csv", "report-json", "map", "drill", "changes", "metrics"}
     lists |= {"api-sample-list", "api-plan-list", "api-cluster-safety-detail", "api-outage-detail"}
+    lists |= {"fix-plan", "api-fix-plan-list"}
     assert revealing >= lists | {
         "objectives",
         "api-objective-list",

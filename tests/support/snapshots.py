@@ -64,6 +64,13 @@ def deployment(placed, name="web", **more):
     return running(manifests.deployment(NS, name, len(placed.split()), **more), placed)
 
 
+def available(placed, name="web", **more):
+    """A Deployment whose status says that every pod is available, without which none is moved."""
+    objects = deployment(placed, name, **more)
+    objects[0]["status"] = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), len(placed.split()))
+    return objects
+
+
 def stateful_set(placed, name="web", **more):
     return running(manifests.stateful_set(NS, name, len(placed.split()), **more), placed)
 

@@ -17,6 +17,7 @@ from placement.sandbox import manifests as m
 from placement.services.accounts import people, tokens
 from placement.services.base import jobs
 from placement.services.editing import policies, previews
+from placement.services.fixing import fix_plans
 from placement.services.fleet import batches, defaults, groups
 from placement.services.mirroring import mutes
 from placement.services.objectives import exemptions, objectives
@@ -88,6 +89,7 @@ class Tenant:
             "batch": batch,
             "default": default,
             "plan": plans.make(admin, cluster, self.web, Guards()),
+            "fix": fix_plans.make(admin, cluster, self.web),
             "job": jobs.create(admin, "apply", cluster.name, self.stuck, {"preview": stuck.pk}),
             "mute": mutes.mute(admin, workload, "single-zone", f"{word}-reason"),
             "objective": objectives.save(admin, cluster, Target(*self.sets[0]), f"needs=sts/{word}-log"),

@@ -16,6 +16,7 @@ from placement.services.base.errors import Conflict
 from placement.services.checkout import writing
 from placement.services.editing import exports, operator_patches
 from placement.services.fixing import deliveries, fix_plans
+from placement.services.fixing.totals import Totals
 from placement.services.worker import runner
 
 # Writing a change out in each form takes a dry run, which for a whole cluster's changes would take minutes.
@@ -73,7 +74,7 @@ class Command(base.Command):
         return rows
 
     def _show(self, remedies: list[Remedy], rows: list[dict[str, Any]]) -> None:
-        self.say(fix_text.headline(remedies))
+        self.say(str(Totals.of(remedies)))
         for remedy, row in zip(remedies, rows, strict=True):
             self.say("\n" + "\n".join(fix_text.of(remedy)))
             if self.options["workload"] and (delivery := row["delivery"]):

@@ -3,12 +3,13 @@ from typing import Any
 
 from dashboard.management import base, lines
 from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Workload
 from placement.services.mirroring import workloads
 
 
 class Command(base.Command):
-    help = "Explain each Pending pod zone by zone, with the smallest change that lets it run"
+    help = "Explain each Pending pod zone by zone, with what would let it run"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_namespaces(parser)
@@ -39,5 +40,7 @@ class Command(base.Command):
             self.say(f"  {wording.zone_name(zone['zone'])}: {account}")
         for unknown in group["unknown"]:
             self.say(f"  unknown: {unknown}")
-        for fix in group["fixes"]:
-            self.say(f"  {lines.fix(fix)}")
+        for text in lines.fixes(group["fixes"]):
+            self.say(f"  {text}")
+        if any(fix["constraints"] for fix in group["fixes"]):
+            self.say(f"  {lines.fix_command(Key(group['namespace'], group['kind'], group['name']))}")

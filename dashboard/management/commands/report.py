@@ -3,6 +3,7 @@ from typing import Any
 
 from dashboard.management import base, lines
 from placement.engine.cluster import wording
+from placement.engine.cluster.objects import Key
 from placement.engine.findings.subject import SEVERITIES
 from placement.models import Cluster, Workload
 from placement.services.mirroring import missing, workloads
@@ -75,11 +76,14 @@ class Command(base.Command):
 
     def _show_findings(self, report: list[dict[str, Any]]) -> None:
         for workload in report:
+            key = Key(workload["namespace"], workload["kind"], workload["name"])
             if workload["findings"] or workload["unknown_cause"]:
-                self.say(f"\n{workload['namespace']}/{workload['kind'].lower()}/{workload['name']}")
+                self.say(f"\n{key}")
             if workload["unknown_cause"]:
                 self.say(f"  unknown: {workload['unknown_cause']}")
             for finding in workload["findings"]:
                 self.say(f"  {finding['severity']} {lines.problem(finding)}")
-                for fix in finding["fixes"][:2]:
-                    self.say(f"    {lines.fix(fix)}")
+                for text in lines.fixes(finding["fixes"], finding["code"]):
+                    self.say(f"    {text}")
+            if severities := {finding["severity"] for finding in workload["findings"]}:
+                self.say(f"  {lines.fix_command(key, severities)}")

@@ -5,6 +5,7 @@ from dashboard.management import base, verification_text
 from placement.engine.cluster.selectors import Selector
 from placement.models import Cluster
 from placement.services.base.errors import ClusterError, NotFound
+from placement.services.fixing import for_verify
 from placement.services.mirroring import clusters, sync, workloads
 from placement.services.reports import verifying
 from placement.services.reports.verifying import Verification
@@ -80,7 +81,7 @@ class Command(base.Command):
         if self.wants_json:
             rows = []
             for verification in found:
-                rows += verification.rows()
+                rows += verification.rows(for_verify.fixes(verification))
                 # The rows alone do not say that a zone is down, or what went unread.
                 self.progress("\n".join([f"{verification.cluster.name}: {verification.verdict}", *verification.notes]))
             self.print_json(rows)

@@ -35,6 +35,8 @@ class Fix(Value, frozen=True, omit_defaults=False):
     rebalance: bool = False
     # Whether it only points to `fix`, which searches the steps on request.
     search: bool = False
+    # Whether its whole rollout has been played on the model. A poll tries nothing, so what it stores is only a hint.
+    tried: bool = False
 
 
 class ZoneAccount(Value, frozen=True, omit_defaults=False):

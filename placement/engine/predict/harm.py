@@ -464,7 +464,7 @@ def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterat
         if adjusted != policy and not _harm(state, workload, edited):
             if change.max_skew:
                 skew_found = True
-            yield Fix(description, line.format_line(adjusted))
+            yield Fix(description, line.format_line(adjusted), tried=True)
 
 
 def _changes_to_try(state: ClusterState, workload: Workload, policy: Policy) -> list[tuple[str, Policy]]:

@@ -305,9 +305,8 @@ def _protected_pod(pod: Pod, guards: Guards) -> Obstacle | None:
     if labels.MIRROR_POD in pod.annotations:
         return Obstacle(ObstacleCode.NEVER_MOVES, "A static pod is never moved.", {"pod": pod.name})
     if priority >= SYSTEM_PRIORITY and not (guards.surge and guards.move_system_critical):
-        return Obstacle(
-            ObstacleCode.NEVER_MOVES, "A system-critical pod is never moved.", {"pod": pod.name, "priority": priority}
-        )
+        message = "A system-critical pod is never evicted without a spare."
+        return Obstacle(ObstacleCode.NEVER_MOVES, message, {"pod": pod.name, "priority": priority})
     if guards.priority_below <= min(priority, SYSTEM_PRIORITY - 1):
         message = f"Priority {priority} is not below the threshold of {guards.priority_below}."
         return Obstacle(ObstacleCode.HIGH_PRIORITY, message, {"priority": priority, "threshold": guards.priority_below})

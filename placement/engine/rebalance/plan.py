@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from placement.engine.cluster import selectors
 from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.rules import Value
 from placement.engine.rebalance import guards as guarding
+from placement.engine.rebalance import next_steps
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.moves import Mover, Option
 from placement.engine.scheduler import score
@@ -39,6 +42,8 @@ class Skip(Value, frozen=True, omit_defaults=False):
     code: str
     reason: str
     fields: dict[str, Any] = {}
+    # What would lift the obstacle, if it leaves a skew.
+    next_step: str = ""
 
     @classmethod
     def of(cls, key: Key, reason: Reason) -> "Skip":
@@ -49,6 +54,7 @@ class Skip(Value, frozen=True, omit_defaults=False):
             code=str(reason.code),
             reason=reason.message,
             fields=reason.fields,
+            next_step=next_steps.after(reason) if isinstance(reason, Obstacle) else "",
         )
 
     @property
@@ -134,9 +140,22 @@ def mover_for(
         return Obstacle(
             ObstacleCode.TOO_FEW_DOMAINS, message, {"topology_key": rule.key, "min_domains": rule.min_domains}
         )
+    fields = {"uneven": True} if not drained_zone and _is_uneven(mover) else {}
     if mover.yardstick.rules:
-        return Obstacle(ObstacleCode.WITHIN_RULES, "It is within its rules.")
-    return Obstacle(ObstacleCode.NO_RULE, "It has no spread rule that works, so there is nothing to move toward.")
+        return Obstacle(ObstacleCode.WITHIN_RULES, "It is within its rules.", fields)
+    message = "It has no spread rule that works, so there is nothing to move toward."
+    return Obstacle(ObstacleCode.NO_RULE, message, fields)
+
+
+def _is_uneven(mover: Mover) -> bool:
+    """Whether a workload that its own rules leave in peace would need moves toward its objective."""
+    snapshot = mover.state.snapshot
+    by_zone = snapshot.distribution(mover.pods)
+    counts = [by_zone.get(zone, 0) for zone in snapshot.zones]
+    if mover.guards.toward_objective or not counts or max(counts) - min(counts) < 2:
+        return False
+    guards = replace(mover.guards, toward_objective=True)
+    return bool(Mover(mover.state, mover.workload, guards, mover.spent, mover.now).disorder().fewest_moves)
 
 
 def plan(

@@ -50,4 +50,4 @@ def _stopping_a_pod_first(state: ClusterState, workload: Workload, policy: Polic
         return []
     if harm.judge(state, workload, edited, adjusted).refusals:
         return []
-    return [Fix("Let the rollout stop one old pod first", line.format_line(adjusted))]
+    return [Fix("Let the rollout stop one old pod first", line.format_line(adjusted), tried=True)]

@@ -1,5 +1,6 @@
 """Searches the fixes for some workloads, stores them as a plan, and starts the job that carries that out."""
 
+import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -70,6 +71,8 @@ def search(
     `namespaces` narrows a scope that is the whole cluster. `edits_only` is for a repository, in which no pod moves.
     """
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
+    if (scope.kind or scope.name) and not all(scope):
+        raise Invalid("One workload is named by namespace, kind and name together.")
     workloads.check_namespaces(actor, cluster, [scope.namespace, *namespaces])
     severity = _severity(least)
     snapshot = mirror.load(cluster)
@@ -77,31 +80,56 @@ def search(
         raise Refused(f"There is nothing to fix yet. {cluster.stale_reason}")
     missing.require_essentials(cluster, "A fix")
     keys = _in_scope(snapshot, scope, namespaces)
-    findings = models.Finding.objects.filter(workload__cluster=cluster)
-    is_large = len(snapshot.pods) > outlooks.MOST_PODS_DRILLED_IN_A_POLL
-    worth_fixing = findings.filter(severity__in=SEVERITIES[: SEVERITIES.index(severity) + 1], muted_reason="")
-    drills = None
-    if is_large and outlooks.rests_on_forecasts(cluster, len(snapshot.pods)) and not outlooks.has_forecast(cluster):
-        # With no worker, the stored findings know nothing of recovery.
-        drills = outlook.of(ClusterState(snapshot), only=keys if scope.name else None)
-    elif is_large:
-        drills = outlooks.of(cluster, snapshot)
+    worth_fixing = models.Finding.objects.filter(
+        workload__cluster=cluster, severity__in=SEVERITIES[: SEVERITIES.index(severity) + 1], muted_reason=""
+    )
+    if _is_large(snapshot) and not scope.name and not _lacks_forecast(cluster, snapshot):
         troubled = _codes_by_workload(worth_fixing)
-        keys = [key for key in keys if key in troubled or scope.name]
-    through_git = AppliedPolicy.objects.filter(cluster=cluster.name, through_git=True)
-    request = planning.Request(
-        keys,
-        now=time.time(),
+        keys = [key for key in keys if key in troubled]
+    request = dataclasses.replace(
+        _request(cluster, snapshot, keys, drills_all=not scope.name),
         least=severity,
-        muted=_codes_by_workload(findings.exclude(muted_reason="")),
-        delivered={policy.key: "Git" for policy in through_git},
-        held=plans.held(cluster.name),
         vet=None if cluster.imported else _DryRuns(actor, cluster),
-        drills=drills,
         with_alternatives=bool(scope.name),
         edits_only=edits_only,
     )
     return _with_findings_from_records(planning.plan(snapshot, request), worth_fixing, set(keys))
+
+
+def on_the_model(cluster: Cluster, keys: Sequence[Key]) -> list[Remedy]:
+    """Searches with no dry run, and so for anyone who may see these workloads. The caller checks that."""
+    snapshot = mirror.load(cluster)
+    # A poll may have removed one since the caller looked.
+    present = [key for key in keys if key in snapshot.workloads]
+    return planning.plan(snapshot, _request(cluster, snapshot, present, drills_all=False))
+
+
+def _is_large(snapshot: Snapshot) -> bool:
+    return len(snapshot.pods) > outlooks.MOST_PODS_DRILLED_IN_A_POLL
+
+
+def _lacks_forecast(cluster: Cluster, snapshot: Snapshot) -> bool:
+    """With no worker, the stored findings know nothing of recovery."""
+    return outlooks.rests_on_forecasts(cluster, len(snapshot.pods)) and not outlooks.has_forecast(cluster)
+
+
+def _request(cluster: Cluster, snapshot: Snapshot, keys: Sequence[Key], *, drills_all: bool) -> planning.Request:
+    """Adds to a search what only Zonewise's own records know."""
+    drills = None
+    if _is_large(snapshot) and _lacks_forecast(cluster, snapshot):
+        drills = outlook.of(ClusterState(snapshot), only=None if drills_all else keys)
+    elif _is_large(snapshot):
+        drills = outlooks.of(cluster, snapshot)
+    muted = models.Finding.objects.filter(workload__cluster=cluster).exclude(muted_reason="")
+    through_git = AppliedPolicy.objects.filter(cluster=cluster.name, through_git=True)
+    return planning.Request(
+        keys,
+        now=time.time(),
+        muted=_codes_by_workload(muted),
+        delivered={policy.key: "Git" for policy in through_git},
+        held=plans.held(cluster.name),
+        drills=drills,
+    )
 
 
 def _severity(text: str) -> Severity:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from placement.engine.cluster import kinds, wording
 from placement.engine.rebalance import drain, remains
 from placement.engine.rebalance.guards import Guards
@@ -109,7 +111,9 @@ def _with_remaining(outcome: Outcome, plan: Plan, cluster: Cluster, cordoned: st
 def _with_fixes(skipped: list[Skip], plan: Plan) -> list[Skip]:
     """Adds the fix to each skip that arose during the job. One that came unchanged from the plan has it already."""
     planned = {skip.key: skip for skip in plans.skips_of(plan)}
-    return [skip if skip == planned.get(skip.key) else plans.with_drain_fix(skip) for skip in skipped]
+    # A drain tells its own way past an obstacle, in the reason.
+    bare = [replace(skip, next_step="") for skip in skipped]
+    return [skip if skip == planned.get(skip.key) else plans.with_drain_fix(skip) for skip in bare]
 
 
 def run_restore(handle: Run) -> Outcome:

@@ -80,11 +80,11 @@ def of_run(handle: Run) -> Reason | None:
 
 def why_no_moves(skips: Iterable[Skip]) -> Reason:
     """Sums up the skips of a plan or a run in which nothing moved."""
-    held = [skip for skip in skips if skip.code not in NOTHING_TO_DO]
+    held = [skip for skip in skips if skip.code not in NOTHING_TO_DO or skip.next_step]
     if not held:
         return Reason(HoldCode.NOTHING_TO_DO, "No workload needs a move.")
     counts = Counter(str(skip.code) for skip in held)
-    examples = {skip.code: f"{skip.name}: {skip.reason}" for skip in reversed(held)}
+    examples = {skip.code: f"{skip.name}: {skip.reason} {skip.next_step}".strip() for skip in reversed(held)}
     quoted = " ".join(examples[code] for code, _ in counts.most_common(_MOST_SKIPS_QUOTED))
     by_code = ", ".join(f"{count} {code}" for code, count in counts.most_common())
     message = f"{wording.plural(len(held), 'workload')} held back ({by_code}). {quoted}"

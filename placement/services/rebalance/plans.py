@@ -48,7 +48,7 @@ def skips_of(plan: Plan) -> list[planner.Skip]:
 
 def with_drain_fix(skip: planner.Skip) -> planner.Skip:
     """Returns the skip with its reason followed by what would let the pods leave a drained zone."""
-    return replace(skip, reason=drain.with_fix(skip.code, skip.reason, skip.fields))
+    return replace(skip, reason=drain.with_fix(skip.code, skip.reason, skip.fields), next_step="")
 
 
 def _in_scope(snapshot: Snapshot, scope: Key) -> list[Workload]:

@@ -1,6 +1,6 @@
 """Judges a cluster's workloads afresh against the loss of each zone. Nothing is stored, and no cluster changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from placement.engine.constraints import syntax
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.objectives.judge import Judge
 from placement.engine.objectives.judgement import Judgement, Result
+from placement.engine.predict.explain import Fix
 from placement.engine.predict.providers import WEBHOOK_KINDS
 from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
@@ -38,14 +39,16 @@ class Verification:
     matches_nothing: bool
     # What the judgement could not take into account.
     notes: list[str]
+    # In the whole cluster.
+    pods: int
 
     def passes(self, *, allow_unknown: bool = False) -> bool:
         if self.is_unusable or self.matches_nothing:
             return False
         return self.verdict.answer == "safe" or (allow_unknown and self.verdict.answer == "unknown")
 
-    def rows(self) -> list[dict[str, Any]]:
-        return judgements.rows(self.cluster.name, self.judged)
+    def rows(self, fixes: Mapping[Key, list[Fix]]) -> list[dict[str, Any]]:
+        return judgements.rows(self.cluster.name, self.judged, fixes)
 
 
 def parse_selector(text: str) -> Selector:
@@ -97,7 +100,9 @@ def verify(
     if matches_nothing and found.answer == "safe":
         found = verdict.unknown("no workload with an objective matches, so nothing was verified.")
     is_unusable = stale or bool(missing.essentials(cluster))
-    return Verification(cluster, found, judged, roots, is_unusable, matches_nothing, notes(cluster))
+    return Verification(
+        cluster, found, judged, roots, is_unusable, matches_nothing, notes(cluster), len(state.snapshot.pods)
+    )
 
 
 def notes(cluster: Cluster) -> list[str]:

@@ -96,4 +96,4 @@ def test_the_fleet_page_stands_above_several_clusters_worst_first(mirror, sign_i
 def test_each_workload_that_needs_attention_has_its_fix_as_a_button(mirror, sign_in):
     mirror(*nodes(), *deployment("a1 a2"), *deployment("a1 a2 b1 b2", name="api", rules=[m.sound_spread("api")]))
     text = sign_in().get("/clusters/prod/").text
-    assert (text.count(">Spread evenly across zones</button>"), text.count(">Plan a rebalance</button>")) == (1, 1)
+    assert (text.count(">Fix</button>"), text.count(">Fix the cluster</button>")) == (2, 1)

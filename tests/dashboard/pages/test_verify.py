@@ -121,7 +121,8 @@ def test_the_text_leads_with_what_is_down_and_tells_each_cause_once(mirror):
     mirror(*nodes(), *COREDNS, *dependants, *members, *deployment("- -", name="zombie"))
     lines = verify().out.splitlines()
     assert lines[0] == "Not safe if a zone goes: 9 of 9 workloads miss their objective, and 1 is down."
-    assert [line.split(" (")[0] for line in lines[1:-1] if line and not line.startswith("    ")] == [
+    assert lines[-3].startswith("`zonewise fix --all --dry-run` shows")
+    assert [line.split(" (")[0] for line in lines[1:-3] if line and not line.startswith("    ")] == [
         "Down now",
         "  shop/deployment/zombie",
         "Others fall with these",

@@ -101,3 +101,14 @@ def test_the_kustomize_form_finds_its_workload_and_no_other(tmp_path, export, na
         2,
         before[api],
     )
+
+
+def test_fix_writes_its_edit_into_a_charts_values(tmp_path, admin):
+    folder = write(tmp_path, nested_chart())
+    web = deployed(helm(folder)["r-web"])
+    web["spec"]["replicas"] = 3
+    clusters.import_saved(admin, "prod", json.dumps([*snapshots.nodes(), *snapshots.running(web, "a1 a1 a2")]).encode())
+    (row,) = json.loads(command("fix", "--all", "--into", folder, "-o", "json")[0])
+    assert (row["into"]["state"], row["into"]["files"], row["result_after"]) == ("written", ["values.yaml"], "pass")
+    (rule, *_) = helm(folder)["r-web"]["spec"]["template"]["spec"]["topologySpreadConstraints"]
+    assert (rule["topologyKey"], rule["whenUnsatisfiable"]) == (labels.ZONE, "DoNotSchedule")

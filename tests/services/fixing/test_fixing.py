@@ -4,11 +4,14 @@ import json
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import SYSTEM_PRIORITY, Key
-from placement.models import Change
+from placement.models import Change, Job
 from placement.sandbox import manifests as m
-from placement.services.fixing import fix_plans
+from placement.services.base import jobs
+from placement.services.base.leases import LeaseLost
+from placement.services.fixing import fix_plans, progress
 from placement.services.mirroring import sync
-from tests.support.actions import command, findings, finish, mirrored, undo
+from placement.services.worker import runner
+from tests.support.actions import apply, command, findings, finish, mirrored, undo
 
 
 def test_a_namespace_is_fixed_verified_and_then_has_nothing_to_do(world, cluster, admin):
@@ -54,3 +57,48 @@ def test_a_fix_stops_at_the_first_surprise(world, cluster, admin):
     assert (job.state, job.result["fixed"], job.result["not_started"]) == ("failed", 0, 1)
     assert "Someone changed the placement" in job.message
     assert world.uids(second) == untouched
+
+
+def test_a_fix_resumes_after_each_crash_repeats_nothing_and_can_be_cancelled(world, cluster, admin, monkeypatch):
+    world.nodes("abc", 1)
+    first, second = (world.deploy(name, 3, rules=[m.spread(name)]) for name in ("first", "second"))
+    sync.fresh(cluster)
+    untouched = world.uids(second)
+    plan = fix_plans.make(admin, cluster, Key(first.namespace, "", ""))
+    job = fix_plans.start(admin, plan)
+    end, crashed_at = jobs.Run.end, []
+
+    def crash_before_each_outcome_is_recorded(handle, step, *outcome, **data):
+        if handle.job.pk == job.pk and step.action not in crashed_at:
+            crashed_at.append(step.action)
+            raise LeaseLost
+        end(handle, step, *outcome, **data)
+
+    def cancel_at_the_second(message):
+        if message.startswith(f"Fixing {second}"):
+            jobs.cancel(admin, job)
+
+    monkeypatch.setattr(jobs.Run, "end", crash_before_each_outcome_is_recorded)
+    runner.run_and_wait(job, cancel_at_the_second)
+    assert crashed_at == ["apply", "verify"]
+    assert (job.state, job.result["fixed"], job.result["edited"]) == ("cancelled", 1, [str(first)])
+    assert (Job.objects.filter(action="apply").count(), world.uids(second)) == (1, untouched)
+    assert ("rollout-skew" in findings(cluster, first), "rollout-skew" in findings(cluster, second)) == (False, True)
+    rows = progress.of(job, fix_plans.remedies_of(plan))
+    assert [(row.state, row.can_undo) for row in rows] == [("succeeded", True), ("not-started", False)]
+
+
+def test_pods_that_allow_one_a_zone_run_again_after_a_zone_is_lost(world, cluster, admin):
+    world.nodes("abc", 1)
+    by_line, by_fix = (world.deploy(name, 3, affinity=m.apart(name)) for name in ("by-line", "by-fix"))
+    world.sandbox.kill(["c1"])
+    for key in (by_line, by_fix):
+        world.settle(key, pending=1)
+    (waiting,) = mirrored(cluster, by_line).pending_pods
+    (constraints,) = [fix["constraints"] for fix in waiting["fixes"] if fix["constraints"]]
+    for job in (
+        apply(admin, cluster, by_line, constraints),
+        finish(fix_plans.start(admin, fix_plans.make(admin, cluster, by_fix))),
+    ):
+        assert job.state == "succeeded", job.message
+    assert [sum(world.zones(key).values()) for key in (by_line, by_fix)] == [3, 3]

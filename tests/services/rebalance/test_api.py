@@ -66,6 +66,18 @@ def test_only_the_newest_plan_of_a_schedule_can_be_approved(world, api, rebalanc
     assert rebalance.finish(Job.objects.get(pk=job["id"])).result["moved"] == 1
 
 
+def test_a_schedule_moves_a_workload_with_no_rule_only_when_asked(world, api, rebalance):
+    world.nodes("a", 1)
+    key = world.deploy("web", 3)
+    world.nodes("bc", 1)
+    made = api("post", "schedules/", {**NIGHTLY, "mode": "automatic", "guards": {"min_pod_age_seconds": 0}}, 201)
+    rebalance.finish(*schedules.fire_due(Schedule.objects.get().next_run_at))
+    assert world.zones(key) == {"a": 3}
+    api("patch", f"schedules/{made['id']}/", {"guards": {"toward_objective": True}})
+    rebalance.finish(*schedules.fire_due(Schedule.objects.get().next_run_at))
+    assert world.zones(key) == {"a": 1, "b": 1, "c": 1}
+
+
 def test_a_schedule_is_created_changed_and_deleted(api):
     made = api("post", "schedules/", {**NIGHTLY, "time_zone": "Asia/Tokyo", "guards": {"max_per_run": 5}}, 201)
     assert (made["mode"], made["guards"]["max_per_hour"]) == ("report", 40)
