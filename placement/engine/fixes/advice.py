@@ -35,6 +35,7 @@ _WAYS_PAST = {
     ObstacleCode.LOCAL_STORAGE: "If the files may go, rebalance it with --toward-objective --move-local-storage.",
     ObstacleCode.BUDGET_BLOCKS: "Let the budget allow one eviction, or add a replica.",
     ObstacleCode.BUDGET_OVERLAP: "Delete or narrow all but one of the budgets.",
+    ObstacleCode.BREAKS_OBJECTIVE: "Add a replica or, if that moment is acceptable, rebalance it yourself.",
     ObstacleCode.OPTED_OUT: "Remove the annotation if its pods may move.",
     ObstacleCode.BACKING_OFF: "To try again now, rebalance it with --retry.",
     ObstacleCode.VOLUME_PINNED: "To move a pod, replace its claim and let the application copy the data.",
@@ -63,7 +64,9 @@ class Adviser:
 
     def _ready_made(self, code: str) -> Iterator[Advice]:
         delivery, way = self.delivery, self.with_downtime
-        if delivery and code in (*delivery.clears, *delivery.eases):
+        # The moves can bring a missing host rule to light, after the delivery's findings were listed.
+        adds_host_rule = delivery and code == FindingCode.NO_HOST_SPREAD and line.parse(delivery.constraints).hosts
+        if delivery and (adds_host_rule or code in (*delivery.clears, *delivery.eases)):
             message = f"Deliver {delivery.constraints} through {delivery.to}."
             yield Advice(AdviceCode.DELIVER, message, {"constraints": delivery.constraints})
         elif way and code in (*way.option.clears, *way.option.eases):
@@ -96,7 +99,7 @@ class Adviser:
                     yield Advice(AdviceCode.BY_HAND, f"{fix.description}.", {"manifest": fix.manifest})
 
     def _obstacles(self, finding: Finding) -> Iterator[Advice]:
-        obstacle, refusals = self.search.obstacle, self.search.refusals
+        obstacle, refusal = self.search.obstacle, self.search.refusal_for(finding.code)
         is_movable = finding.code in moving.MENDED_BY_MOVES
         if not is_movable and finding.code not in edits.MENDED_BY_EDITS:
             return
@@ -106,8 +109,7 @@ class Adviser:
             yield Advice(AdviceCode.CANNOT_MOVE, message, {"obstacle": obstacle.code})
             if obstacle.code in (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP):
                 yield from self._room_in_the_emptiest_zone()
-        if refusals:
-            refusal = refusals[0]
+        if refusal:
             message = refusal.message if refusal.code == HARMS_ANOTHER else f"No edit is safe. {refusal.message}"
             yield Advice(AdviceCode.EDIT_REFUSED, message, {"refusal": refusal.code})
         elif edits.template_holder(self.search.bench.state, self._workload) is None:
@@ -162,9 +164,10 @@ class Adviser:
 
     def _more_zones(self, judgement: Judgement) -> Iterator[Advice]:
         state = self.search.bench.state
-        zones = len(coming.real_zones(state, state.index.all & ~state.index.unready))
-        needed = judgement.needed or 0
+        living = coming.real_zones(state, state.index.all & ~state.index.unready)
+        zones, needed = len(living), judgement.needed or 0
         if zones > 1 and coming.left_at_best(judgement.wanted, zones) >= needed:
+            yield from self._closed_zones(judgement, living)
             return
         if down := outlook.down_zones(state):
             yield Advice(AdviceCode.MORE_ZONES, f"Bring zone {wording.listed(down)} back.", {"down": down})
@@ -178,6 +181,20 @@ class Adviser:
                     message += f" Spread over {enough}, it keeps {left}, and it needs {needed}."
                 yield Advice(AdviceCode.MORE_ZONES, message, {"zones": enough})
                 return
+
+    def _closed_zones(self, judgement: Judgement, living: list[str]) -> Iterator[Advice]:
+        """The cluster has zones enough, but those that would take its pods may be too few."""
+        state = self.search.bench.state
+        usable = coming.real_zones(state, state.index.open_to(replicas.specimen(state.snapshot, self._workload).spec))
+        closed = [zone for zone in living if zone not in usable]
+        left = coming.left_at_best(judgement.wanted, len(usable)) if usable else 0
+        if closed and not judgement.group and left < (judgement.needed or 0):
+            message = (
+                f"Open zone {wording.listed(closed)} to its pods: a taint, a cordon or their node rules keep them out. "
+                f"Spread over {len(living)} zones, it keeps {coming.left_at_best(judgement.wanted, len(living))}, "
+                f"and it needs {judgement.needed}."
+            )
+            yield Advice(AdviceCode.MORE_ZONES, message, {"closed": closed})
 
     def _on_its_group(self, judgement: Judgement) -> Iterator[Advice]:
         state = self.search.bench.state

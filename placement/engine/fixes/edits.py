@@ -10,11 +10,12 @@ from placement.engine.cluster.snapshot import Restatement
 from placement.engine.constraints import from_pods, line, present
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.findings.subject import FindingCode
-from placement.engine.fixes import rebuilding
+from placement.engine.fixes import dipping, rebuilding
 from placement.engine.fixes.looks import Look, Ranks
 from placement.engine.fixes.remedies import Action, Step
 from placement.engine.predict import borrowing, explain, trying
 from placement.engine.predict.harm import Problem, ProblemCode
+from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.state import ClusterState
 
 # Findings that more even zones, or looser rules, may mend although they name no line themselves.
@@ -26,6 +27,11 @@ _OF_STRICT_RULES = {
     *(FindingCode.RESTART_PENDING, FindingCode.RECOVERY_BLOCKED, FindingCode.OBJECTIVE_MISSED),
     *(FindingCode.TEMPLATE_SINGLE_ZONE, FindingCode.DEAD_DOMAIN, FindingCode.MIN_DOMAINS_UNREACHABLE),
     *(FindingCode.SINGLE_ZONE, FindingCode.ROLLOUT_DEADLOCK),
+}
+# Only these can be the fault of a rule's being hard.
+_OF_HARD_RULES = {
+    *(FindingCode.RESTART_PENDING, FindingCode.RECOVERY_BLOCKED, FindingCode.ROLLOUT_DEADLOCK),
+    *(FindingCode.DEAD_DOMAIN, FindingCode.MIN_DOMAINS_UNREACHABLE),
 }
 MENDED_BY_EDITS = {
     *OF_UNEVEN_ZONES,
@@ -74,7 +80,9 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
         # Stating the mode again writes the rule in its sound form.
         repairs = repairs.overlaid(Policy(spread="hard"))
         yield repairs
-    loosenings = [] if _OF_STRICT_RULES.isdisjoint(targets) else list(_loosenings(state, holder, now))
+    # Any edit restarts the pods, which evens them out. That is no reason to give up a hard rule.
+    may_soften = not _OF_HARD_RULES.isdisjoint(targets) or look.judgement_has(Failure.BLOCKED_BY_RULE)
+    loosenings = [] if _OF_STRICT_RULES.isdisjoint(targets) else list(_loosenings(state, holder, now, may_soften))
     loosened = [repairs]
     for count in range(1, _MOST_LOOSENINGS_AT_ONCE + 1):
         for chosen in combinations(loosenings, count):
@@ -83,9 +91,27 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
                 policy = policy.overlaid(loosening)
             loosened.append(policy)
     yield from loosened[1:]
-    if now.spread == "hard" or repairs.spread == "hard":
+    if may_soften if now.spread == "hard" else repairs.spread == "hard":
         for policy in (repairs, *loosened[1:][-1:]):
             yield policy.overlaid(Policy(spread="soft", min_domains=0 if now.min_domains else None))
+    if may_spread and now.spread == "soft" and repairs != Policy():
+        # Under a soft rule, a restart may leave the pods wherever there was room for the surge.
+        yield repairs.overlaid(Policy(spread="hard"))
+
+
+def variants(state: ClusterState, holder: Workload, look: Look, policy: Policy) -> list[Policy]:
+    """Returns the policy with and without a missing host rule, the likelier first.
+
+    A restart that stacks pods on a node would otherwise call for a second one.
+    """
+    restarts_nothing = policy == Policy(max_unavailable=policy.max_unavailable)
+    if FindingCode.NO_HOST_SPREAD not in look.ranks or policy.hosts or restarts_nothing:
+        return [policy]
+    with_host_rule = policy.overlaid(Policy(hosts="soft"))
+    open_nodes = state.index.open_to(replicas.specimen(state.snapshot, holder).spec)
+    zones = len(state.index.zones_within(open_nodes))
+    can_stack = min(holder.replicas, open_nodes.bit_count()) > zones
+    return [with_host_rule, policy] if can_stack else [policy, with_host_rule]
 
 
 def _stop_a_pod_first(state: ClusterState, workload: Workload) -> Policy:
@@ -115,31 +141,33 @@ def _repairs(state: ClusterState, holder: Workload, look: Look, targets: Ranks) 
     return policy
 
 
-def _loosenings(state: ClusterState, holder: Workload, now: Policy) -> Iterator[Policy]:
+def _loosenings(state: ClusterState, holder: Workload, now: Policy, may_soften: bool) -> Iterator[Policy]:
     assert holder.template is not None
     if now.min_domains:
         yield Policy(min_domains=0)
     if explain.allows_one_pod_a_zone(holder.template):
         yield Policy(spread="hard", zone_anti_affinity="remove")
-    if now.hosts == "hard":
+    if now.hosts == "hard" and may_soften:
         yield Policy(hosts="soft")
     if now.zones and not set(now.zones).issuperset(state.snapshot.zones) and holder.key not in state.snapshot.groups:
         # A lone pod needs no rule, and stating the zones would give it one.
         yield Policy(zones=(), spread="off" if holder.replicas == 1 and now.spread == "off" else None)
 
 
-def tried(state: ClusterState, workload: Workload, holder: Workload, policy: Policy) -> Edited | Problem | None:
+def tried(
+    state: ClusterState, workload: Workload, holder: Workload, look: Look, policy: Policy
+) -> Edited | Problem | None:
     """Returns the edit as it turns out, or what speaks against it, or None if it changes nothing."""
-    outcome = _tried_as_it_is(state, workload, holder, policy)
+    outcome = _tried_as_it_is(state, workload, holder, look, policy)
     hangs = isinstance(outcome, Problem) and outcome.code == ProblemCode.ROLLOUT_DEADLOCK
     if hangs and policy.max_unavailable is None:
-        retried = _tried_as_it_is(state, workload, holder, policy.overlaid(_stop_a_pod_first(state, workload)))
+        retried = _tried_as_it_is(state, workload, holder, look, policy.overlaid(_stop_a_pod_first(state, workload)))
         return retried if isinstance(retried, Edited) else outcome
     return outcome
 
 
 def _tried_as_it_is(
-    state: ClusterState, workload: Workload, holder: Workload, policy: Policy
+    state: ClusterState, workload: Workload, holder: Workload, look: Look, policy: Policy
 ) -> Edited | Problem | None:
     # Neither an operator's resource nor a StatefulSet has a pace that would help.
     if policy == Policy() or (policy.max_unavailable and (holder.owner or holder.traits.has_ordinals)):
@@ -162,6 +190,9 @@ def _tried_as_it_is(
     effect = f"restarts {wording.plural(rollout.restarted, 'pod')}" if rollout.restarted else "restarts no pod"
     if policy.spread == "soft" and _has_hard_zone_rule(state, holder):
         effect += " and makes its hard zone rule a preference"
+    may_dip = dipping.during_rollout(look, pairs[0][1], rollout)
+    if may_dip:
+        effect += " (until that is done, losing a zone could leave fewer pods than its objective keeps)"
     step = Step(
         action=Action.EDIT,
         description=f"Apply {constraints}, which {effect}",
@@ -170,6 +201,7 @@ def _tried_as_it_is(
         constraints=constraints,
         placement_before=holder.placement,
         restarts=rollout.restarted,
+        may_dip=may_dip,
     )
     downtime = next((warning.message for warning in judgement.warnings if warning.code == ProblemCode.DOWNTIME), "")
     return Edited(step, trying.rolled_out(state, *pairs[0], ending), downtime)

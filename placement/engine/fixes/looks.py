@@ -53,14 +53,30 @@ def progress(targets: Ranks, after: Ranks) -> tuple[list[str], list[str]]:
     return clears, eases
 
 
+def _stacks_no_more(before: Look, after: Look) -> bool:
+    """Pods that reach a new zone can leave a node there unused, which makes a warning of what was no better before."""
+    code, measure = FindingCode.NO_HOST_SPREAD, "most_pods_on_a_node"
+    return code in before.ranks and after.finding(code).fields[measure] <= before.finding(code).fields[measure]
+
+
+def risen(before: Look, after: Look) -> list[int]:
+    """Returns the rank of each finding that was at most information, and is now more."""
+    old_ranks = before.ranks
+    return [rank for code, rank in after.ranks.items() if rank < _INFO == old_ranks.get(code, _INFO)]
+
+
 def harm(before: Look, after: Look) -> str:
     """Names something that has got worse for the workload, whatever else has got better, or returns a blank."""
     if after.assessment.pending > before.assessment.pending:
         return "a Pending pod"
     old_ranks = before.ranks
     for code, rank in after.ranks.items():
-        # This one can come to light when a dependency is mended, which is no harm. Its causes are compared below.
-        if rank < old_ranks.get(code, _INFO) and code != FindingCode.OBJECTIVE_MISSED:
+        # A missed objective can come to light when a dependency is mended. Its causes are compared below.
+        if code == FindingCode.OBJECTIVE_MISSED or (
+            code == FindingCode.NO_HOST_SPREAD and _stacks_no_more(before, after)
+        ):
+            continue
+        if rank < old_ranks.get(code, _INFO):
             return f"the finding {code}"
     old, new = before.judgement, after.judgement
     if old is None or new is None:

@@ -9,9 +9,9 @@ from placement.engine.cluster import replicas, wording
 from placement.engine.cluster.objects import SYSTEM_PRIORITY, Workload
 from placement.engine.cluster.snapshot import Restatement
 from placement.engine.findings.subject import FindingCode
+from placement.engine.fixes import dipping
 from placement.engine.fixes.looks import Look
 from placement.engine.fixes.remedies import Action, Step
-from placement.engine.objectives.judgement import Result
 from placement.engine.rebalance import plan as planner
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode
 from placement.engine.scheduler.state import ClusterState
@@ -34,9 +34,7 @@ def guards_for(state: ClusterState, workload: Workload, look: Look, *, may_resta
     guards = Guards(toward_objective=True, move_operator_owned=True, move_local_storage=may_restart)
     pods = state.snapshot.pods_of(workload.key)
     is_critical = any(pod.spec.priority >= SYSTEM_PRIORITY for pod in pods)
-    judgement = look.judgement
-    # While an evicted pod is away, an objective that is met with nothing to spare would not be.
-    has_none_to_spare = judgement and judgement.result is Result.PASS and judgement.left == judgement.needed
+    has_none_to_spare = dipping.has_none_to_spare(look)
     can_surge = workload.traits.scales_down_by_cost and workload.editable
     surge = replace(guards, surge=True, move_sole_replica=True, move_system_critical=True, move_local_storage=True)
     if can_surge and has_none_to_spare and not is_critical:
@@ -47,12 +45,14 @@ def guards_for(state: ClusterState, workload: Workload, look: Look, *, may_resta
         yield surge if is_critical else replace(surge, move_local_storage=may_restart)
 
 
-def tried(state: ClusterState, workload: Workload, guards: Guards, now: float) -> Moved | Obstacle:
+def tried(state: ClusterState, workload: Workload, look: Look, guards: Guards, now: float) -> Moved | Obstacle:
     plan = planner.plan(state, [workload], guards, now=now)
     if not plan.moves:
         skip = plan.skipped[0]
         return Obstacle(ObstacleCode(skip.code), skip.reason, skip.fields)
     snapshot = state.snapshot
+    if not guards.surge and dipping.during_evictions(look, plan.moves, snapshot.zone_of):
+        return Obstacle(ObstacleCode.BREAKS_OBJECTIVE, "While an evicted pod is away, it would miss its objective.")
     destinations = {move.pod: move.to_node for move in plan.moves}
     pods = []
     for pod in snapshot.pods_of(workload.key):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,12 +11,12 @@ from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import ownership
-from placement.engine.findings.subject import FindingCode, Severity
+from placement.engine.findings.subject import SEVERITIES, FindingCode, Severity
 from placement.engine.fixes import advice, edits, looks
 from placement.engine.fixes.advice import Adviser
 from placement.engine.fixes.looks import Look, Ranks
-from placement.engine.fixes.remedies import Delivery, Remainder, Remedy
-from placement.engine.fixes.search import HARMS_ANOTHER, Search, Way
+from placement.engine.fixes.remedies import AdviceCode, Delivery, Remainder, Remedy
+from placement.engine.fixes.search import Search, Way
 from placement.engine.fixes.workbench import Workbench
 from placement.engine.objectives.judgement import UNKNOWN, Result
 from placement.engine.objectives.outlook import Comebacks
@@ -25,6 +26,7 @@ from placement.engine.scheduler.state import ClusterState
 _MOST_ALTERNATIVES = 2
 # A fix can open the way to another of the same workload, as when it lets Pending pods run that can then be moved.
 _MOST_ROUNDS = 3
+_MOST_REORDERINGS = 3
 
 
 @dataclass
@@ -49,12 +51,30 @@ class Request:
 
 def plan(snapshot: Snapshot, request: Request) -> list[Remedy]:
     """Returns a remedy for each workload that needs one, in the order in which to carry them out."""
-    return _Planner(snapshot, request).run()
+    last: list[Key] = []
+    vetted: dict[tuple[Key, str], Reason | None] = {}
+    best = latest = _Planner(snapshot, request, vetted).run(last)
+    # A workload has one turn in the job, so one that could go further after the others' fixes is tried after them.
+    while latest.too_early and latest.too_early not in last and len(last) < _MOST_REORDERINGS:
+        last.append(latest.too_early)
+        latest = _Planner(snapshot, request, vetted).run(last)
+        best = min(best, latest, key=lambda found: (found.leaves, found.too_early is not None))
+    return best.remedies
+
+
+class _Plan(NamedTuple):
+    remedies: list[Remedy]
+    # How many targets of each severity it leaves.
+    leaves: tuple[int, ...]
+    # A fixed workload for which a second run would find more steps.
+    too_early: Key | None
 
 
 class _Planner:
-    def __init__(self, snapshot: Snapshot, request: Request) -> None:
+    def __init__(self, snapshot: Snapshot, request: Request, vetted: dict[tuple[Key, str], Reason | None]) -> None:
         self.request = request
+        # The cluster is asked about each edit once, however often it is planned.
+        self.vetted = vetted
         self.bench = Workbench(snapshot)
         self.is_thorough = request.drills is None
         self.looks = self._survey(snapshot.workloads if self.is_thorough else request.keys)
@@ -66,31 +86,50 @@ class _Planner:
     def _targets(self, key: Key, look: Look) -> dict[str, int]:
         return look.targets(self.request.least, self.request.muted.get(key, ()))
 
-    def run(self) -> list[Remedy]:
-        first_looks = dict(self.looks)
+    def run(self, last: Sequence[Key]) -> _Plan:
+        """Takes the workloads by urgency, but for those in `last`, which come after all others."""
         remedies: dict[Key, Remedy] = {}
-        waiting = sorted(self.request.keys, key=self._urgency)
+        waiting = [*sorted(set(self.request.keys).difference(last), key=self._urgency), *last]
         # One workload's fix can free the room, or mend the count, that another's needs.
         while True:
-            fixed = []
+            fixed = set()
             for key in waiting:
                 remedies.pop(key, None)
                 if remedy := self._remedy(key):
                     remedies[key] = remedy
-                    fixed += [key] if remedy.steps else []
-            waiting = [key for key, remedy in remedies.items() if not remedy.steps and not remedy.delivery]
-            if not (fixed and waiting and self.is_thorough):
+                    if remedy.steps:
+                        fixed.add(key)
+            waiting = [key for key in waiting if key not in fixed]
+            if not (fixed and self.is_thorough):
                 break
-        found = [self._as_it_ends(remedy) for remedy in remedies.values()]
-        if len(self.request.keys) == 1 and not found:
-            found += _not_its_own_fault(self.request.keys[0], first_looks[self.request.keys[0]])
-        return sorted(found, key=lambda remedy: not remedy.steps)
+        ends = dict(self.looks)
+        found = sorted(remedies.values(), key=lambda remedy: not remedy.steps)
+        too_early = None
+        if self.is_thorough:
+            found, too_early = self._as_they_end(found)
+        scope = set(self.request.keys)
+        for key in sorted(scope.difference(remedies)):
+            found += _not_its_own_fault(key, ends[key], scope)
+        left = [rank for key in scope for rank in self._targets(key, ends[key]).values()]
+        return _Plan(found, tuple(left.count(rank) for rank in range(len(SEVERITIES))), too_early)
 
-    def _as_it_ends(self, remedy: Remedy) -> Remedy:
-        """Allows for what later fixes of other workloads have mended for this one."""
-        look = self.looks[remedy.key]
-        remains = [remainder for remainder in remedy.remains if remainder.code in look.ranks]
-        return replace(remedy, result_after=look.result, remains=remains) if self.is_thorough else remedy
+    def _as_they_end(self, remedies: list[Remedy]) -> tuple[list[Remedy], Key | None]:
+        """Allows for what later fixes change for each fixed workload, and names one that could then go further."""
+        ends = dict(self.looks)
+        fixed = [remedy for remedy in remedies if remedy.steps]
+        ended, too_early = [], None
+        for remedy in fixed[:-1]:
+            look = ends[remedy.key]
+            remains = {left.code: left for left in remedy.remains if left.code in self._targets(remedy.key, look)}
+            again = None if too_early else self._remedy(remedy.key)
+            if again and again.steps:
+                too_early = remedy.key
+            elif again:
+                # The edit to deliver was found before the moves, and stands.
+                to_deliver = {code: left for code, left in remains.items() if left.advice[0].code is AdviceCode.DELIVER}
+                remains = {left.code: left for left in again.remains} | to_deliver
+            ended.append(replace(remedy, result_after=look.result, remains=list(remains.values())))
+        return [*ended, *remedies[len(ended) :]], too_early
 
     def _urgency(self, key: Key) -> tuple[bool, bool, int, Key]:
         """What others depend on comes first, then what is down, and then the most severe."""
@@ -212,14 +251,19 @@ class _Planner:
             return None
         for other, look in survey.items():
             if harm := looks.harm(self.looks[other], look):
-                search.refusals.insert(0, _harming(search, way, other, harm))
+                search.refuse_as_harmful(way.option, other, harm)
                 return None
-        vet, state = self.request.vet, self.bench.state
-        for step in way.edits if vet and vetted else ():
-            if vet and (refusal := vet(state, state.snapshot.workloads[key], step.constraints)):
+        for step in way.edits if vetted else ():
+            if refusal := self._vet(key, step.constraints):
                 search.refusals.insert(0, refusal)
                 return None
         return survey
+
+    def _vet(self, key: Key, constraints: str) -> Reason | None:
+        vet, state = self.request.vet, self.bench.state
+        if vet and (key, constraints) not in self.vetted:
+            self.vetted[key, constraints] = vet(state, state.snapshot.workloads[key], constraints)
+        return self.vetted.get((key, constraints))
 
     def _delivery(self, search: Search, holder: Workload, to: str) -> Delivery | None:
         """Finds the edit for the manifest's owner. It is not kept, since nobody knows when it will arrive."""
@@ -246,16 +290,6 @@ class _Planner:
         return None
 
 
-def _harming(search: Search, way: Way, harmed: Key, harm: str) -> Reason:
-    # Whoever may see this workload need not be allowed to see those of other namespaces.
-    whom = harmed.name if harmed.namespace == search.key.namespace else "a workload in another namespace"
-    steps = ", then ".join(step.description[0].lower() + step.description[1:] for step in way.option.steps)
-    message = (
-        f"It would help to {steps}, but that gives {whom} {harm}. Add room, or do it yourself if that is worth it."
-    )
-    return Reason(HARMS_ANOTHER, message, {"harm": harm})
-
-
 def _with_shared_room(stored: Look, alone: Look) -> Look:
     """Keeps the objective failing if it did for want of room, which a look at one workload alone cannot see."""
     if not stored.judgement_has(Failure.NO_ROOM):
@@ -266,12 +300,12 @@ def _with_shared_room(stored: Look, alone: Look) -> Look:
     return Look(replace(alone.assessment, findings=findings), stored.judgement)
 
 
-def _not_its_own_fault(key: Key, look: Look) -> list[Remedy]:
-    """Explains a workload that was asked about by name, has no finding to fix, and still does not pass."""
-    judgement = look.judgement
-    if judgement is None or judgement.result not in (Result.FAIL, Result.UNKNOWN):
+def _not_its_own_fault(key: Key, look: Look, scope: set[Key]) -> list[Remedy]:
+    """Explains a workload that has no finding to fix and still does not pass, unless its roots' own rows do."""
+    if look.judgement is None or look.judgement.result not in (Result.FAIL, Result.UNKNOWN):
         return []
-    if judgement.fails_only_by_dependency:
+    judgement = look.judgement.within([key.namespace])
+    if judgement.fails_only_by_dependency and not scope.issuperset(look.judgement.roots):
         remainder = Remainder(Failure.DEPENDENCY, "critical", judgement.summary, [advice.ON_A_DEPENDENCY])
     elif judgement.result is Result.UNKNOWN:
         remainder = Remainder(UNKNOWN, "warning", judgement.summary, [advice.ON_THE_UNKNOWN])

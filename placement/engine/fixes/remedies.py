@@ -24,6 +24,8 @@ class Step(Value, frozen=True, omit_defaults=False):
     constraints: str = ""
     placement_before: Document | None = None
     restarts: int = 0
+    # Whether a zone that is lost during its rollout could leave fewer pods than a met objective keeps.
+    may_dip: bool = False
     # Of a move: the pods, and the guards under which they were planned.
     moves: list[Move] = []
     guards: Guards | None = None

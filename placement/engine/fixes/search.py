@@ -7,7 +7,7 @@ from typing import NamedTuple
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Restatement
-from placement.engine.findings.subject import SEVERITIES
+from placement.engine.findings.subject import SEVERITIES, FindingCode
 from placement.engine.fixes import edits, looks, moving
 from placement.engine.fixes.edits import Edited
 from placement.engine.fixes.looks import Look, Ranks
@@ -74,12 +74,19 @@ class Search:
         holder = edits.template_holder(state, workload)
         if holder is None:
             return
-        for policy in dict.fromkeys(edits.candidates(state, holder, self.before, self.targets)):
-            edited = edits.tried(state, workload, holder, policy)
-            if isinstance(edited, Edited):
-                yield from self._after_edit(edited, with_moves=with_moves)
-            elif edited:
-                self.refusals.append(edited)
+        for candidate in dict.fromkeys(edits.candidates(state, holder, self.before, self.targets)):
+            for policy in edits.variants(state, holder, self.before, candidate):
+                edited = edits.tried(state, workload, holder, self.before, policy)
+                if not isinstance(edited, Edited):
+                    if edited:
+                        self.refusals.append(edited)
+                        # A soft host rule makes no rollout safe, and none unsafe.
+                        break
+                    continue
+                ways = self._after_edit(edited, with_moves=with_moves)
+                yield from ways
+                if any(not looks.risen(self.before, way.look) for way in ways):
+                    break
 
     def _after_edit(self, edited: Edited, *, with_moves: bool) -> list[Way]:
         with self.bench.assuming(edited.change):
@@ -91,7 +98,14 @@ class Search:
                 with self.bench.assuming(moved.change):
                     change = moved.change.after(edited.change)
                     ways.append(self._way([edited.step, moved.step], change, edited.downtime))
-        return [way for way in ways if way]
+        return [way for way in ways if way and not self._dips_in_place_of_a_move(way)]
+
+    def _dips_in_place_of_a_move(self, way: Way) -> bool:
+        """Where an eviction is too much for the objective, so is a restart that does no more than it would."""
+        is_held = self.obstacle is not None and self.obstacle.code == ObstacleCode.BREAKS_OBJECTIVE
+        return (
+            is_held and way.edits[0].may_dip and [*way.option.clears, *way.option.eases] == [FindingCode.SKEW_EXCEEDED]
+        )
 
     @property
     def _movable(self) -> set[str]:
@@ -105,7 +119,7 @@ class Search:
         workload = state.snapshot.workloads[self.key]
         obstacles = []
         for guards in moving.guards_for(state, workload, look, may_restart=self.may_restart):
-            moved = moving.tried(state, workload, guards, self.now)
+            moved = moving.tried(state, workload, look, guards, self.now)
             if isinstance(moved, Moved):
                 return moved
             if moved.code in (ObstacleCode.WITHIN_RULES, ObstacleCode.NO_RULE):
@@ -119,8 +133,28 @@ class Search:
         """Judges the change that is being assumed."""
         look = look or self.bench.look(self.key)
         clears, eases = looks.progress(self.targets, look.ranks)
-        if not (clears or eases) or looks.harm(self.before, look):
+        if not (clears or eases):
+            return None
+        option = Option(steps, clears, eases)
+        if harm := looks.harm(self.before, look):
+            self.refuse_as_harmful(option, self.key, harm)
             return None
         left = [rank for code, rank in self.targets.items() if code not in clears and code not in eases]
+        left += looks.risen(self.before, look)
         leaves = tuple(left.count(rank) for rank in range(len(SEVERITIES)))
-        return Way(Option(steps, clears, eases), change, look, leaves, downtime)
+        return Way(option, change, look, leaves, downtime)
+
+    def refuse_as_harmful(self, option: Option, harmed: Key, harm: str) -> None:
+        # Whoever may see this workload need not be allowed to see those of other namespaces.
+        whom = harmed.name if harmed.namespace == self.key.namespace else "a workload in another namespace"
+        steps = ", then ".join(step.description[0].lower() + step.description[1:] for step in option.steps)
+        message = (
+            f"It would help to {steps}, but that gives {whom} {harm}. Add room, or do it yourself if that is worth it."
+        )
+        self.refusals.append(Reason(HARMS_ANOTHER, message, {"mends": [*option.clears, *option.eases]}))
+
+    def refusal_for(self, code: str) -> Reason | None:
+        """Returns what spoke against a way that would have mended this finding, or else against the first edit."""
+        specific = [refusal for refusal in self.refusals if code in refusal.fields.get("mends", ())]
+        general = [refusal for refusal in self.refusals if "mends" not in refusal.fields]
+        return next(iter([*specific, *general]), None)
