@@ -11,7 +11,7 @@ from placement.engine.cluster.objects import Node, Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import line, present
-from placement.engine.scheduler import spread
+from placement.engine.scheduler import spread, volumes
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit, unknowns
 from placement.engine.scheduler.nodeset import NodeSet, members, union
@@ -314,6 +314,8 @@ def _node_changes(state: ClusterState, workload: Workload, pod: Pod, result: Fit
         yield _make_room(state, pod, nodes)
     if nodes := _barred_only_by(state, result, Cause.TAINT):
         yield _lift_taints(state, pod, nodes)
+    if volumes.has_one_out_of_reach(state, pod):
+        yield Fix("Add a node where its volume is, or replace the claim and let the application copy the data")
     if nodes := _barred_only_by(state, result, Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):
         if allows_one_pod_a_zone(pod):
             description = "Replace the zone anti-affinity, which allows one pod a zone, with a spread rule"

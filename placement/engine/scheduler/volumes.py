@@ -42,6 +42,17 @@ def reaches(state: ClusterState, pod: Pod) -> Iterator[Reach]:
             yield _provisioning_reach(state.index, storage_class, "a new claim")
 
 
+def has_one_out_of_reach(state: ClusterState, pod: Pod) -> bool:
+    """Whether the pod has a bound volume that no node reaches, as when its zone's Nodes have been deleted."""
+    snapshot = state.snapshot
+    for name in pod.claims:
+        claim = snapshot.claims.get((pod.namespace, name))
+        volume = snapshot.volumes.get(("", claim.volume)) if claim else None
+        if volume and not _volume_nodes(state.index, volume, _migrated_nodes(state, volume)):
+            return True
+    return False
+
+
 def _claim_reach(state: ClusterState, claim: Claim) -> Reach:
     snapshot, index = state.snapshot, state.index
     subject = f"claim {claim.name}"

@@ -102,6 +102,7 @@ def test_says_unknown_rather_than_guess(objects, missing):
         ([down(CONTROL_PLANE), *deployment("-")], "Bring node master back, and remove or tolerate control-plane:No"),
         ([CONTROL_PLANE, *deployment("-")], "Remove or tolerate control-plane:NoSchedule on node master"),
         ([*nodes("a"), *deployment("-", affinity=m.in_zones("b"))], "Allow every zone"),
+        ([*nodes("a"), *stateful_set("-", storage="zonal")], "Add a node where its volume is"),
         ([*nodes("a"), *deployment("-", nodeSelector={"pool": "gpu"})], "Clear the way to node a1: not allowed"),
     ],
 )
