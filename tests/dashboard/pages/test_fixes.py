@@ -14,7 +14,7 @@ from placement.sandbox import manifests as m
 from placement.services.fixing import for_verify
 from tests.support.actions import command
 from tests.support.pages import Page, press
-from tests.support.snapshots import available, deployment, moved, nodes
+from tests.support.snapshots import available, deployment, moved, nodes, stateful_set
 
 WEB = "/clusters/prod/workloads/shop/Deployment/web/"
 PAGES = ["/clusters/prod/", "/clusters/prod/workloads/", "/clusters/prod/pending/", WEB]
@@ -142,6 +142,19 @@ def test_a_change_to_deliver_leads_to_its_preview_with_the_exports(mirror, sign_
         [],
         True,
     )
+
+
+def test_the_change_for_an_operator_is_not_headed_as_a_refusal(mirror, sign_in):
+    queue = stateful_set("a1 a2 b1", name="queue-server")
+    owner = {"apiVersion": "rabbitmq.com/v1beta1", "kind": "RabbitmqCluster", "name": "queue", "controller": True}
+    queue[0]["metadata"]["ownerReferences"] = [owner]
+    mirror(*nodes(), *queue)
+    client = sign_in()
+    plan = press(client, "/clusters/prod/", "Fix the cluster").wsgi_request.path
+    text = press(client, plan, "Get the change").text
+    assert ("kind: RabbitmqCluster" in text, "A change for its operator." in text) == (True, True)
+    assert "Refused" not in text
+    assert "Refused" in press(client, plan, "Get the change", constraints="zones=d").text
 
 
 def test_verify_gives_a_viewer_tried_fixes_where_that_is_cheap_and_else_the_command(mirror, sign_in, monkeypatch):
