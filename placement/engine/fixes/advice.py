@@ -6,14 +6,14 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import replicas, wording
+from placement.engine.cluster import pools, replicas, wording
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.snapshot import Restatement
 from placement.engine.constraints import fields, line
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.findings.subject import Finding, FindingCode
-from placement.engine.fixes import edits, looks, moving, rebuilding
+from placement.engine.fixes import edits, looks, moving, on_growth, rebuilding
 from placement.engine.fixes.looks import Look
 from placement.engine.fixes.remedies import Advice, AdviceCode, Delivery, Remainder
 from placement.engine.fixes.search import HARMS_ANOTHER, Search, Way
@@ -68,6 +68,8 @@ class Adviser:
         adds_host_rule = delivery and code == FindingCode.NO_HOST_SPREAD and line.parse(delivery.constraints).hosts
         if delivery and (adds_host_rule or code in (*delivery.clears, *delivery.eases)):
             message = f"Deliver {delivery.constraints} through {delivery.to}."
+            if delivery.new_nodes:
+                message += f" Its rollout needs {pools.describe(delivery.new_nodes)}."
             yield Advice(AdviceCode.DELIVER, message, {"constraints": delivery.constraints})
         elif way and code in (*way.option.clears, *way.option.eases):
             constraints = way.edits[0].constraints
@@ -89,6 +91,8 @@ class Adviser:
             yield Advice(AdviceCode.AUTOSCALER_MINIMUM, message, {"minimum": finding.fields["enough"]})
         if finding.code == FindingCode.OBJECTIVE_MISSED and judgement:
             yield from self._on_recovery(judgement)
+        if judgement and (finding.fields.get("autoscaler_waits") or _lacks_a_node(finding)):
+            yield from on_growth.after_a_loss(judgement)
 
     def _by_hand(self, finding: Finding) -> Iterator[Advice]:
         """The finding's own suggestions that are neither an edit nor a move. Those have been tried, and did not do."""
@@ -109,6 +113,7 @@ class Adviser:
             yield Advice(AdviceCode.CANNOT_MOVE, message, {"obstacle": obstacle.code})
             if obstacle.code in (ObstacleCode.NO_ROOM, ObstacleCode.WOULD_NOT_HELP):
                 yield from self._room_in_the_emptiest_zone()
+                yield from on_growth.for_a_move(obstacle)
         if refusal:
             message = refusal.message if refusal.code == HARMS_ANOTHER else f"No edit is safe. {refusal.message}"
             yield Advice(AdviceCode.EDIT_REFUSED, message, {"refusal": refusal.code})
@@ -231,17 +236,25 @@ class Adviser:
             lost = max(zone.lost for zone in short)
             message = (
                 f"Keep room for {self._a_pod(lost)} outside zone {wording.listed(zone.zone for zone in short)}, "
-                "beyond what the other displaced pods take. `zonewise drill` shows those."
+                "beyond what the other displaced pods take. `zonewise capacity` gives the nodes to add."
             )
             yield Advice(AdviceCode.MORE_ROOM, message, {"pods": lost})
         if Failure.TOO_SLOW in judgement.causes:
+            yield from on_growth.instead_of_waiting(judgement)
             yield _speed_up(judgement)
         if Failure.DEPENDENCY in judgement.causes:
             yield ON_A_DEPENDENCY
 
 
+def _lacks_a_node(finding: Finding) -> bool:
+    causes = finding.fields["causes"] if finding.code == FindingCode.OBJECTIVE_MISSED else ()
+    return Failure.NO_ROOM in causes or Failure.BLOCKED_BY_RULE in causes
+
+
 def _speed_up(judgement: Judgement) -> Advice:
     longest = max((zone.back_after_seconds or 0 for zone in judgement.zones), default=0)
+    if not longest and judgement.needs_new_nodes and not judgement.needs_node_deletion:
+        return Advice(AdviceCode.SPEED_UP, "Allow more time in its objective's recover.")
     if not longest:
         return Advice(AdviceCode.SPEED_UP, "Have something delete dead Nodes promptly, and set recover=eventually.")
     message = f"Lower the pods' tolerationSeconds for node.kubernetes.io/unreachable, or allow recover={longest}s."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-from placement.engine.cluster import labels, replicas, wording
+from placement.engine.cluster import labels, pools, replicas, wording
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.snapshot import Restatement
 from placement.engine.constraints import from_pods, line, present
@@ -76,6 +76,9 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
     if may_spread and not OF_UNEVEN_ZONES.isdisjoint(targets):
         repairs = repairs.overlaid(Policy(spread="hard", max_skew=1 if (now.max_skew or 1) > 1 else None))
         yield repairs
+        if state.grows and len(state.index.zones) == 1 < len(state.snapshot.zones):
+            # The scheduler counts no zone that has no node, so only this keeps a pod waiting for one there.
+            yield repairs.overlaid(Policy(min_domains=2))
     elif now.spread == "hard":
         # Stating the mode again writes the rule in its sound form.
         repairs = repairs.overlaid(Policy(spread="hard"))
@@ -179,7 +182,9 @@ def _tried_as_it_is(
     if edited.placement == holder.placement:
         return None
     against = [refusal for refusal in judgement.refusals if refusal.code != ProblemCode.OPERATOR_OWNED]
-    against += [warning for warning in judgement.warnings if warning.code in _UNPROVEN]
+    # A rollout may count on the new nodes that it names. One that is in doubt makes the rollout unknown.
+    counted_on = ProblemCode.NEEDS_NODES if judgement.rollout.new_nodes else None
+    against += [warning for warning in judgement.warnings if warning.code in _UNPROVEN and warning.code != counted_on]
     if against:
         return against[0]
     pairs = borrowing.rollouts_started(state.snapshot, holder, edited)
@@ -190,6 +195,8 @@ def _tried_as_it_is(
     effect = f"restarts {wording.plural(rollout.restarted, 'pod')}" if rollout.restarted else "restarts no pod"
     if policy.spread == "soft" and _has_hard_zone_rule(state, holder):
         effect += " and makes its hard zone rule a preference"
+    if rollout.new_nodes:
+        effect += f", and needs {pools.describe(rollout.new_nodes)}"
     may_dip = dipping.during_rollout(look, pairs[0][1], rollout)
     if may_dip:
         effect += " (until that is done, losing a zone could leave fewer pods than its objective keeps)"
@@ -202,6 +209,7 @@ def _tried_as_it_is(
         placement_before=holder.placement,
         restarts=rollout.restarted,
         may_dip=may_dip,
+        new_nodes=rollout.new_nodes,
     )
     downtime = next((warning.message for warning in judgement.warnings if warning.code == ProblemCode.DOWNTIME), "")
     return Edited(step, trying.rolled_out(state, *pairs[0], ending), downtime)

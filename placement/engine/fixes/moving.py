@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import replicas, wording
+from placement.engine.cluster import pools, replicas, wording
 from placement.engine.cluster.objects import SYSTEM_PRIORITY, Workload
 from placement.engine.cluster.snapshot import Restatement
 from placement.engine.findings.subject import FindingCode
@@ -32,6 +32,8 @@ def guards_for(state: ClusterState, workload: Workload, look: Look, *, may_resta
     """Yields the ways to move the workload's pods: by eviction where that is harmless, and then by surge."""
     # A pod that Zonewise may restart loses its local files by that too, so a move is the lesser harm.
     guards = Guards(toward_objective=True, move_operator_owned=True, move_local_storage=may_restart)
+    # The step says what it costs, and a fix that stopped short of its last node would mend nothing.
+    guards = replace(guards, max_new_nodes=workload.replicas)
     pods = state.snapshot.pods_of(workload.key)
     is_critical = any(pod.spec.priority >= SYSTEM_PRIORITY for pod in pods)
     has_none_to_spare = dipping.has_none_to_spare(look)
@@ -51,7 +53,8 @@ def tried(state: ClusterState, workload: Workload, look: Look, guards: Guards, n
         skip = plan.skipped[0]
         return Obstacle(ObstacleCode(skip.code), skip.reason, skip.fields)
     snapshot = state.snapshot
-    if not guards.surge and dipping.during_evictions(look, plan.moves, snapshot.zone_of):
+    evictions = [] if guards.surge else [move for move in plan.moves if not move.new_node]
+    if evictions and dipping.during_evictions(look, evictions, snapshot.zone_of):
         return Obstacle(ObstacleCode.BREAKS_OBJECTIVE, "While an evicted pod is away, it would miss its objective.")
     destinations = {move.pod: move.to_node for move in plan.moves}
     pods = []
@@ -62,13 +65,18 @@ def tried(state: ClusterState, workload: Workload, look: Look, guards: Guards, n
         else:
             pods.append(pod)
     origins = wording.listed(sorted({wording.zone_name(move.from_zone) for move in plan.moves}))
-    how = "by surge, adding a replica first" if guards.surge else "by eviction, one at a time"
+    how = "by eviction, one at a time" if evictions else "by surge, adding a replica first"
+    new_nodes = tuple(planner.new_nodes_of(plan.moves))
+    if new_nodes:
+        how += f"{', and by surge' if evictions else ','} onto {pools.describe(new_nodes)}"
     step = Step(
         action=Action.MOVE,
         description=f"Move {wording.plural(len(plan.moves), 'pod')} from {origins} {how}",
         after=plan.workloads[0].after,
         certain=all(len(move.to_zones) == 1 for move in plan.moves),
         moves=plan.moves,
-        guards=guards,
+        # Its job buys no node for a move that was shown without one.
+        guards=replace(guards, max_new_nodes=sum(move.new_node is not None for move in plan.moves)),
+        new_nodes=new_nodes,
     )
     return Moved(step, Restatement(workload, pods))

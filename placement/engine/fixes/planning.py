@@ -205,8 +205,9 @@ class _Planner:
         """Keeps the best way that stands up, and returns it with the others that were found."""
         ways: list[Way] = []
         for way in self._ways(search, may_edit=may_edit):
-            # The candidates come in order, so the first that leaves nothing is the best.
-            if way.is_complete and self._is_harmless(search, way) and not self.request.with_alternatives:
+            # The candidates come in order, so the first that leaves nothing and costs no node is the best.
+            is_best = way.is_complete and not way.needs_new_nodes and self._is_harmless(search, way)
+            if is_best and not self.request.with_alternatives:
                 if self._keep_if_it_stands(search, way):
                     return way, []
             else:
@@ -270,7 +271,7 @@ class _Planner:
         ways = []
         for way in search.by_edits(with_moves=False) if search.targets else ():
             ways.append(way)
-            if way.is_complete and not way.downtime:
+            if way.is_complete and not way.downtime and not way.needs_new_nodes:
                 break
         for way in sorted(ways, key=Way.rank):
             if survey := self._survey_if_it_stands(search, way, vetted=False):
@@ -286,6 +287,7 @@ class _Planner:
                     clears,
                     eases,
                     way.downtime,
+                    step.new_nodes,
                 )
         return None
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any
 
 from placement.engine.cluster.objects import Key
+from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.rules import Document, Value
 from placement.engine.rebalance.guards import Guards
 from placement.engine.rebalance.plan import Move
@@ -29,6 +30,8 @@ class Step(Value, frozen=True, omit_defaults=False):
     # Of a move: the pods, and the guards under which they were planned.
     moves: list[Move] = []
     guards: Guards | None = None
+    # The nodes that an autoscaler has to add for it.
+    new_nodes: tuple[NewNodes, ...] = ()
 
 
 class Delivery(Value, frozen=True, omit_defaults=False):
@@ -46,6 +49,7 @@ class Delivery(Value, frozen=True, omit_defaults=False):
     eases: list[str]
     # Why its rollout takes the workload down for a time, if it does.
     downtime: str = ""
+    new_nodes: tuple[NewNodes, ...] = ()
 
 
 class AdviceCode(StrEnum):
@@ -55,6 +59,7 @@ class AdviceCode(StrEnum):
     MORE_ZONES = "more-zones"
     REBUILD_DISKS = "rebuild-disks"
     MORE_ROOM = "more-room"
+    GROW_POOL = "grow-pool"
     FIX_DEPENDENCY = "fix-dependency"
     WITH_DOWNTIME = "with-downtime"
     SPEED_UP = "speed-up"

@@ -8,7 +8,7 @@ from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Restatement
 from placement.engine.findings.subject import SEVERITIES, FindingCode
-from placement.engine.fixes import edits, looks, moving
+from placement.engine.fixes import edits, looks, moving, on_growth
 from placement.engine.fixes.edits import Edited
 from placement.engine.fixes.looks import Look, Ranks
 from placement.engine.fixes.moving import Moved
@@ -37,10 +37,14 @@ class Way(NamedTuple):
     def is_complete(self) -> bool:
         return not any(self.leaves)
 
-    def rank(self) -> tuple[tuple[int, ...], bool, bool, int]:
+    @property
+    def needs_new_nodes(self) -> bool:
+        return any(step.new_nodes for step in self.option.steps)
+
+    def rank(self) -> tuple[tuple[int, ...], bool, bool, bool, int]:
         """Sorts the best first. Among equals, the candidates' own order decides, which gives up least protection."""
         restarts = any(step.restarts for step in self.option.steps)
-        return self.leaves, bool(self.downtime), restarts, len(self.option.steps)
+        return self.leaves, bool(self.downtime), self.needs_new_nodes, restarts, len(self.option.steps)
 
 
 @dataclass
@@ -133,6 +137,8 @@ class Search:
         """Judges the change that is being assumed."""
         look = look or self.bench.look(self.key)
         clears, eases = looks.progress(self.targets, look.ranks)
+        unearned = on_growth.unearned(self.before, look, adds_nodes=any(step.new_nodes for step in steps))
+        clears, eases = ([code for code in codes if code not in unearned] for codes in (clears, eases))
         if not (clears or eases):
             return None
         option = Option(steps, clears, eases)

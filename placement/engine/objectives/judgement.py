@@ -59,6 +59,8 @@ class ZoneResult(Value, frozen=True, omit_defaults=False):
     # Whether they are sure to only if an autoscaler adds nodes, and the nodes that they got in the drill.
     needs_new_nodes: bool = False
     new_nodes: tuple[NewNodes, ...] = ()
+    # Why a pod that finds no room gets no new node.
+    no_growth: Reason | None = None
 
 
 class Judgement(Value, frozen=True, omit_defaults=False):

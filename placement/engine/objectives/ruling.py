@@ -104,6 +104,7 @@ def _zone_result(showing: Showing, is_down: bool) -> ZoneResult:
         needs_node_deletion=showing.needs_node_deletion,
         needs_new_nodes=showing.needs_new_nodes,
         new_nodes=showing.comeback.new_nodes if showing.comeback else (),
+        no_growth=showing.comeback.no_growth if showing.comeback else None,
     )
 
 

@@ -95,7 +95,7 @@ def in_vain(node: str, drained_zone: str) -> Obstacle:
 
 
 def with_hard_rule(state: ClusterState, pod: Pod, rules: Iterable[Spread]) -> Obstacle | None:
-    """Offers to make a soft zone rule hard, if the replacement would then get a new node."""
+    """Offers to make a soft zone rule hard, if the replacement would then get a new node. Or says why not."""
     soft = [rule for rule in rules if not rule.hard and rule.key in labels.ZONE_KEYS]
     if not soft:
         return None
@@ -103,8 +103,10 @@ def with_hard_rule(state: ClusterState, pod: Pod, rules: Iterable[Spread]) -> Ob
     hardened = replace(pod.spec.rules, spread=(*kept, *(replace(rule, hard=True) for rule in soft)))
     strict = replace(pod, spec=replace(pod.spec, rules=hardened))
     found = None if fits_standing_room(state, strict) else prospect(state, strict)
-    if not isinstance(found, Prospect):
+    if found is None:
         return None
+    if isinstance(found, Obstacle):
+        return Obstacle(found.code, f"A hard rule would not do either. {found.message}", found.fields)
     message = (
         "An autoscaler adds no node for a soft rule. With the hard rule (spread=hard), "
         f"a replacement would get {pools.describe([found.needed])}."

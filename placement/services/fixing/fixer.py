@@ -31,7 +31,7 @@ from placement.services.rebalance import plans
 
 _PAUSE_SECONDS = 0.1
 # For the moves that make up for a rollout which ended in another of its likely ways.
-_AFTER_A_RESTART = Guards(toward_objective=True, move_local_storage=True)
+_AFTER_A_RESTART = Guards(toward_objective=True, move_local_storage=True, max_new_nodes=0)
 
 
 class _Halt(Exception):

@@ -16,6 +16,8 @@ class Totals:
     # Pods.
     moves: int = 0
     restarts: int = 0
+    # Steps that wait for an autoscaler.
+    needing_nodes: int = 0
 
     @classmethod
     def of(cls, remedies: Sequence[Remedy]) -> "Totals":
@@ -26,6 +28,7 @@ class Totals:
             totals.with_remains += bool(remedy.remains)
             totals.moves += sum(len(step.moves) for step in remedy.steps)
             totals.restarts += sum(step.restarts for step in remedy.steps)
+            totals.needing_nodes += sum(bool(step.new_nodes) for step in remedy.steps)
         return totals
 
     def __str__(self) -> str:
@@ -35,6 +38,8 @@ class Totals:
         if self.to_fix:
             moves, restarts = wording.plural(self.moves, "move"), wording.plural(self.restarts, "restart")
             sentences = [f"{wording.plural(self.to_fix, 'workload')} to fix, with {moves} and {restarts} of pods."]
+        if self.needing_nodes:
+            sentences.append(f"New nodes are needed for {wording.plural(self.needing_nodes, 'step')}.")
         if self.to_deliver:
             sentences.append(f"{wording.plural(self.to_deliver, 'change')} to deliver.")
         if self.with_remains:

@@ -36,7 +36,10 @@ def after_moves(snapshot, key, step):
         pods = dict(snapshot.pods)
         victim = pods.pop((move.namespace, move.pod))
         successor = replicas.replacement(snapshot, snapshot.workloads[key], victim)
-        state = ClusterState(snapshot if step.guards.surge else dataclasses.replace(snapshot, pods=pods))
+        snapshot = afresh(snapshot.with_nodes_of([replace(successor, node=move.to_node)]))
+        state = ClusterState(
+            snapshot if step.guards.surge or move.new_node else dataclasses.replace(snapshot, pods=pods)
+        )
         assert move.to_node in state.index.names(fit(state, successor).feasible), move
         successor = replace(successor, node=move.to_node, phase="Running", ready=True)
         snapshot = dataclasses.replace(snapshot, pods=pods | by_name([successor]))

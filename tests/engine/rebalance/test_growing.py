@@ -58,7 +58,8 @@ def test_g2_a_soft_rule_gets_no_move_and_the_hard_one_is_offered():
     skip = skip_of(planned(c_is_full(*soft)))
     assert (skip.code, skip.fields["constraints"]) == ("would-not-help", "spread=hard")
     assert "1 new node in c" in skip.reason
-    assert "constraints" not in skip_of(planned(c_is_full(*soft, pool=[node_pool(zones="ab")]))).fields
+    in_vain = skip_of(planned(c_is_full(*soft, pool=[node_pool(zones="ab")])))
+    assert ("constraints" in in_vain.fields, "offers only a, b" in in_vain.reason) == (False, True)
 
 
 def test_a_soft_rule_buys_no_node_even_when_every_zone_is_full():
