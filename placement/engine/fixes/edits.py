@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.objects import Workload
 from placement.engine.cluster.snapshot import Restatement
@@ -13,7 +15,7 @@ from placement.engine.findings.subject import FindingCode
 from placement.engine.fixes import dipping, rebuilding
 from placement.engine.fixes.looks import Look, Ranks
 from placement.engine.fixes.remedies import Action, Step
-from placement.engine.predict import borrowing, explain, trying
+from placement.engine.predict import bad_luck, borrowing, explain, harm, trying
 from placement.engine.predict.harm import Problem, ProblemCode
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.state import ClusterState
@@ -49,6 +51,8 @@ class Edited(NamedTuple):
     change: Restatement
     # Why the workload is down for a time, if it is.
     downtime: str
+    # Where room is short, the other numbers of pods by zone with which the rollout can end.
+    other_ends: list[Restatement]
 
 
 def template_holder(state: ClusterState, workload: Workload) -> Workload | None:
@@ -186,25 +190,35 @@ def _tried_as_it_is(
     if len(pairs) > 1:
         return Problem(ProblemCode.UNKNOWN, "Several workloads run this template, so edit it by hand.")
     rollout = judgement.rollout
+    assert ending is not None
+    other_ends = []
+    seen = [rollout.after]
+    for unlucky in bad_luck.endings(state, *pairs[0], ending):
+        if unlucky.prediction.stuck or unlucky.prediction.stranded > rollout.stranded:
+            failure = harm.failed_rollout(unlucky.prediction, held_back=False)
+            return replace(failure, message=f"It depends on which old pod stops first. {failure.message}")
+        if unlucky.prediction.after not in seen:
+            seen.append(unlucky.prediction.after)
+            other_ends.append(trying.rolled_out(state, *pairs[0], unlucky))
     constraints = line.format_line(policy)
     effect = f"restarts {wording.plural(rollout.restarted, 'pod')}" if rollout.restarted else "restarts no pod"
     if policy.spread == "soft" and _has_hard_zone_rule(state, holder):
         effect += " and makes its hard zone rule a preference"
-    may_dip = dipping.during_rollout(look, pairs[0][1], rollout)
+    may_dip = any(dipping.during_rollout(look, pairs[0][1], replace(rollout, after=after)) for after in seen)
     if may_dip:
         effect += " (until that is done, losing a zone could leave fewer pods than its objective keeps)"
     step = Step(
         action=Action.EDIT,
         description=f"Apply {constraints}, which {effect}",
         after=rollout.after,
-        certain=rollout.certain,
+        certain=rollout.certain and not other_ends,
         constraints=constraints,
         placement_before=holder.placement,
         restarts=rollout.restarted,
         may_dip=may_dip,
     )
     downtime = next((warning.message for warning in judgement.warnings if warning.code == ProblemCode.DOWNTIME), "")
-    return Edited(step, trying.rolled_out(state, *pairs[0], ending), downtime)
+    return Edited(step, trying.rolled_out(state, *pairs[0], ending), downtime, other_ends)
 
 
 def _has_hard_zone_rule(state: ClusterState, holder: Workload) -> bool:

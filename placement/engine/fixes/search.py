@@ -1,9 +1,11 @@
 """Finds the ways to mend one workload, and orders them from the most complete and least disruptive."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key
 from placement.engine.cluster.reasons import Reason
 from placement.engine.cluster.snapshot import Restatement
@@ -11,12 +13,13 @@ from placement.engine.findings.subject import SEVERITIES, FindingCode
 from placement.engine.fixes import edits, looks, moving
 from placement.engine.fixes.edits import Edited
 from placement.engine.fixes.looks import Look, Ranks
-from placement.engine.fixes.moving import Moved
+from placement.engine.fixes.moving import EVENING_OUT, Moved
 from placement.engine.fixes.remedies import Action, Option, Step
 from placement.engine.fixes.workbench import Workbench
 from placement.engine.rebalance.guards import ObstacleCode
 
 HARMS_ANOTHER = "harms-another"
+LEFT_TO_CHANCE = "left-to-chance"
 
 
 class Way(NamedTuple):
@@ -98,7 +101,34 @@ class Search:
                 with self.bench.assuming(moved.change):
                     change = moved.change.after(edited.change)
                     ways.append(self._way([edited.step, moved.step], change, edited.downtime))
-        return [way for way in ways if way and not self._dips_in_place_of_a_move(way)]
+        found = [way for way in ways if way and not self._dips_in_place_of_a_move(way)]
+        return [way for way in found if all(self._holds_after(end, way, with_moves) for end in edited.other_ends)]
+
+    def _holds_after(self, other_end: Restatement, way: Way, with_moves: bool) -> bool:
+        """Whether the way does no harm and keeps its promises if its rollout ends so. The job then evens it out."""
+        promised = {*way.option.clears, *way.option.eases}
+        with ExitStack() as undo:
+            undo.enter_context(self.bench.assuming(other_end))
+            look = self.bench.look(self.key)
+            harm = looks.harm(self.before, look)
+            if not harm and with_moves and not promised <= self._mended(look):
+                workload = self.bench.state.snapshot.workloads[self.key]
+                moved = None if self.held else moving.tried(self.bench.state, workload, look, EVENING_OUT, self.now)
+                if isinstance(moved, Moved):
+                    undo.enter_context(self.bench.assuming(moved.change))
+                    look = self.bench.look(self.key)
+            if not harm and promised <= self._mended(look):
+                return True
+        message = (
+            f"Room is so short that {way.edits[0].constraints} could end with {wording.counts(look.assessment.zones)}, "
+            "depending on which old pod stops first. Make room for one more pod in each zone, and ask again."
+        )
+        self.refusals.append(Reason(LEFT_TO_CHANCE, message, {"mends": sorted(promised)}))
+        return False
+
+    def _mended(self, look: Look) -> set[str]:
+        clears, eases = looks.progress(self.targets, look.ranks)
+        return {*clears, *eases}
 
     def _dips_in_place_of_a_move(self, way: Way) -> bool:
         """Where an eviction is too much for the objective, so is a restart that does no more than it would."""

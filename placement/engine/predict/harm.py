@@ -266,11 +266,11 @@ def _harm(
         # The rollout hangs as it is, and the edit makes that no worse.
         return None
     if prediction.stuck or strands_more:
-        return _failed_rollout(prediction, held_back=held_back)
+        return failed_rollout(prediction, held_back=held_back)
     return None if edited.replicas else _harm_when_scaled_up(state, workload, edited)
 
 
-def _failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Problem:
+def failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Problem:
     when = "Once every pod gets the new rules: " if held_back else ""
     stranded = wording.plural(prediction.stranded, "pod")
     facts = {"stranded": prediction.stranded, "stuck": prediction.stuck, "held_back": held_back}

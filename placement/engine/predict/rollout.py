@@ -88,7 +88,7 @@ def ending(state: ClusterState, workload: Workload, edited: Workload) -> Ending:
     endings = []
     for other_timing in (False, True):
         with state.trial():
-            endings.append(_Play(state, workload, edited, other_timing).run())
+            endings.append(Play(state, workload, edited, other_timing).run())
     worst = max(endings, key=lambda end: (end.prediction.stuck, end.prediction.stranded))
     timings_agree = endings[0].prediction.after == endings[1].prediction.after
     return worst._replace(prediction=replace(worst.prediction, certain=worst.prediction.certain and timings_agree))
@@ -113,7 +113,7 @@ def play_out(state: ClusterState, workload: Workload, edited: Workload) -> None:
 
 
 @dataclass
-class _Play:
+class Play:
     """One run of a rollout, which stops and places pods in `state`."""
 
     state: ClusterState

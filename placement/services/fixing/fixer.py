@@ -30,8 +30,6 @@ from placement.services.mirroring import identity, sync
 from placement.services.rebalance import plans
 
 _PAUSE_SECONDS = 0.1
-# For the moves that make up for a rollout which ended in another of its likely ways.
-_AFTER_A_RESTART = Guards(toward_objective=True, move_local_storage=True)
 
 
 class _Halt(Exception):
@@ -90,7 +88,7 @@ class _WorkloadFix:
                 self._take(position, StepAction.REBALANCE, planned.description, partial(self._move, planned))
         if self._recorded(len(steps)) or self._needs_evening_out():
             description = "Even out a rollout that ended in another of its likely ways"
-            self._take(len(steps), StepAction.REBALANCE, description, partial(self._rebalance, _AFTER_A_RESTART))
+            self._take(len(steps), StepAction.REBALANCE, description, partial(self._rebalance, moving.EVENING_OUT))
         self._verify(len(steps) + 1)
 
     def _take(

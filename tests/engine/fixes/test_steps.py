@@ -212,3 +212,21 @@ def test_no_move_lets_a_met_objective_dip(kind, placed, expected):
     assert steps(remedy) == expected
     if not expected:
         assert advice(remedy, "skew-exceeded")["cannot-move"] == {"obstacle": "breaks-objective"}
+
+
+@pytest.mark.parametrize(
+    ("room_in_b", "expected"), [("1", ["spread=soft"]), ("150m", ["spread=hard max-unavailable=1"])]
+)
+def test_no_restart_is_left_to_the_order_in_which_old_pods_stop(room_in_b, expected):
+    """With b full, the new pods reach it only if its old pod happens to stop early."""
+    objects = requiring("keep=majority", deployment("a1 b1 c1", rules=[m.spread("other", hard=False)]))
+    remedy = remedies(*objects, nodes=[m.node("a1", "a"), m.node("b1", "b", cpu=room_in_b), m.node("c1", "c")])["web"]
+    assert steps(remedy) == expected
+
+
+def test_a_rollout_that_hangs_if_the_wrong_pod_stops_first_is_given_leeway():
+    rules = [m.sound_spread("web", minDomains=5), m.sound_spread("web", labels.HOSTNAME, hard=False)]
+    tight = [m.node("a1", "a"), m.node("b1", "b", cpu="150m"), m.node("c1", "c")]
+    assert steps(remedies(*deployment("a1 b1 c1 -", rules=rules), nodes=tight)["web"]) == [
+        "min-domains=unset max-unavailable=2"
+    ]

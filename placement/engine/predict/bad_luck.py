@@ -1,0 +1,69 @@
+"""The other ways in which a Deployment's rollout can end where room is short.
+
+The controller stops old pods without regard to where the new ones need room, and a pod holds its room until it is gone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from placement.engine.cluster import replicas
+from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.predict import rollout
+from placement.engine.predict.rollout import Ending
+from placement.engine.scheduler.fit import Cause, fit
+from placement.engine.scheduler.nodeset import union
+from placement.engine.scheduler.state import ClusterState
+
+
+def endings(state: ClusterState, workload: Workload, edited: Workload, likely: Ending) -> Iterator[Ending]:
+    """Yields how it ends if the old pods of a tight zone go last, and slowly. `state` stays as it was."""
+    if not likely.prediction.restarted or not workload.traits.scales_down_by_cost:
+        return
+    for zone in _tight_zones(state, workload, edited, likely):
+        for other_timing in (False, True):
+            with state.trial():
+                ending = _UnluckyPlay(state, workload, edited, other_timing, last_zone=zone).run()
+            yield ending
+
+
+def _tight_zones(state: ClusterState, workload: Workload, edited: Workload, likely: Ending) -> list[str]:
+    """Returns the zones that may not take their share of new pods while the old ones are there."""
+    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
+    rejections = fit(state, pod).rejections
+    free = state.index.all & ~union(rejection.nodes for rejection in rejections if rejection.cause is not Cause.SPREAD)
+    before, share = likely.prediction.before, max(likely.prediction.after.values(), default=0)
+    return [zone for zone in before if (free & state.index.zones.get(zone, 0)).bit_count() < share]
+
+
+@dataclass
+class _UnluckyPlay(rollout.Play):
+    last_zone: str = ""
+    # Old pods that have been stopped, and still hold their room.
+    terminating: list[Pod] = field(default_factory=list)
+
+    def _order_old_pods_for_scale_down(self) -> None:
+        super()._order_old_pods_for_scale_down()
+        zone_of = self.state.snapshot.zone_of
+        self.old.sort(
+            key=lambda pod: (
+                bool(pod.node),
+                pod.ready,
+                rollout.deletion_cost(pod),
+                zone_of.get(pod.node) == self.last_zone,
+            )
+        )
+
+    def _stop(self, pod: Pod) -> None:
+        super()._stop(pod)
+        # Recreate waits until the old pods are gone.
+        if pod.node and self.edited.strategy.type != "Recreate":
+            self.terminating.append(replace(pod, terminating=True))
+            self.state.add(self.terminating[-1])
+
+    def _place_waiting(self) -> None:
+        super()._place_waiting()
+        while self.waiting and self.terminating:
+            self.state.remove(self.terminating.pop(0))
+            super()._place_waiting()
