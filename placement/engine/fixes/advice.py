@@ -60,7 +60,13 @@ class Adviser:
         finding = self.look.finding(code)
         advice = list(self._ready_made(code)) or list(self._from_the_model(finding))
         advice = advice or [*self._by_hand(finding), *self._obstacles(finding)]
-        return Remainder(code, finding.severity, finding.message, advice or [_accept(finding)])
+        return Remainder(code, finding.severity, finding.message, advice or [self._last_resort(finding)])
+
+    def _last_resort(self, finding: Finding) -> Advice:
+        if delivery := self.delivery:
+            message = f"First deliver {delivery.constraints} through {delivery.to}. Then ask again for what is left."
+            return Advice(AdviceCode.NOT_NOW, message)
+        return _accept(finding)
 
     def _ready_made(self, code: str) -> Iterator[Advice]:
         delivery, way = self.delivery, self.with_downtime
@@ -145,12 +151,20 @@ class Adviser:
         choice = Chooser(state).choose(workload)
         if not workload.editable or judgement.group or choice.objective is None:
             return
-        zones = len(coming.real_zones(state, state.index.open_to(replicas.specimen(state.snapshot, workload).spec)))
-        is_too_few = workload.replicas == 1 or coming.left_at_best(workload.replicas, zones) < (judgement.needed or 0)
-        count = coming.fewest_replicas(lambda count: coming.needed_at(choice, count), zones, above=workload.replicas)
-        if not is_too_few or count is None:
-            return
-        for policy in (Policy(spread="hard"), Policy()):
+        allowed = len(coming.real_zones(state, state.index.open_to(replicas.specimen(state.snapshot, workload).spec)))
+        living = len(coming.real_zones(state, state.index.all & ~state.index.unready))
+        tries = [(allowed, Policy(spread="hard")), (allowed, Policy())]
+        if allowed < living:
+            tries.append((living, Policy(zones=(), spread="hard")))
+        for zones, policy in tries:
+            is_enough = workload.replicas > 1 and coming.left_at_best(workload.replicas, zones) >= (
+                judgement.needed or 0
+            )
+            count = coming.fewest_replicas(
+                lambda count: coming.needed_at(choice, count), zones, above=workload.replicas
+            )
+            if is_enough or count is None:
+                continue
             try:
                 edited = fields.with_placement(workload, edit(state, workload, policy).placement)
             except PolicyError:

@@ -101,6 +101,9 @@ def candidates(state: ClusterState, holder: Workload, look: Look, targets: Ranks
     if may_spread and now.spread == "soft" and repairs != Policy():
         # Under a soft rule, a restart may leave the pods wherever there was room for the surge.
         yield repairs.overlaid(Policy(spread="hard"))
+    if repairs != Policy():
+        # Pods that come to run may take the room that the next rollout needs for its surge.
+        yield repairs.overlaid(Policy(max_unavailable=1))
 
 
 def variants(state: ClusterState, holder: Workload, look: Look, policy: Policy) -> list[Policy]:

@@ -56,6 +56,22 @@ CASES = {
         [*nodes(), ZONAL, *stateful_set("a1", storage="zonal")],
         (MISSED, "more-replicas", {"replicas": 2, "constraints": "spread=hard"}),
     ),
+    "one pod that is held to its zone": (
+        [*nodes(), *requiring("keep=1", deployment("a1", affinity=m.in_zones("a")))],
+        (MISSED, "more-replicas", {"replicas": 2, "constraints": "zones=all spread=hard"}),
+    ),
+    "down, in Git, and short of room once it runs": (
+        [
+            *nodes("ab", 1, cpu="1"),
+            *owned(
+                from_git,
+                requiring(
+                    "keep=1 recover=eventually", deployment("- -", cpu="1", rules=[m.sound_spread("web", "zone")])
+                ),
+            ),
+        ],
+        (MISSED, "not-now", {}),
+    ),
     "an autoscaler that goes down to one": (
         [*nodes(), *deployment("a1 b1 c1", rules=sound()), m.autoscaler(NS, "web", 9)],
         ("autoscaler-floor", "autoscaler-minimum", {"minimum": 2}),

@@ -230,3 +230,9 @@ def test_a_rollout_that_hangs_if_the_wrong_pod_stops_first_is_given_leeway():
     assert steps(remedies(*deployment("a1 b1 c1 -", rules=rules), nodes=tight)["web"]) == [
         "min-domains=unset max-unavailable=2"
     ]
+
+
+def test_pods_that_would_fill_the_cluster_are_not_left_pending_for_the_next_rollouts_sake():
+    objects = deployment("- -", cpu="1", rules=[m.sound_spread("web", "zone")])
+    (line,) = steps(remedies(*objects, nodes=nodes("ab", 1, cpu="1"))["web"])
+    assert line.endswith(f"topology-key={labels.ZONE} max-unavailable=1")
