@@ -94,6 +94,17 @@ def test_a_zone_that_is_down_fails_though_every_objective_is_met(mirror):
     assert (ran.status, ran.out.partition(":")[0]) == (1, "Zone d was failing when this was saved")
 
 
+def test_while_a_zone_is_down_the_workload_with_no_ready_pod_is_named_first(mirror, sign_in):
+    mirror(*nodes(), *map(down, nodes("d")), *ETCD, *SPREAD, *deployment("d1 d2", name="zombie"))
+    headline, section, first, *_ = filter(None, verify().out.splitlines())
+    assert (headline.startswith("Zone d was failing"), section) == (True, "Down now")
+    assert first.split()[0] == "shop/deployment/zombie"
+    rows = json.loads(verify("-o", "json").out)
+    assert [(row["name"], row["down"]) for row in rows] == [("zombie", True), ("etcd", False), ("web", False)]
+    troubled = sign_in().get("/clusters/prod/").context["troubled"]
+    assert [row["workload"].name for row in troubled][:2] == ["zombie", "etcd"]
+
+
 @pytest.mark.parametrize("was_ever_read", [True, False])
 def test_a_cluster_that_cannot_be_read_fails_and_the_others_are_still_told(mirror, monkeypatch, was_ever_read):
     mirror(*nodes(), *SPREAD, name="alpha")
