@@ -4,10 +4,10 @@ In a real outage the nodes are emptied in an order that nobody chooses, so such 
 Priority does not help a pod that comes late, unless it preempts, and then others pay for it.
 """
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,17 +15,16 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Rules
-from placement.engine.predict.recovery import Recovery, recover
+from placement.engine.predict import orders
+from placement.engine.predict.recovery import Order, Recovery, recover
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, feasible_nodes, fit
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, union
 from placement.engine.scheduler.state import ClusterState
 
-# Up to this many placements are spent on letting each doubtful workload come last in turn.
-_MOST_PLACEMENTS = 1500
-# Within that limit, each comes last after this many orders of the others.
-_MOST_ROUNDS = 6
+# Spare room counts as safe once it would outlast this many of the largest displaced pods on each node.
+_STRAYING_PODS = 2
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Contest:
     # Those that in some order get their room only by preempting, each with its priority.
     preempting: dict[Key, int] = field(default_factory=dict)
 
-    # Those that have no room to spare, whatever came of the orders that were tried.
+    # Those that have little or no room to spare, whatever came of the orders that were tried.
     doubtful: list[Key] = field(default_factory=list)
 
 
@@ -80,19 +79,58 @@ def _contest(
     # Room that is spare only because a larger pod was left out is gone when that pod comes first.
     all_wanted = union(wanted.values())
     doubtful = [key for key in served if key in entangled or not room.suffices(recoveries[key], all_wanted)]
-    if not doubtful:
-        return contest
-    contest.doubtful = doubtful
-    _add_outrun(contest, state, recoveries, doubtful, wanted)
     new_pods = {key: recovery.new_pods for key, recovery in recoveries.items()}
-    for ranks in _orders([key for key in doubtful if key not in contest.losers], new_pods):
-        if undecided := [key for key in doubtful if key not in contest.losers]:
-            with state.trial():
-                for recovery in recoveries.values():
-                    for pod in recovery.placed:
-                        state.remove(pod)
-                _add_left_out(contest, state, recover(state, new_pods, ranks), undecided)
+    if doubtful:
+        _add_outrun(contest, state, recoveries, doubtful, wanted)
+        doubted = [key for key in doubtful if key not in contest.losers]
+        _replay(contest, state, recoveries, doubted, orders.each_last(doubted, new_pods))
+    contest.doubtful = doubtful
+    if orders.can_shuffle(new_pods):
+        # In another order the others land elsewhere, and may take the room that is spare in this one.
+        exposed = _exposed(state, room, recoveries, [key for key in served if key not in doubtful], all_wanted)
+        contest.doubtful = [*doubtful, *exposed]
+        doubted = [key for key in contest.doubtful if key not in contest.losers]
+        _replay(contest, state, recoveries, doubted, orders.shuffled(doubted, new_pods))
     return contest
+
+
+def _exposed(
+    state: ClusterState, room: "_SpareRoom", recoveries: Mapping[Key, Recovery], keys: list[Key], wanted: NodeSet
+) -> list[Key]:
+    """Returns the workloads whose spare room is gone if a few pods of the others go to another node."""
+    asked: dict[str, list[tuple[int, Key]]] = defaultdict(list)
+    for key, recovery in recoveries.items():
+        for pod in recovery.placed:
+            for name, amount in (("pods", 1), *pod.spec.requests):
+                asked[name].append((amount, key))
+    for amounts in asked.values():
+        amounts.sort(reverse=True)
+    exposed = []
+    for key in keys:
+        cramped = 0
+        for pod in recoveries[key].placed[:1]:
+            for name, amount in (("pods", 1), *pod.spec.requests):
+                largest = islice((theirs for theirs, rival in asked[name] if rival != key), _STRAYING_PODS)
+                cramped |= from_flags(state.free(name) < amount + sum(largest))
+        if cramped and not room.suffices(recoveries[key], wanted | cramped):
+            exposed.append(key)
+    return exposed
+
+
+def _replay(
+    contest: Contest, state: ClusterState, recoveries: Mapping[Key, Recovery], keys: list[Key], tried: Iterable[Order]
+) -> None:
+    """Places all the pods anew in each order, and adds those of the workloads that are left out in one."""
+    new_pods = {key: recovery.new_pods for key, recovery in recoveries.items()}
+    for order in tried:
+        undecided = [key for key in keys if key not in contest.losers]
+        if not undecided:
+            return
+        with state.trial():
+            for recovery in recoveries.values():
+                for pod in recovery.placed:
+                    state.remove(pod)
+            _add_left_out(contest, state, recover(state, new_pods, order), undecided)
 
 
 def _add_left_out(contest: Contest, state: ClusterState, replayed: Mapping[Key, Recovery], keys: list[Key]) -> None:
@@ -212,25 +250,3 @@ def _add_outrun(
         else:
             another = replace(placed[0], node="")
             contest.losers[key] = escapes(state, another, fit(state, another))
-
-
-def _orders(doubtful: list[Key], new_pods: Mapping[Key, list[Pod]]) -> list[dict[Key, int]]:
-    """Returns the orders worth trying, each as ranks. A workload with no rank comes first."""
-    if not doubtful:
-        return []
-    # Small pods that come first use up the gaps that a large one needs.
-    by_size = sorted(doubtful, key=lambda key: new_pods[key][0].spec.scored_requests)
-    largest_last = {key: rank for rank, key in enumerate(by_size, start=1)}
-    rounds = min(_MOST_PLACEMENTS // (len(doubtful) * sum(map(len, new_pods.values()))), _MOST_ROUNDS)
-    if not rounds:
-        return [largest_last]
-    last = len(new_pods) + 1
-    orders = [largest_last | {key: last} for key in by_size]
-    for key in by_size * (rounds - 1):
-        orders.append({other: _scattered(len(orders), other) % last for other in new_pods} | {key: last})
-    return orders
-
-
-def _scattered(order: int, key: Key) -> int:
-    """A number that looks random, and is the same whenever the same cluster is drilled."""
-    return int.from_bytes(hashlib.blake2b(f"{order} {key}".encode(), digest_size=4).digest())

@@ -1,6 +1,6 @@
 """Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -46,6 +46,18 @@ class Recovery:
         )
 
 
+class Order(NamedTuple):
+    """One way in which the displaced pods may meet the scheduler."""
+
+    # A rank for each of a workload's pods. One with a higher rank comes later, whatever its priority.
+    ranks: Mapping[Key, Sequence[int]] = {}
+    # The scheduler picks any of the nodes with the best score.
+    last_of_ties: bool = False
+
+
+_BY_PRIORITY = Order()
+
+
 class _Queued(NamedTuple):
     workload: Key
     # The pod's position among its workload's new pods.
@@ -67,20 +79,19 @@ def contained(unknown: list[str]) -> Iterator[None]:
 def recover(
     state: ClusterState,
     new_pods: dict[Key, list[Pod]],
-    ranks: Mapping[Key, int] | None = None,
+    order: Order = _BY_PRIORITY,
     *,
     explained: bool = True,
 ) -> dict[Key, Recovery]:
     """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared.
 
-    The pods of a workload with a higher rank come later, whatever their priority. Without `explained`, the pods that
-    stay Pending are only counted.
+    Without `explained`, the pods that stay Pending are only counted.
     """
     recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
-    queue = _scheduling_queue(new_pods, ranks or {})
+    queue = _scheduling_queue(new_pods, order.ranks)
     # One placement can make room for another under a spread or affinity rule, so refused pods are tried again.
     while queue:
-        refused = _try_each_once(state, queue, recoveries)
+        refused = _try_each_once(state, queue, recoveries, order)
         if len(refused) == len(queue):
             break
         queue = refused
@@ -97,19 +108,22 @@ def recover(
     return recoveries
 
 
-def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int]) -> list[_Queued]:
+def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, Sequence[int]]) -> list[_Queued]:
     """Orders the pods by rank and then priority. Within one priority, the workloads take turns at the room."""
     queue = []
     for key, pods in new_pods.items():
         queue += [_Queued(key, turn, pod) for turn, pod in enumerate(pods)]
 
     def position(queued: _Queued) -> tuple[int, int, int, Key]:
-        return ranks.get(queued.workload, 0), -queued.pod.spec.priority, queued.turn, queued.workload
+        rank = ranks[queued.workload][queued.turn] if queued.workload in ranks else 0
+        return rank, -queued.pod.spec.priority, queued.turn, queued.workload
 
     return sorted(queue, key=position)
 
 
-def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
+def _try_each_once(
+    state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery], order: Order
+) -> list[_Queued]:
     """Binds every pod of the queue that finds a node, and returns the others."""
     refused = []
     first_refused: dict[Key, Pod] = {}
@@ -119,15 +133,15 @@ def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[K
             refused.append(queued)
             continue
         with contained(recoveries[key].unknown):
-            if not _bind(state, pod, recoveries[key]):
+            if not _bind(state, pod, recoveries[key], order):
                 first_refused.setdefault(key, pod)
                 refused.append(queued)
     return refused
 
 
-def _bind(state: ClusterState, pod: Pod, recovery: Recovery) -> bool:
+def _bind(state: ClusterState, pod: Pod, recovery: Recovery, order: Order) -> bool:
     """Places the pod and counts it in the recovery. Returns False if it finds no node."""
-    bound = score.place(state, pod)
+    bound = score.place(state, pod, last_of_ties=order.last_of_ties)
     if bound is None:
         return False
     if state.snapshot.nodes["", bound.node].ready:

@@ -4,8 +4,11 @@ import random
 
 import pytest
 
-from placement.engine.cluster import labels
+from placement.engine.cluster import labels, replicas
+from placement.engine.objectives import outlook
 from placement.engine.objectives.judge import Judge
+from placement.engine.predict.stage import Stage
+from placement.engine.scheduler import score
 from placement.sandbox import manifests as m
 from tests.support.judging import requiring
 from tests.support.snapshots import deployment, state_of, stateful_set
@@ -85,3 +88,35 @@ def test_what_one_workload_asks_for_changes_nothing_for_the_others(as_drawn):
         requiring("keep=0 recover=no", objects[1:])
         changed = {key.name for key, found in judged(objects).items() if found != judgements[key]}
         assert changed == {"app0"}, seed
+
+
+def stranded_in_a_random_order(state, displaced, chance):
+    """Returns the workloads that have a pod left over. It shares only the scheduler's model with the drill."""
+    queue = chance.sample(displaced, len(displaced))
+    with state.trial():
+        while True:
+            refused = [pair for pair in queue if not score.place(state, pair[1], last_of_ties=chance.random() < 0.5)]
+            if len(refused) == len(queue):
+                return {key for key, _ in refused}
+            queue = refused
+
+
+def test_no_order_of_the_displaced_pods_strands_a_workload_that_passes():
+    checked = 0
+    # In the last three, room that is spare in the drill's first order is taken in another.
+    for seed in (*range(12), 55, 102, 147):
+        state, chance = state_of(*tight_cluster(seed)), random.Random(seed)
+        snapshot, results = state.snapshot, zone_results(Judge(state).all())
+        for scenario in outlook.scenarios(state):
+            displaced, promised = [], set()
+            for key, workload in snapshot.workloads.items():
+                lost = [pod for pod in snapshot.pods_of(key) if pod.node in scenario.nodes]
+                displaced += [(key, replicas.replacement(snapshot, workload, pod)) for pod in lost]
+                result = results[key.name, scenario.zone]
+                if lost and result.result == "pass" and not result.needs_node_deletion:
+                    promised.add(key)
+            after = Stage(snapshot, scenario.nodes).with_dead_nodes()
+            for _ in range(20 if promised else 0):
+                assert not promised & stranded_in_a_random_order(after, displaced, chance), (seed, scenario.zone)
+            checked += len(promised)
+    assert checked >= 30

@@ -5,7 +5,7 @@ import pytest
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import REQUIRED
 from placement.sandbox import manifests as m
-from tests.support.judging import judgement, requiring
+from tests.support.judging import for_namespace, judgement, requiring
 from tests.support.snapshots import deployment, nodes, state_of, stateful_set
 
 
@@ -77,3 +77,25 @@ PATIENT = [{"key": labels.UNREACHABLE_TAINT, "operator": "Exists", "effect": "No
 def test_pod_affinity_makes_a_workload_wait_for_the_pods_that_it_follows(leader, expected, seconds):
     state = state_of(*nodes(), *leader, *requiring("recover=10m", deployment("a1", affinity=toward("db"))))
     assert (without_a(state), judgement(state).zones[0].back_after_seconds) == (expected, seconds)
+
+
+SPREAD_WEB = deployment("a1 a1 b1", cpu="500m", rules=[m.sound_spread("web")])
+APART_WEB = deployment("a1 b2", cpu="500m", affinity=m.apart("web", labels.HOSTNAME))
+
+
+@pytest.mark.parametrize(
+    ("cpus", "objects", "expected"),
+    [
+        ({"b1": "3500m", "c1": "1"}, [*SPREAD_WEB, *deployment("a1 b1", name="worker", cpu="1")], ("fail", "no-room")),
+        ({"b1": "3500m", "c1": "2"}, [*SPREAD_WEB, *deployment("a1 b1", name="worker", cpu="1")], ("pass",)),
+        (
+            {"b1": "2", "b2": "3500m"},
+            [*APART_WEB, *deployment("a1 a1 b2 b2", name="worker", cpu="1")],
+            ("fail", "no-room"),
+        ),
+        ({"b1": "3", "b2": "3500m"}, [*APART_WEB, *deployment("a1 a1 b2 b2", name="worker", cpu="1")], ("pass",)),
+    ],
+)
+def test_room_is_not_spare_if_the_others_take_it_when_they_come_first(cpus, objects, expected):
+    state = state_of(*cluster(**cpus), *objects, objectives=for_namespace("keep=0 recover=eventually"))
+    assert without_a(state) == expected
