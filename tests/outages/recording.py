@@ -4,11 +4,12 @@ import base64
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from placement.engine.cluster import labels
+from placement.kube.errors import WebhookFailed
 from placement.sandbox import heartbeats, manifests
 from placement.sandbox.api import path
 from placement.sandbox.cluster import Sandbox, is_ready, is_unschedulable
@@ -67,18 +68,29 @@ def record(wanted, times, together):
     queue, repeats = list(wanted), Counter()
     while queue:
         batch, queue = queue[:together], queue[together:]
-        with Sandbox(start_delay=0, stop_delay=0, outage_times=times) as sandbox, ExitStack() as stack:
-            watcher = stack.enter_context(closing(Watcher(sandbox.api)))
-            sandbox.create(*scenes.shared_objects())
-            trials = [_Trial(sandbox, watcher, scene) for scene in batch]
-            _run(sandbox, trials, stack)
-            disturbed = [trial.scene for trial in trials if trial.is_disturbed()]
-            done = [trial.recording(repeats[trial.scene.name]) for trial in trials if trial.scene not in disturbed]
-        yield from done
+        done = record_once(batch, times)
+        for recording in done.values():
+            recording.repeats = repeats[recording.scene.name]
+            yield recording
+        disturbed = [scene for scene in batch if scene.name not in done]
         queue += disturbed
         repeats.update(scene.name for scene in disturbed)
         if _ATTEMPTS in repeats.values():
             raise AssertionError(f"The machine is too busy: living nodes were taken for dead in {_ATTEMPTS} runs.")
+
+
+def record_once(wanted, times):
+    """Returns the recordings by name, leaving out each scene in which a living node missed its heartbeats."""
+    with Sandbox(start_delay=0, stop_delay=0, outage_times=times) as sandbox, ExitStack() as stack:
+        watcher = stack.enter_context(closing(Watcher(sandbox.api)))
+        sandbox.create(*scenes.shared_objects())
+        trials = [_Trial(sandbox, watcher, scene) for scene in wanted]
+        _run(sandbox, trials, stack)
+        return {trial.scene.name: trial.recording() for trial in _undisturbed(trials)}
+
+
+def _undisturbed(trials):
+    return (trial for trial in trials if not trial.is_disturbed())
 
 
 def _run(sandbox, trials, stack):
@@ -88,19 +100,19 @@ def _run(sandbox, trials, stack):
     for trial in trials:
         sandbox.create(*trial.scene.claims, *trial.scene.workloads.values())
     _await_all(trials, _Trial.is_at_rest, "their pods to start")
-    for trial in trials:
+    for trial in _undisturbed(trials):
         if trial.scene.webhook_covers is not None:
             trial.serve_webhook(stack)
         trial.save_objects()
-    for trial in trials:
+    for trial in _undisturbed(trials):
         sandbox.silence(trial.scene.dying)
     _await_all(trials, _Trial.is_evicted, "the evictions")
     _await_all(trials, _Trial.is_at_rest, "the replacements")
-    for trial in trials:
+    for trial in _undisturbed(trials):
         trial.note_outage()
-    for trial in trials:
+    for trial in _undisturbed(trials):
         sandbox.delete_nodes(trial.scene.dying)
-    for trial in trials:
+    for trial in _undisturbed(trials):
         sandbox.remove_pods(trial.scene.dying)
     _await_all(trials, _Trial.is_cleared, "the dead nodes' pods to go")
     _await_all(trials, _Trial.is_at_rest, "the replacements after the deletion")
@@ -204,10 +216,13 @@ class _Trial:
             {"kind": "ValidatingWebhookConfiguration", "metadata": {"name": scene.name}, "webhooks": [webhook]}
         )
         probe = {"apiVersion": "v1", **manifests.pod(scene.name, "probe")}
-        wait_for(
-            lambda: self.api.call("POST", path("Pod", scene.name), probe, dryRun="All") and asked,
-            "the webhook to take effect",
-        )
+
+        def takes_effect():
+            # GATE has no ready pod while its node is taken for dead.
+            with suppress(WebhookFailed):
+                return self.api.call("POST", path("Pod", scene.name), probe, dryRun="All") and asked
+
+        wait_for(lambda: self.is_disturbed() or takes_effect(), "the webhook to take effect")
 
     def save_objects(self):
         name = self.scene.name
@@ -303,7 +318,7 @@ class _Trial:
                 refused=name in self.refused,
             )
 
-    def recording(self, repeats):
+    def recording(self):
         for name, seen in self.seen.items():
             seen.ready_in_the_end = len(self.ready_pods(name))
         minor_version = int(self.api.connection.version().split(".")[1])
@@ -316,5 +331,4 @@ class _Trial:
             self.stagger_seconds,
             self.noticed_seconds,
             self.evicting_nodes,
-            repeats,
         )

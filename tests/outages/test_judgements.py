@@ -6,26 +6,34 @@ from placement.engine.predict import contention, stranding, timing
 from placement.engine.predict.stranding import Stranding
 from tests.outages import scenes
 from tests.outages.comparison import OWN, Comparison, Prediction
-from tests.outages.recording import outage_times, record
+from tests.outages.recording import outage_times, record_once
 
-GRACE_SECONDS = 8
+# A machine that is too busy for one grace period takes living nodes for dead, and the next is tried.
+GRACE_SECONDS = (8, 24, 72)
 SEEDS = range(3)
 
 # One worker records the outages for all of these tests.
 pytestmark = [pytest.mark.real_parts, pytest.mark.xdist_group("judgements")]
 
 
+def wanted(grace_seconds):
+    return [
+        scenes.behind_webhook("self-covering", grace_seconds, covers_itself=True),
+        scenes.behind_webhook("coming-back", grace_seconds, covers_itself=False),
+        scenes.mostly_dead("mostly-dead"),
+        scenes.contested("contested", grace_seconds),
+        *(scenes.random_scene(seed, grace_seconds) for seed in SEEDS),
+    ]
+
+
 @pytest.fixture(scope="module")
 def recordings():
-    wanted = [
-        scenes.behind_webhook("self-covering", GRACE_SECONDS, covers_itself=True),
-        scenes.behind_webhook("coming-back", GRACE_SECONDS, covers_itself=False),
-        scenes.mostly_dead("mostly-dead"),
-        scenes.contested("contested", GRACE_SECONDS),
-        *(scenes.random_scene(seed, GRACE_SECONDS) for seed in SEEDS),
-    ]
-    recorded = record(wanted, outage_times(GRACE_SECONDS), together=len(wanted))
-    return {recording.scene.name: recording for recording in recorded}
+    for grace_seconds in GRACE_SECONDS:
+        # All are run again, because the scene in which evictions stop is given its time by the others.
+        recorded = record_once(wanted(grace_seconds), outage_times(grace_seconds))
+        if len(recorded) == len(wanted(grace_seconds)):
+            return recorded
+    pytest.fail(f"The machine is too busy: living nodes were taken for dead after {GRACE_SECONDS[-1]} s.")
 
 
 def compared(recordings):
@@ -57,7 +65,7 @@ def test_replacements_wait_for_a_webhook_that_comes_back(recordings):
     assert gate.returns[0] < web.returns[0]
     prediction = Prediction(recording)
     assert prediction.judgements[OWN]["web"].result == "pass"
-    assert prediction.losses["web"].comeback.first_seconds == 2 * GRACE_SECONDS
+    assert prediction.losses["web"].comeback.first_seconds == 2 * recording.times.grace_seconds
 
 
 def test_the_last_room_goes_to_the_pod_that_is_evicted_first_and_is_promised_to_neither(recordings):
