@@ -99,10 +99,18 @@ class Witness:
         else:
             state[metadata["uid"]] = Seen(metadata["labels"]["app"], pod["spec"].get("nodeName", ""), is_ready(pod))
 
+    def _events(self, version):
+        """The server ends each watch before a quiet one would time out here, and the next goes on from there."""
+        while True:
+            query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": 60, "allowWatchBookmarks": "true"}
+            for line in self.world.api.connection.lines(path("Pod", self.world.ns), query):
+                event = json.loads(line)
+                version = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK":
+                    yield event
+
     def _watch(self, version):
-        query = {"watch": "true", "resourceVersion": version}
-        for line in self.world.api.connection.lines(path("Pod", self.world.ns), query):
-            event = json.loads(line)
+        for event in self._events(version):
             if event["object"]["metadata"]["name"] == "end-of-watch":
                 self._ended = True
                 return
