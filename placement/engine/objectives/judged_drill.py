@@ -98,6 +98,8 @@ def of(
         judgement = judge.of(key)
         if key in losses or (judgement and judgement.unexempted is not Result.PASS):
             loss = losses.get(key) or Loss.uncounted(state.snapshot.workloads[key], 0)
+            # The digest only tells a stored drill from a current one, and differs between a cluster and its saved copy.
+            loss = replace(loss, comeback=replace(loss.comeback, template_digest=""))
             judged.append(JudgedLoss(**asdict(loss), judgement=judgement))
     roots = _roots(judge, judged)
     blamed = {root.workload for root in roots if root.failing}

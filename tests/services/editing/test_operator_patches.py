@@ -153,10 +153,13 @@ def test_the_commands_the_api_and_the_pages_give_the_patch(saved, admin_client):
 
 def test_applying_is_refused_with_the_command_and_force_cannot_patch_what_has_no_template(world, cluster, admin):
     world.nodes("a", 1)
-    world.api.create(CLOUDNATIVE_PG.manifest(world.ns))
-    sync.fresh(cluster)
-    preview = previews.preview_edit(admin, cluster, POSTGRES._replace(namespace=world.ns), "spread=hard")
-    with pytest.raises(Refused, match=r"Cluster main owns this workload.* Run: kubectl patch cluster\."):
+    # The owner must exist, or the garbage collector takes the pod once it has heard of the owner's kind.
+    with defined(world, CLOUDNATIVE_PG.api_version, CLOUDNATIVE_PG.kind) as address:
+        uid = world.api.call("POST", address, CLOUDNATIVE_PG.resource())["metadata"]["uid"]
+        world.api.create(CLOUDNATIVE_PG.manifest(world.ns, uid))
+        sync.fresh(cluster)
+        preview = previews.preview_edit(admin, cluster, POSTGRES._replace(namespace=world.ns), "spread=hard")
+    with pytest.raises(Refused, match=r"Cluster main owns this workload.* Run: kubectl patch clusters?\."):
         applying.start(admin, preview, force=True)
     assert not Job.objects.exists()
 

@@ -168,7 +168,7 @@ def test_giving_up_says_why_can_be_lifted_and_ends_with_the_workload(world, clus
 
 def test_enforcement_leaves_to_a_person_what_would_break_an_objective(world, cluster, admin):
     world.nodes()
-    key = world.deploy("web", 3, rules=[m.sound_spread("web")])
+    key = world.deploy("web", 6)
     before = world.pod_spec(key)
     default = defaults.save(admin, DefaultPolicy(), name="fleet", constraints="zones=a", mode="enforce")
     job = enforce(cluster)

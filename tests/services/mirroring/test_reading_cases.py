@@ -38,7 +38,9 @@ def test_r2_a_met_rule_on_one_zone_is_never_green_until_muted_with_a_reason(worl
     world.nodes("a")
     key = world.deploy("web", 4, rules=SOUND)
     web = mirrored(cluster, key)
-    assert (answers(web), web.get_health_display()) == (["yes", "no", "yes"], "warning")
+    assert (answers(web), web.get_health_display()) == (["yes", "no", "yes"], "critical")
+    mutes.mute(admin, web, "objective-missed", "A lab cluster")
+    assert (mirrored(cluster, key).get_health_display(), mirrored(cluster, key).result) == ("warning", "fail")
     with pytest.raises(Invalid, match="reason"):
         mutes.mute(admin, web, "single-zone", " ")
     mutes.mute(admin, web, "single-zone", "A lab cluster")
@@ -164,9 +166,9 @@ def test_r15_nothing_to_spread_is_no_warning_but_a_drill_lists_the_lone_replica(
     world.deploy("idle", 0, rules=[m.spread("nobody")])
     wait_for(lambda: sum(map(is_ready, world.sandbox.pods(world.ns))) == 9, "all pods")
     sync.fresh(cluster)
-    assert {each.name: each.findings.count() for each in Workload.objects.all()} == dict.fromkeys(
-        ["agent", "batch", "lone", "idle"], 0
-    )
+    codes = {each.name: [finding.code for finding in each.findings.all()] for each in Workload.objects.all()}
+    # Pinned to one zone, the lone replica would not come back, which is what its objective asks.
+    assert codes == {"agent": [], "batch": [], "lone": ["objective-missed"], "idle": []}
     lone = drills.drill(admin, cluster, ["a"]).workloads
     assert [(each.lost, each.rescheduled, each.goes_dark) for each in lone if each.name == "lone"] == [(1, 0, True)]
 

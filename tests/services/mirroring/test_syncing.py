@@ -71,7 +71,8 @@ def test_a_poll_writes_only_what_changed(world, cluster, admin):
     with CaptureQueriesContext(connection) as queries:
         sync.sync(admin, cluster)
     writes = [each["sql"] for each in queries if any(verb in each["sql"] for verb in ("INSERT", "UPDATE", "DELETE"))]
-    assert writes and all("placement_cluster" in sql for sql in writes)
+    # The evidence moves on the time up to which the cluster was seen.
+    assert {sql.split()[1] for sql in writes} == {'"placement_cluster"', '"placement_observation"'}
 
 
 @pytest.mark.parametrize("fault", ["410", "410 inside a 200", "a watch cut short", "429"])

@@ -33,11 +33,15 @@ def command(*arguments, status=0):
 
 def test_a_dry_run_shows_each_move_and_changes_nothing(world, cluster, web):
     with Witness(world) as seen:
-        title, header, *rows = command("deploy/web", "-n", world.ns, "--dry-run").splitlines()
+        title, header, *rows, on_objectives, change = command("deploy/web", "-n", world.ns, "--dry-run").splitlines()
         plan = json.loads(command("--all", "--dry-run", "-o", "json"))
     assert title.endswith(": 2 moves.")
     assert header.split() == ["NAMESPACE", "POD", "FROM", "TO", "RULE"]
     assert sorted(row.split()[2:] for row in rows) == [["a", "(a1)", "c", "hard"], ["b", "(b1)", "c", "hard"]]
+    assert (on_objectives, "(3 left, needs 2) -> pass (4 left, needs 2)" in change) == (
+        "If a zone is lost, now -> afterwards:",
+        True,
+    )
     assert (plan["job"], plan["workloads"][0]["after"], seen.removed) == (None, EVEN, {})
 
 
