@@ -230,7 +230,7 @@ class PolicyFiles(View):
             OpenApiParameter("dry_run", bool),
             OpenApiParameter("insist", bool, description=INSIST_HELP),
             OpenApiParameter(
-                "prune", bool, description="Delete the objectives and exemptions that its lists leave out."
+                "prune", bool, description="Delete the objectives, exemptions and pools that its lists leave out."
             ),
         ],
         responses={200: schema_of(dict[str, list[str]])},

@@ -48,7 +48,7 @@ def _target(given: dict[str, Any]) -> Target:
 
 
 class NewObjective(_Targeting):
-    objective = serializers.CharField(help_text="Such as: keep=majority recover=10m")
+    objective = serializers.CharField(help_text="Such as: keep=majority recover=10m room=standing")
 
 
 class NewExemption(_Targeting):

@@ -16,7 +16,7 @@ class SettingsForm(Form):
     can_grow = forms.BooleanField(
         label="This cluster can grow",
         required=False,
-        help_text="A node autoscaler adds room, so an edit that lacks only room gets a warning and is not refused.",
+        help_text="Every group of nodes may, so an edit that lacks only room is not refused. Pools has the maximums.",
     )
     declared_zones = CommaSeparatedField(
         label="Zones with no nodes now",

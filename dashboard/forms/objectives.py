@@ -46,7 +46,7 @@ class ObjectiveForm(TargetForm):
     objective = forms.CharField(
         label="Objective",
         widget=forms.TextInput(attrs={"class": "mono", "spellcheck": "false", "autocomplete": "off"}),
-        help_text="Such as keep=majority recover=10m. A key that is left out takes the workload's default.",
+        help_text="Such as keep=majority recover=10m room=standing. A key left out takes the workload's default.",
     )
 
 

@@ -31,6 +31,8 @@ def _gist(stored: Mapping[str, Any]) -> str:
     details = list(stored["causes"])
     if stored["needed"] and stored["left"] is not None:
         details.insert(0, f"{stored['left']} left, needs {stored['needed']}")
+    if stored.get("needs_new_nodes"):
+        details.append("counts on new nodes")
     return f"{stored['result']} ({'; '.join(details)})" if details else str(stored["result"])
 
 

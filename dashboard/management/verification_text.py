@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from placement.engine.cluster import wording
+from placement.engine.cluster import pools, wording
 from placement.engine.cluster.objects import Key
-from placement.engine.objectives.judgement import Judgement, Result, Risk
+from placement.engine.objectives.judgement import Judgement, Result, Risk, ZoneResult
 from placement.engine.predict.stranding import Failure
 from placement.services.reports.verifying import Verification
 
@@ -36,6 +36,7 @@ def lines(verification: Verification, *, full: bool) -> Iterator[str]:
         "Miss their objective": _workloads(rest),
         "Could not be judged": _unknown(by_result[Result.UNKNOWN], most_names),
         "At risk": _risks(judged, dependants, most_names),
+        "Count on new nodes": _needing_nodes(by_result[Result.PASS], most_names),
         "Exempt": [_exempt(key, judgement) for key, judgement in by_result[Result.EXEMPT].items()],
     }
     yield str(verification.verdict)
@@ -113,6 +114,20 @@ def _risks(judged: dict[Key, Judgement], roots: dict[Key, list[Key]], most_names
             if key not in roots if is_about_others else judgement.exemption is None:
                 alike[f"{risk.code}: {risk.message}"].append(key)
     return [[wording.listed(map(str, keys), most_names), told] for told, keys in alike.items()]
+
+
+def _needing_nodes(passing: dict[Key, Judgement], most_names: int) -> list[Entry]:
+    """The entry of a workload that fails has a note on its new nodes already."""
+    alike: dict[tuple[str, ...], list[Key]] = defaultdict(list)
+    for key, judgement in passing.items():
+        if judgement.needs_new_nodes:
+            alike[tuple(_room_without(in_zone) for in_zone in judgement.zones if in_zone.needs_new_nodes)].append(key)
+    return [[wording.listed(map(str, keys), most_names), *told] for told, keys in alike.items()]
+
+
+def _room_without(in_zone: ZoneResult) -> str:
+    needs = f"needs {pools.describe(in_zone.new_nodes)}" if in_zone.new_nodes else "may need a new node"
+    return f"Without zone {in_zone.zone}: {needs}."
 
 
 def _exempt(key: Key, judgement: Judgement) -> Entry:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
 from django import template
 from django.template.context import Context
 from django.templatetags.static import static
@@ -13,7 +14,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard import glossary, posting
-from placement.engine.cluster import wording
+from placement.engine.cluster import pools, wording
 from placement.models import Change, Cluster
 from placement.services.base import audit
 from placement.services.reports.verdict import Phrase
@@ -59,6 +60,8 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "drifted",
             "orphaned",
             "worsened",
+            "may grow",
+            "at its limit",
         ),
     ),
     "good": (
@@ -79,6 +82,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "in-place",
             "safe",
             "as predicted",
+            "grows",
         ),
     ),
     "busy": (
@@ -161,6 +165,28 @@ def cpu(millicores: int) -> str:
 @register.filter
 def memory(size: int) -> str:
     return f"{size / 2**30:,.0f} GiB" if size >= 10 * 2**30 else f"{size / 2**30:.1f} GiB"
+
+
+@register.filter
+def amounts(by_resource: Mapping[str, int]) -> str:
+    """As in "3500m cpu, 15Gi memory". A resource of which there is none is left out."""
+    return ", ".join(
+        wording.plural(amount, "pod") if name == "pods" else f"{wording.amount(name, amount)} {name}"
+        for name, amount in by_resource.items()
+        if amount
+    )
+
+
+@register.filter
+def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A template's own `.items` would find a label that is called "items" first."""
+    return sorted(mapping.items())
+
+
+@register.filter
+def new_nodes(needed: object) -> str:
+    """Describes NewNodes, as values or as they are stored."""
+    return pools.describe(msgspec.convert(needed, list[pools.NewNodes]))
 
 
 @register.filter

@@ -41,6 +41,7 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
         drill=drill,
         result=result,
         verdict=verdict,
+        room_needed=drills.room(drill),
         chart=outage_chart.of(drill.timeline),
         rooms=_room_now_and_after(cluster, drill),
         unreplaced=sum(loss.unreplaced for loss in drill.workloads),

@@ -88,12 +88,14 @@ def show(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     rows = visible.defer("value", "pending_pods").prefetch_related("findings").in_bulk([*troubled_ids, *other_ids])
     troubled = [_troubled_row(actor, rows[pk], dependants[rows[pk].key]) for pk in troubled_ids]
     totals = visible.aggregate(all=Count("pk"), attention=Count("pk", filter=NEEDING_ATTENTION))
+    found = safety.of(actor, cluster)
     return show_page(
         request,
         actor,
         "overview/show.html",
         cluster,
-        safety=safety.of(actor, cluster),
+        safety=found,
+        needing_nodes_by_zone=results.needing_nodes_by_zone(visible) if found.needing_nodes else {},
         failing_by_zone=results.failing_by_zone(briefs),
         unreadable_notes=unreadable.notes(actor, cluster),
         unseen_notes=verifying.notes(cluster),

@@ -12,14 +12,16 @@ from placement.sandbox.processes import wait_for
 
 ZONES = ("a", "b", "c")
 _NAMESPACES = ("shop", "payments", "data", "platform", "ml")
+# The nodes are in groups, as a cloud's are. No autoscaler runs in the sandbox, so neither is stated to grow.
+_GROUP = "kops.k8s.io/instancegroup"
 
 
 def _nodes() -> Iterator[Document]:
     for zone in ZONES:
         for number in (1, 2, 3):
-            extra = {labels.REGION: "demo-1", "pool": "general"}
+            extra = {labels.REGION: "demo-1", "pool": "general", _GROUP: "general"}
             yield manifests.node(f"node-{zone}{number}", zone, cpu="8", memory="32Gi", extra_labels=extra)
-        extra = {labels.REGION: "demo-1", "pool": "gpu"}
+        extra = {labels.REGION: "demo-1", "pool": "gpu", _GROUP: "gpu"}
         taints = [{"key": "pool", "value": "gpu", "effect": "NoSchedule"}]
         yield manifests.node(f"gpu-{zone}1", zone, cpu="4", memory="32Gi", extra_labels=extra, taints=taints)
 

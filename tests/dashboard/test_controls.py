@@ -26,6 +26,7 @@ DELETING = {
     "delete-default",
     "delete-schedule",
     "delete-objective",
+    "delete-pool",
     "delete-exemption",
     "remove-cluster",
     "remove-person",

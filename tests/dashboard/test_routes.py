@@ -31,6 +31,7 @@ LADDER = [
 ]
 OUTSIDERS = LADDER[:4]
 ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications", "remove-cluster"}
+ADMINS_PAGES |= {"state-pool", "delete-pool"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
 FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-verification-list"}
 
@@ -83,6 +84,9 @@ def writes(hidden, saved):
         "cluster admin": {
             "drain": {"zone": "b"},
             "settings": {"poll_seconds": 5},
+            "state-pool": {"name": "other-nodes", "max_nodes": 9},
+            "api-pool-list": {"name": "other-nodes", "max_nodes": 9},
+            **dict.fromkeys(("delete-pool", "DELETE api-pool-detail")),
             "demo": {"kill": "a"},
             "retire-zone": {"zone": "a"},
             "api-zone-retire": None,

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import msgspec
 from django.db import connection, transaction
@@ -17,7 +18,8 @@ from placement.sandbox import manifests as m
 from placement.services.accounts import people, tokens
 from placement.services.base import jobs
 from placement.services.editing import policies, previews
-from placement.services.fleet import batches, defaults, groups
+from placement.services.fleet import batches, defaults, groups, pools
+from placement.services.fleet.pool_statements import Statement
 from placement.services.mirroring import mutes
 from placement.services.objectives import exemptions, objectives
 from placement.services.rebalance import plans, schedules
@@ -103,6 +105,8 @@ class Tenant:
             "region": models.Region.objects.first(),
             "outage": models.Outage.objects.first(),
             "cluster": cluster,
+            # It has no zone, so it gives no node. A pool is addressed by its name.
+            "pool": SimpleNamespace(pk=pools.state(admin, cluster, Statement(name="spare", max_nodes=1)).name),
             "user": user,
             "person": user,
             "grant": user.grants.get(),
@@ -131,6 +135,6 @@ class Tenant:
                 values["pk"] = models.Workload.objects.get(**self.sets[0]._asdict()).pk
             elif name == "forget":
                 values |= self.stuck._asdict()
-            values |= {"secret": "wrong", "topic": "concepts"}
+            values |= {"secret": "wrong", "topic": "concepts", "pool": rows["pool"].pk}
             found[name] = reverse(name, kwargs={each: values[each] for each in parameters})
         return found

@@ -40,7 +40,7 @@ class Command(base.Command):
         imported.add_argument("file", metavar="FILE", help="JSON or YAML; - for standard input")
         retire.add_argument("zone", metavar="ZONE")
         change.add_argument("--poll-seconds", type=int, metavar="N")
-        change.add_argument("--can-grow", action=BooleanOptionalAction, help="a node autoscaler adds room")
+        change.add_argument("--can-grow", action=BooleanOptionalAction, help="every group may; see also `pool set`")
         change.add_argument(
             "--declared-zones", type=base.comma_separated, metavar="A,B", help="zones with no nodes yet"
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from dashboard.management import base
-from placement.engine.cluster import wording
+from placement.engine.cluster import pools, wording
 from placement.engine.objectives.judged_drill import JudgedDrill, JudgedLoss
 from placement.engine.predict.headroom import Headroom
 from placement.engine.predict.losses import Loss
@@ -57,6 +57,8 @@ def _explanations(loss: JudgedLoss) -> Iterator[str]:
             yield f"{reason.code}: {reason.message}"
     if loss.pending or loss.pending_at_max or loss.job_fails or loss.is_refused:
         yield loss.reason
+    if loss.comeback.new_nodes:
+        yield f"Needs {pools.describe(loss.comeback.new_nodes)}."
     if loss.pending_if_nodes_deleted != loss.pending:
         yield f"{loss.pending_if_nodes_deleted} Pending if the Nodes are deleted."
     if loss.pending_at_max:
@@ -102,6 +104,8 @@ class Command(base.Command):
     def _show(self, result: JudgedDrill) -> None:
         _, verdict = drills.verdict(result)
         self.say(f"With {wording.plural(result.nodes, 'node')} lost: {verdict}")
+        if room := drills.room(result):
+            self.say(room)
         for root in result.roots:
             self.say(f"{root.name}: {root.consequence}")
         self.say()

@@ -25,7 +25,9 @@ class Command(base.Command):
         actions = parser.add_subparsers(dest="action", required=True)
         setting = actions.add_parser("set", help="set an objective, in place of any for the same target")
         _add_target(setting)
-        setting.add_argument("--require", metavar="LINE", required=True, help="such as 'keep=majority recover=10m'")
+        setting.add_argument(
+            "--require", metavar="LINE", required=True, help="such as 'keep=majority recover=10m room=standing'"
+        )
         base.add_insist(setting)
         listing = actions.add_parser("list", help="the objectives and exemptions that are set in Zonewise")
         base.add_namespaces(listing)

@@ -69,7 +69,7 @@ class Command(base.Command):
             "--at-once", type=int, default=batches.AT_ONCE, metavar="N", help="workloads that roll together"
         )
         imported.add_argument(
-            "--prune", action="store_true", help="delete the objectives and exemptions that the file's lists leave out"
+            "--prune", action="store_true", help="delete the objectives, exemptions and pools that its lists leave out"
         )
         imported.add_argument("file", metavar="FILE", help="- for standard input")
 

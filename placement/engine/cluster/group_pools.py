@@ -47,6 +47,8 @@ def of(snapshot: "Snapshot", samples: Samples, group: NodeGroup, stated: StatedP
     sources.assumed.append("Cluster Autoscaler looks after it, and the cloud has machines to give.")
     added_zones = [zone for zone in snapshot.zones_declared if zone not in snapshot.zone_of.values()]
     zones = _zones(standing, stated, added_zones, sources)
+    if not zones:
+        return replace(standing, read=("It has no node and no stated zone, so it adds none.",))
     sizes = _sizes(samples, group, stated, added_zones, sources)
     cloud_picks_zone = len(zones) > 1 and not _has_group_per_zone(group, stated, sources)
     pool = replace(standing, zones=zones, sizes=sizes, zone_labels=samples.zone_labels(zones))

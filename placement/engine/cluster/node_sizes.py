@@ -39,11 +39,10 @@ def _lasting_labels(node: Node) -> dict[str, str]:
 def _relabelled(size: NodeSize, group: NodeGroup) -> NodeSize:
     """Makes a copy of another group's node this group's, so that no pod which selects the other counts on it."""
     marks = {grouping.label for grouping in GROUPINGS}
-    own = (
-        _lasting_labels(group.nodes[0])
-        if group.nodes
-        else dict.fromkeys(size.labels.keys() - {KARPENTER.label}, group.name)
-    )
+    if group.nodes:
+        own = _lasting_labels(group.nodes[0])
+    else:
+        own = {key: group.name for key in size.labels if key != KARPENTER.label}
     kept = {key: value for key, value in size.labels.items() if key not in marks}
     return replace(size, labels=kept | {key: value for key, value in own.items() if key in marks})
 

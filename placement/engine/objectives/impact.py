@@ -30,10 +30,18 @@ class Gist(Value, frozen=True, omit_defaults=False):
     left: int | None
     needed: int | None
     causes: tuple[Failure, ...]
+    needs_new_nodes: bool = False
 
     @classmethod
     def of(cls, judgement: Judgement) -> "Gist":
-        return cls(judgement.result, judgement.worst_zone, judgement.left, judgement.needed, judgement.causes)
+        return cls(
+            judgement.result,
+            judgement.worst_zone,
+            judgement.left,
+            judgement.needed,
+            judgement.causes,
+            judgement.needs_new_nodes,
+        )
 
 
 class ObjectiveChange(Value, frozen=True, omit_defaults=False):

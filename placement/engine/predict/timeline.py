@@ -18,6 +18,7 @@ class PhaseCode(StrEnum):
     EVICTIONS_STOP = "evictions-stop"
     BACK = "back"
     BACK_AFTER_WEBHOOK = "back-after-webhook"
+    BACK_ON_NEW_NODES = "back-on-new-nodes"
     AWAITS_DELETION = "awaits-deletion"
     NEVER = "never"
     NOT_REPLACED = "not-replaced"
@@ -52,6 +53,7 @@ _WITHOUT_A_TIME = {
 _OF_PODS = {
     PhaseCode.BACK: "ready again on other nodes",
     PhaseCode.BACK_AFTER_WEBHOOK: "ready again, after waiting for a webhook",
+    PhaseCode.BACK_ON_NEW_NODES: "ready again on nodes that an autoscaler adds",
     PhaseCode.AWAITS_DELETION: "back only once the dead Nodes are deleted",
     PhaseCode.NEVER: "not back while the nodes are down",
     PhaseCode.NOT_REPLACED: "that nothing replaces",
@@ -65,15 +67,28 @@ def of(paces: list[Pace], losses: Iterable[Loss]) -> list[Phase]:
     for loss in losses:
         for code, pods in _fates(loss):
             counts[code] += pods
-            first, last = loss.comeback.first_seconds, loss.comeback.last_seconds
-            if pods and code not in _WITHOUT_A_TIME and first is not None and last is not None:
-                times[code] += first, last
+            if pods and code not in _WITHOUT_A_TIME:
+                times[code] += _first_and_last(loss, code)
     phases = list(_of_nodes(paces))
     for code, fate in _OF_PODS.items():
         if pods := counts[code]:
             message = f"{wording.plural(pods, 'pod')} {fate}"
             phases.append(Phase(code, pods, min(times[code], default=None), max(times[code], default=None), message))
     return phases
+
+
+def _first_and_last(loss: Loss, code: PhaseCode) -> tuple[int, ...]:
+    """When the workload's pods in this phase are ready.
+
+    Those on standing room keep the later end too, because which of its pods must wait for a node depends on timing.
+    """
+    comeback = loss.comeback
+    first, last = comeback.first_seconds, comeback.last_seconds
+    if first is None or last is None:
+        return ()
+    if code is PhaseCode.BACK_ON_NEW_NODES:
+        return min(first + min((new.seconds for new in comeback.new_nodes), default=0), last), last
+    return first, last
 
 
 def _of_nodes(paces: list[Pace]) -> Iterator[Phase]:
@@ -108,5 +123,7 @@ def _fates(loss: Loss) -> Iterator[tuple[PhaseCode, int]]:
         # The drill found each a node, but other pods may take that room first, or a webhook may stay dark.
         yield PhaseCode.UNKNOWN, placed
         return
-    yield PhaseCode.BACK_AFTER_WEBHOOK if comeback.webhook else PhaseCode.BACK, unaided
+    on_new_nodes = min(loss.on_new_nodes, unaided)
+    yield PhaseCode.BACK_AFTER_WEBHOOK if comeback.webhook else PhaseCode.BACK, unaided - on_new_nodes
+    yield PhaseCode.BACK_ON_NEW_NODES, on_new_nodes
     yield PhaseCode.AWAITS_DELETION, placed - unaided

@@ -1,5 +1,7 @@
 """A cluster's policies as one YAML file, so that they can live in Git."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Literal
 
@@ -8,6 +10,7 @@ from django.db import transaction
 
 from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key, Workload
+from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints import intent, line
 from placement.engine.constraints.intent import Intent, RuleName
 from placement.engine.constraints.policy import PolicyError
@@ -18,8 +21,9 @@ from placement.services.base import documents
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid, NotFound, ServiceError
 from placement.services.editing import policies, previews
-from placement.services.fleet import defaults, objective_entries
+from placement.services.fleet import defaults, objective_entries, pools
 from placement.services.fleet.objective_entries import ExemptionEntry, ObjectiveEntry
+from placement.services.fleet.pool_statements import Statement
 from placement.services.mirroring import mirror, mutes, names, sync, workloads
 from placement.services.mirroring.names import NameCheck
 
@@ -88,13 +92,14 @@ class _File(_Entry):
     mutes: list[_Mute] | None = None
     objectives: list[ObjectiveEntry] | None = None
     exemptions: list[ExemptionEntry] | None = None
+    pools: list[Statement] | None = None
 
 
 _AnyEntry = _Default | _Workload | _Mute | ObjectiveEntry | ExemptionEntry
 
 
 def export(actor: Actor, cluster: Cluster) -> str:
-    """Writes the defaults, the workloads' own policies, the mutes, objectives and exemptions that the actor can see."""
+    """Writes the defaults, workloads' policies, mutes, objectives, exemptions and pools that the actor can see."""
     default_rows = actor.visible(DefaultPolicy).filter(cluster=cluster.name)
     own_policies = actor.visible(AppliedPolicy).filter(cluster=cluster.name, default="").order_by(*Key._fields)
     file = _File(
@@ -105,6 +110,7 @@ def export(actor: Actor, cluster: Cluster) -> str:
         mutes=[_mute_entry(mute) for mute in mutes.listed(actor, cluster.name)] or None,
         objectives=objective_entries.exported_objectives(actor, cluster) or None,
         exemptions=objective_entries.exported_exemptions(actor, cluster) or None,
+        pools=pools.statements(actor, cluster) or None,
     )
     return documents.write(msgspec.to_builtins(file))
 
@@ -138,21 +144,23 @@ def import_file(
 ) -> list[str]:
     """Stores all of the file's policies or none, and returns a sentence for each one that changed.
 
-    It patches no workload and deletes no policy. With `prune`, it deletes the objectives and the exemptions that the
-    file's lists leave out. A file with no such list says nothing of them, and deletes none.
+    It patches no workload and deletes no policy. With `prune`, it deletes the objectives, exemptions and stated pools
+    that the file's lists leave out. A file with no such list says nothing of them, and deletes none.
     """
     name_check = name_check or NameCheck()
     files = _read_files(data)
-    state = ClusterState(mirror.load(cluster))
-    importer = objective_entries.Importer(actor, cluster, state.snapshot, name_check)
-    changes = []
-    seen = set()
+    snapshot = mirror.load(cluster)
+    seen: set[str] = set()
     with transaction.atomic():
+        # Pools come first, because a policy may choose a zone that only a pool offers.
+        changes = _import_pools(actor, cluster, snapshot, files, name_check, prune=prune)
+        if changes:
+            # A copy, so that the caller's does not show what may yet be rolled back.
+            cluster = Cluster.objects.get(name=cluster.name)
+        state = ClusterState(mirror.with_settings(snapshot, cluster))
+        importer = objective_entries.Importer(actor, cluster, state.snapshot, name_check)
         for entry in _entries_of(files):
-            try:
-                if entry.subject in seen:
-                    raise Invalid("It is in the file twice.")
-                seen.add(entry.subject)
+            with _importing(entry.subject, seen):
                 if isinstance(entry, _Workload):
                     changed = _import_workload(actor, cluster, state, entry, name_check)
                 elif isinstance(entry, _Mute):
@@ -161,8 +169,6 @@ def import_file(
                     changed = _import_default(actor, cluster, entry, name_check)
                 else:
                     changed = importer.store(entry)
-            except ServiceError as error:
-                raise type(error)(f"Nothing was imported. In {entry.subject}: {error}", "file") from error
             if changed:
                 changes.append(f"Saved {entry.subject}.")
         if prune and any(file.objectives is not None for file in files):
@@ -172,6 +178,36 @@ def import_file(
         transaction.set_rollback(dry_run)
     if not dry_run:
         sync.reanalyse(cluster)
+    return changes
+
+
+@contextmanager
+def _importing(subject: str, seen: set[str]) -> Iterator[None]:
+    """Refuses an entry that is among those seen, and says of any refusal which entry it is about."""
+    try:
+        if subject in seen:
+            raise Invalid("It is in the file twice.")
+        seen.add(subject)
+        yield
+    except ServiceError as error:
+        raise type(error)(f"Nothing was imported. In {subject}: {error}", "file") from error
+
+
+def _import_pools(
+    actor: Actor, cluster: Cluster, snapshot: Snapshot, files: list[_File], name_check: NameCheck, *, prune: bool
+) -> list[str]:
+    changes = []
+    seen: set[str] = set()
+    for file in files:
+        for statement in file.pools or ():
+            with _importing(statement.subject, seen):
+                if pools.store(actor, cluster, snapshot, statement, name_check):
+                    changes.append(f"Saved {statement.subject}.")
+    if prune and any(file.pools is not None for file in files) and actor.can(Role.ADMIN, cluster.name):
+        for stated in pools.statements(actor, cluster):
+            if stated.subject not in seen:
+                pools.discard(actor, cluster, stated.name)
+                changes.append(f"Withdrew what was stated of {stated.subject}.")
     return changes
 
 

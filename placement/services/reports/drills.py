@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import wording
+from placement.engine.cluster import pools, wording
 from placement.engine.objectives import judged_drill
 from placement.engine.objectives.judged_drill import JudgedDrill
 from placement.engine.objectives.judgement import Result
@@ -75,6 +75,18 @@ def verdict(result: JudgedDrill) -> tuple[Result, str]:
     if exempt := counts[Result.EXEMPT]:
         sentences.append(f"{wording.plural(exempt, 'workload')} {'is' if exempt == 1 else 'are'} exempt.")
     return Result.FAIL if failing else Result.UNKNOWN if unknown else Result.PASS, " ".join(sentences)
+
+
+def room(result: Drill) -> str:
+    """Says whether the rescheduled pods that are shown run on room that exists, or wait for new nodes."""
+    waiting = sum(loss.on_new_nodes for loss in result.workloads)
+    rescheduled = sum(loss.rescheduled for loss in result.workloads)
+    if waiting:
+        which = f"{waiting} of {wording.plural(rescheduled, 'rescheduled pod')} {'waits' if waiting == 1 else 'wait'}"
+        return f"{which} for an autoscaler: the cluster needs {pools.describe(result.new_nodes)}."
+    if any(loss.comeback.standing and not loss.comeback.causes_if_nodes_deleted for loss in result.workloads):
+        return "Some pods may need a new node, depending on their order or once the dead Nodes are deleted."
+    return "Every rescheduled pod runs on room that exists." if rescheduled else ""
 
 
 def totals(result: Drill) -> dict[str, int]:

@@ -12,15 +12,21 @@ from placement.engine.cluster.objects import Key
 from placement.engine.objectives.judgement import Result
 from placement.engine.predict.stranding import Failure
 from placement.models import Workload
+from placement.services.reports.verdict import NEEDS_NODES
 
 # What a list's filter on the result takes. The verdict's phrases name these.
-FILTERS = {"down": Q(result=Result.FAIL, down=True), **{result.value: Q(result=result) for result in Result}}
+FILTERS = {
+    "down": Q(result=Result.FAIL, down=True),
+    **{result.value: Q(result=result) for result in Result},
+    NEEDS_NODES: Q(judgement__needs_new_nodes=True),
+}
 _RANKS = {result: rank for rank, result in enumerate(Result)}
 
 
 class _InZone(msgspec.Struct, frozen=True, gc=False):
     zone: str
     result: Result
+    needs_new_nodes: bool = False
 
 
 class _Judged(msgspec.Struct, frozen=True, gc=False):
@@ -82,3 +88,12 @@ def dependants(briefs: Iterable[Brief]) -> Counter[Key]:
 
 def failing_by_zone(briefs: Iterable[Brief]) -> Counter[str]:
     return Counter(zone for brief in briefs for zone in brief.failing_zones)
+
+
+def needing_nodes_by_zone(workloads: QuerySet[Workload]) -> Counter[str]:
+    """How many of the workloads count on new nodes once each zone is lost."""
+    counts: Counter[str] = Counter()
+    needing = workloads.filter(FILTERS[NEEDS_NODES]).order_by()
+    for stored in needing.values_list(Cast("judgement", TextField()), flat=True):
+        counts.update(in_zone.zone for in_zone in _decode(stored).zones if in_zone.needs_new_nodes)
+    return counts

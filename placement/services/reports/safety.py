@@ -8,7 +8,7 @@ from placement.engine.objectives.judgement import Result
 from placement.models import Cluster, Forecast, Outage, Workload
 from placement.services.base.access import Actor
 from placement.services.mirroring import unreadable
-from placement.services.reports import verdict
+from placement.services.reports import results, verdict
 
 Answer = verdict.Answer
 _COSTS = ("lost", "rescheduled", "pending", "dark", "unknown")
@@ -25,6 +25,8 @@ class Safety:
     outages: list[Outage]
     # The detail in pieces, so that a page can link each count to its workloads.
     phrases: tuple[verdict.Phrase, ...] = ()
+    # The workloads whose recovery counts on new nodes.
+    needing_nodes: int = 0
 
 
 def of(actor: Actor, cluster: Cluster) -> Safety:
@@ -36,6 +38,7 @@ def of(actor: Actor, cluster: Cluster) -> Safety:
         exempt=Count("pk", filter=Q(result=Result.EXEMPT)),
         passing=Count("pk", filter=Q(result=Result.PASS)),
         down=Count("pk", filter=Q(result=Result.FAIL, down=True)),
+        needing_nodes=Count("pk", filter=results.FILTERS[verdict.NEEDS_NODES]),
         pending=Sum("pending", default=0),
     )
     pending = totals.pop("pending")
@@ -50,6 +53,7 @@ def of(actor: Actor, cluster: Cluster) -> Safety:
         costs=_costs_by_zone(actor, cluster),
         outages=list(actor.visible(Outage).filter(cluster=cluster.name, ended_at=None).order_by("zone")),
         phrases=found.phrases,
+        needing_nodes=counts.needing_nodes,
     )
 
 

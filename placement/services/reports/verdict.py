@@ -13,6 +13,8 @@ from placement.services.mirroring import missing, version
 Answer = Literal["safe", "degraded", "unsafe", "down", "unknown"]
 # A workload that fails for none of these keeps the pods that it asks for, and only misses its recovery.
 OUTAGE_CAUSES = frozenset({Failure.ALREADY_DOWN, Failure.TOO_FEW_LEFT, Failure.DEPENDENCY})
+# The filter that lists the workloads whose recovery counts on new nodes.
+NEEDS_NODES = "needs-nodes"
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Counts:
     # Of those that fail: how many have no ready pod now, and whether any fails for one of OUTAGE_CAUSES.
     down: int = 0
     has_outage: bool = False
+    # Of all: those whose lost pods are sure to come back only if an autoscaler adds nodes.
+    needing_nodes: int = 0
 
     @classmethod
     def of(cls, judgements: Collection[Judgement]) -> "Counts":
@@ -38,6 +42,7 @@ class Counts:
             passing=results.count(Result.PASS),
             down=sum(judgement.down for judgement in failing),
             has_outage=any(not OUTAGE_CAUSES.isdisjoint(judgement.causes) for judgement in failing),
+            needing_nodes=sum(judgement.needs_new_nodes for judgement in judgements),
         )
 
     @property
@@ -47,7 +52,7 @@ class Counts:
 
 class Phrase(NamedTuple):
     text: str
-    # If it counts workloads, the filter on the result that lists them: a result, or "down".
+    # If it counts workloads, the filter on the result that lists them: a result, "down" or NEEDS_NODES.
     result: str = ""
 
 
@@ -110,8 +115,8 @@ def _clauses(counts: Counts, objective_for: str = "") -> list[Phrase]:
     if not counts.total:
         return [Phrase("no workload is held to an objective")]
     if counts.passing == counts.total:
-        return [Phrase("every workload meets its objective", Result.PASS)]
-    if counts.failing:
+        clauses = [Phrase("every workload meets its objective", Result.PASS)]
+    elif counts.failing:
         miss = "misses its" if counts.failing == 1 else "miss their"
         clauses = [Phrase(f"{counts.failing} {of_all} {miss} objective{objective_for}", Result.FAIL)]
     else:
@@ -123,6 +128,9 @@ def _clauses(counts: Counts, objective_for: str = "") -> list[Phrase]:
         clauses.append(Phrase(f"{counts.unknown} could not be judged", Result.UNKNOWN))
     if counts.exempt:
         clauses.append(Phrase(f"{counts.exempt} {'is' if counts.exempt == 1 else 'are'} exempt", Result.EXEMPT))
+    if needing := counts.needing_nodes:
+        count = "counts" if needing == 1 else "count"
+        clauses.append(Phrase(f"{needing} {count} on new nodes to recover", NEEDS_NODES))
     return clauses
 
 

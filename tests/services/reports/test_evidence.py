@@ -232,6 +232,8 @@ def test_nothing_in_between_hides_that_an_objective_was_weakened(timeline, gathe
         ("keep=1 recover=eventually", "keep=4 recover=no", "weaker"),
         ("keep=1 recover=no needs=deploy/db", "keep=1 recover=no", "weaker"),
         ("keep=1 recover=no", "keep=1 recover=eventually", "stronger"),
+        ("keep=1 recover=5m room=standing", "keep=1 recover=5m", "weaker"),
+        ("keep=1 recover=5m room=any", "keep=1 recover=5m", "equal"),
         ("keep=1 recover=no", "keep=lots", "unknown"),
     ],
 )

@@ -17,7 +17,7 @@ from placement.services.reports.evidence.values import AuditRow
 
 OBJECTIVES = ("set-objective", "delete-objective")
 EXEMPTIONS = ("exempt", "end-exemption")
-SETTINGS = ("configure-cluster", "declare-group", "retire-zone")
+SETTINGS = ("configure-cluster", "declare-group", "retire-zone", "state-pool", "delete-pool")
 _OF_JOBS = (*audit.PLACEMENT_ACTIONS, *events.MOVES, "evict-pending", surge.RESTORE_ACTION)
 # What was decided just before the period may first show inside it.
 _LEAD = timedelta(days=1)

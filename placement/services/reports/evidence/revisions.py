@@ -64,6 +64,8 @@ def direction(before: str, after: str, wanted: int) -> Direction:
 def _asks_for_more(one: line.Objective, other: line.Objective, wanted: int) -> bool:
     """Whether it does so in any respect."""
     keeps_more = one.needed_of(wanted) > other.needed_of(wanted)
+    if one.room == line.STANDING and other.room != line.STANDING:
+        return True
     return keeps_more or _time_allowed(one) < _time_allowed(other) or not set(one.needs) <= set(other.needs)
 
 
