@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from dashboard.api.base import Collection, Input, View, validated
 from dashboard.api.schema import schema_of, value_field
 from placement.engine.cluster.declared import NodeController
+from placement.engine.cluster.profiles import Profile
 from placement.models import Cluster
 from placement.services.mirroring import clusters, node_controller, sync
 
@@ -20,6 +21,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     stale_reason = serializers.CharField(read_only=True)
     declared_zones = value_field(list[str])
     scheduler_defaults = value_field(list[dict[str, Any]] | None)
+    scheduler_profiles = value_field(dict[str, Profile])
     missing_kinds = value_field(list[str])
     node_controller = serializers.SerializerMethodField(
         help_text="A null grace period is that of the cluster's version."
@@ -37,6 +39,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             "stale_reason",
             "missing_kinds",
             "scheduler_defaults",
+            "scheduler_profiles",
             "node_controller",
             *clusters.SETTINGS,
         ]
@@ -62,6 +65,11 @@ class ClusterSettings(Input):
     declared_zones = serializers.ListField(child=serializers.CharField(), required=False, max_length=100)
     paused = serializers.BooleanField(required=False)
     node_controller = NodeControllerFlags(required=False)
+    scheduler_profiles = serializers.DictField(
+        child=serializers.CharField(),
+        required=False,
+        help_text="By scheduler name, the profile that it equals: default or optimize-utilization. Replaces all.",
+    )
     scheduler_configuration = serializers.CharField(
         required=False,
         allow_blank=True,

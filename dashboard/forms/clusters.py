@@ -23,6 +23,12 @@ class SettingsForm(Form):
         required=False,
         help_text="Comma-separated. The autoscaler can add nodes there.",
     )
+    scheduler_profiles = CommaSeparatedField(
+        label="Other schedulers",
+        required=False,
+        help_text="Comma-separated NAME=default or NAME=optimize-utilization, for a schedulerName that places pods as "
+        "that profile does. Pods of any other scheduler cannot be predicted.",
+    )
     scheduler_configuration = forms.CharField(
         label="The scheduler's configuration",
         required=False,

@@ -11,7 +11,7 @@ from dashboard.views.listing import searched
 from placement.engine.cluster import wording
 from placement.models import Cluster, Role, Schedule, Workload
 from placement.services.base.access import Actor
-from placement.services.mirroring import clusters, missing, unreadable
+from placement.services.mirroring import clusters, missing, scheduler_profiles, unreadable
 from placement.services.reports import safety
 
 _WORST_FIRST = ("down", "unsafe", "degraded", "unknown", "safe")
@@ -71,6 +71,7 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
 def configure(request: HttpRequest, actor: Actor, cluster: Cluster) -> HttpResponse:
     actor.require(Role.ADMIN, cluster.name)
     initial = {name: getattr(cluster, name) for name in clusters.SETTINGS} | cluster.node_controller
+    initial["scheduler_profiles"] = scheduler_profiles.as_entries(cluster.scheduler_profiles)
     form = SettingsForm(
         request.POST or None, initial=initial | {"scheduler_configuration": clusters.scheduler_configuration(cluster)}
     )

@@ -193,7 +193,13 @@ def _shared_spec(encoded: bytes) -> PodSpec:
             if volume.ephemeral
         ),
         uses_cluster_dns=_uses_cluster_dns(spec),
+        grace_seconds=_grace_seconds(spec),
     )
+
+
+def _grace_seconds(spec: wire.PodSpec) -> int:
+    stated = spec.termination_grace_period_seconds
+    return PodSpec().grace_seconds if stated is None else min(max(stated, 0), _LARGEST_AMOUNT)
 
 
 def _uses_cluster_dns(spec: wire.PodSpec) -> bool:
@@ -243,6 +249,7 @@ def pod_from(namespace: str, metadata: wire.Metadata, spec: wire.PodSpec, status
         unschedulable=unschedulable,
         created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0,
         start_seconds=start_seconds,
+        started=status.start_time.timestamp() if status.start_time else 0,
     )
 
 

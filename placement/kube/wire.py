@@ -121,11 +121,13 @@ class PodSpec(Wire, frozen=True):
     resource_claims: list[Wire] | None = None
     security_context: SecurityContext | None = None
     dns_policy: str = ""
+    termination_grace_period_seconds: int | None = None
 
 
 class PodStatus(Wire, frozen=True):
     phase: str = "Pending"
     conditions: list[Condition] | None = None
+    start_time: datetime | None = None
 
 
 class Pod(Object, frozen=True):

@@ -27,6 +27,8 @@ class Cluster(Leased):
     node_controller = models.JSONField(default=dict, db_default={})
     # What an admin has said of the node pools, in order of name. See engine.cluster.declared.StatedPool.
     stated_pools = models.JSONField(default=list, db_default=[])
+    # By scheduler name, the profile that it is declared equal to. See engine.cluster.profiles.
+    scheduler_profiles = models.JSONField(default=dict, db_default={})
     paused = models.BooleanField(default=False)
 
     # Of the code that last listed and analysed the cluster. Other code may keep other fields, and so starts afresh.

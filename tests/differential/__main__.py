@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tests.differential.comparison import Comparison
-from tests.differential.recording import record
+from tests.differential.recording import record, stage
 
 
 def _share(part, whole):
@@ -17,9 +17,10 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first cluster; each further one takes the next")
     options = parser.parse_args()
     result = Comparison()
-    for recording in record(options.cases, options.seed):
-        result.add(recording)
-        print(f"{result.cases} cases, {len(result.disagreements)} disagreements", file=sys.stderr)
+    with stage() as (sandbox, observer):
+        for recording in record(sandbox, observer, options.cases, options.seed):
+            result.add(recording)
+            print(f"{result.cases} cases, {len(result.disagreements)} disagreements", file=sys.stderr)
     for line in (*result.disagreements, *result.misses):
         print(line)
     print(f"Cases: {result.cases}, with {result.node_verdicts} verdicts on a pod and a node")

@@ -2,6 +2,7 @@
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import REQUIRED
+from tests.differential.crowded.cluster import DRIVER
 from tests.differential.random_cluster import GPU
 
 
@@ -99,4 +100,17 @@ BLIND_SPOTS = {
     "terminating pods": _without("deletionTimestamp"),
     "succeeded pods": _reading("phase", "Succeeded", "Running"),
     "failed pods": _reading("phase", "Failed", "Running"),
+}
+
+# Those that the crowded clusters show.
+CROWDED_BLIND_SPOTS = {
+    "priority": _without("priority"),
+    "preemptionPolicy": _without("preemptionPolicy"),
+    "start times": _without("startTime"),
+    "disruption budgets": _without("selector", beside="minAvailable"),
+    "readiness under a budget": _reading("status", "False", "True"),
+    "attach limits": _without("allocatable", beside="nodeID"),
+    "volumes of a CSI driver": _without("csi"),
+    "in-tree volumes": _without("awsElasticBlockStore"),
+    "volumes yet to be made": _reading("provisioner", DRIVER, "another"),
 }

@@ -41,11 +41,9 @@ class Comparison:
 
     def add(self, recording, distort=lambda document: document):
         """`distort` changes the JSON on its way to the model."""
-        connection = _RecordedConnection(recording.lists, distort)
-        kinds = {each.field: read.list_objects(connection, each).objects for each in RESOURCES if not each.optional}
-        state = ClusterState(Snapshot(**kinds, minor_version=recording.minor_version))
+        state = ClusterState(snapshot_of(recording, distort))
         for case in recording.cases:
-            pod = PODS.convert(PODS.object_decoder.decode(msgspec.json.encode(distort(case.pod))))
+            pod = decoded_pod(distort(case.pod))
             self._compare(state, pod, case, f"seed {recording.seed}, {pod.name}")
             if case.landed:
                 state.add(replace(pod, node=case.landed))
@@ -69,6 +67,17 @@ class Comparison:
                 self.soft_landings.add(case.landed, top, feasible)
             if case.landed not in top:
                 self.misses.append(f"{title}: we favour {top}; the scheduler chose {case.landed}")
+
+
+def snapshot_of(recording, distort):
+    connection = _RecordedConnection(recording.lists, distort)
+    listed = [each for each in RESOURCES if each.path() in recording.lists]
+    kinds = {each.field: read.list_objects(connection, each).objects for each in listed}
+    return Snapshot(minor_version=recording.minor_version).with_objects(kinds)
+
+
+def decoded_pod(document):
+    return PODS.convert(PODS.object_decoder.decode(msgspec.json.encode(document)))
 
 
 def _has_soft_rule(rules):

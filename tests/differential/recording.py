@@ -1,7 +1,7 @@
 """Builds each random cluster in a sandbox and records what the real scheduler does with its newcomers."""
 
 import json
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 
@@ -18,7 +18,8 @@ CASES_A_CLUSTER = 40
 # The scheduler breaks ties at random. A cluster's first pods are each sent to a node that the seed picks from those
 # that passed, which shows that such a node accepts the pod and makes these cases the same in every run.
 FORCED_A_CLUSTER = 20
-_PASSING_KINDS = ("Pod", "PersistentVolumeClaim", "PersistentVolume", "Node")
+PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
+_PACKING = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
 # Sorts after every other name, so the scheduler hears of these objects last.
 _BARRIER = "zz-barrier"
 
@@ -42,28 +43,41 @@ class Recording:
     cases: list[Case]
 
 
-def record(cases, first_seed=0, version=None):
-    """Yields one recording a cluster. It has a sandbox to itself, because no kubelet or controller may interfere."""
+@contextmanager
+def stage(version=None):
+    """A sandbox for these tests alone, because no kubelet or controller may interfere."""
     with Sandbox(version, schedule=False) as sandbox, closing(Observer()) as observer:
-        sandbox.create(*lasting_objects(), {"kind": "Namespace", "metadata": {"name": _BARRIER}})
-        for seed, done in enumerate(range(0, cases, CASES_A_CLUSTER), first_seed):
-            yield _Trial(sandbox, observer, seed).run(min(CASES_A_CLUSTER, cases - done))
+        never_preempts = {"kind": "PriorityClass", "metadata": {"name": _BARRIER}, "preemptionPolicy": "Never"}
+        sandbox.create(*lasting_objects(), {"kind": "Namespace", "metadata": {"name": _BARRIER}}, never_preempts)
+        yield sandbox, observer
 
 
-class _Trial:
-    def __init__(self, sandbox, observer, seed):
+def record(sandbox, observer, cases, first_seed=0):
+    """Yields one recording a cluster."""
+    for seed, done in enumerate(range(0, cases, CASES_A_CLUSTER), first_seed):
+        cluster = RandomCluster(seed, CASES_A_CLUSTER)
+        yield Trial(sandbox, observer, seed, cluster).run(min(CASES_A_CLUSTER, cases - done))
+
+
+class Trial:
+    forced_cases = FORCED_A_CLUSTER
+    resources = tuple(each for each in RESOURCES if not each.optional)
+    passing_kinds = ("Pod", "PersistentVolumeClaim", "PersistentVolume", "Node")
+    scheduler_flags = ()
+
+    def __init__(self, sandbox, observer, seed, cluster):
         self.sandbox, self.api, self.observer, self.seed = sandbox, sandbox.api, observer, seed
-        self.cluster = RandomCluster(seed, CASES_A_CLUSTER)
+        self.cluster = cluster
 
     def run(self, cases):
         self._build()
         query = {"limit": read.PAGE_SIZE}
-        lists = {each.path(): self.api.call("GET", each.path(), **query) for each in RESOURCES if not each.optional}
+        lists = {each.path(): self.api.call("GET", each.path(), **query) for each in self.resources}
         self._start_scheduler()
         newcomers = enumerate(self.cluster.newcomers[:cases], 1)
-        found = [self._offer(pod, forced=number <= FORCED_A_CLUSTER) for number, pod in newcomers]
+        found = [self.offer(pod, forced=number <= self.forced_cases) for number, pod in newcomers]
         self.sandbox.control_plane.processes.stop("kube-scheduler")
-        self._clear()
+        self.clear()
         return Recording(self.seed, int(self.api.connection.version().split(".")[1]), lists, found)
 
     def _build(self):
@@ -73,6 +87,10 @@ class _Trial:
         self.sandbox.create(
             *cluster.nodes, spare, *cluster.storage, *bound_pair(_BARRIER, _BARRIER), *cluster.residents
         )
+        self.set_statuses()
+
+    def set_statuses(self):
+        cluster = self.cluster
         for pod, fate in zip(cluster.residents, cluster.fates, strict=True):
             namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
             if fate == "Terminating":
@@ -82,7 +100,7 @@ class _Trial:
 
     def _start_scheduler(self):
         """A new scheduler places nothing until it has taken in its lists, which come from the API server's cache."""
-        for kind in (*_PASSING_KINDS, "Namespace", "StorageClass", "ReplicaSet"):
+        for kind in (*self.passing_kinds, "Namespace", "StorageClass", "ReplicaSet"):
             wait_for(
                 lambda kind=kind: self._versions(kind, resourceVersion=0) == self._versions(kind), f"cached {kind}s"
             )
@@ -92,13 +110,22 @@ class _Trial:
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(control_plane.kubeconfig), "qps": 1000, "burst": 1000},
             "leaderElection": {"leaderElect": False},
+            "profiles": [
+                {"schedulerName": "default-scheduler"},
+                {"schedulerName": PACKING_SCHEDULER, "pluginConfig": [_PACKING]},
+            ],
             "extenders": [
                 {"urlPrefix": self.observer.url, "filterVerb": "filter", "nodeCacheCapable": True, "httpTimeout": "60s"}
             ],
         }
         file = control_plane.folder / "scheduler.json"
         file.write_text(json.dumps(settings))
-        command = [control_plane.programs["kube-scheduler"], f"--config={file}", "--secure-port=0"]
+        command = [
+            control_plane.programs["kube-scheduler"],
+            f"--config={file}",
+            "--secure-port=0",
+            *self.scheduler_flags,
+        ]
         control_plane.processes.start("kube-scheduler", command)
         attempts = count()
         wait_for(lambda: self._sees_last_volume(f"{_BARRIER}-{next(attempts)}"), "the scheduler to see the volumes")
@@ -110,41 +137,41 @@ class _Trial:
         """Volumes and claims go through a second cache, which the scheduler does not wait for."""
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": _BARRIER}}]
         self.observer.give_turn(name, lambda nodes: [])
-        self._outcome(
-            self.api.create(manifests.pod(_BARRIER, name, volumes=volumes, tolerations=[{"operator": "Exists"}]))
-        )
+        spec = {"volumes": volumes, "tolerations": [{"operator": "Exists"}], "priorityClassName": _BARRIER}
+        self._outcome(self.api.create(manifests.pod(_BARRIER, name, **spec)))
         return name in self.observer.passed
 
-    def _offer(self, manifest, forced):
+    def offer(self, manifest, forced):
         name, draw = manifest["metadata"]["name"], self.cluster.random.randrange(10**6)
         self.observer.give_turn(name, lambda nodes: [nodes[draw % len(nodes)]] if forced else nodes)
         pod = self.api.create(manifest)
         landed = self._outcome(pod)
         return Case(pod, self.observer.passed.get(name, []), landed, forced)
 
-    def _outcome(self, pod):
+    def node_of(self, pod):
+        """Returns the pod's node, or a blank, and whether the scheduler has found it unschedulable."""
+        self.sandbox.control_plane.processes.check()
         namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
-        own_claim = any(
-            each["kind"] == "PersistentVolumeClaim" and each["metadata"]["name"] == name
-            for each in self.cluster.storage
-        )
+        now = self.api.get("Pod", namespace, name)
+        node = now["spec"].get("nodeName", "")
+        claims = (each for each in self.cluster.storage if each["kind"] == "PersistentVolumeClaim")
+        if not node and any(claim["metadata"]["name"] == name for claim in claims):
+            # The scheduler holds the pod's place on the node that it names here, until a volume is made for it.
+            annotations = self.api.get("PersistentVolumeClaim", namespace, name)["metadata"].get("annotations", {})
+            node = annotations.get("volume.kubernetes.io/selected-node", "")
+        return node, is_unschedulable(now)
 
+    def _outcome(self, pod):
         def decided():
-            self.sandbox.control_plane.processes.check()
-            now = self.api.get("Pod", namespace, name)
-            node = now["spec"].get("nodeName", "")
-            if own_claim and not node:
-                # The scheduler holds the pod's place on the node that it names here, until a volume is made for it.
-                annotations = self.api.get("PersistentVolumeClaim", namespace, name)["metadata"].get("annotations", {})
-                node = annotations.get("volume.kubernetes.io/selected-node", "")
-            return [node] if node or is_unschedulable(now) else None
+            node, unschedulable = self.node_of(pod)
+            return [node] if node or unschedulable else None
 
-        return wait_for(decided, f"a decision on {name} of seed {self.seed}", interval=0.005)[0]
+        return wait_for(decided, f"a decision on {pod['metadata']['name']} of seed {self.seed}", interval=0.005)[0]
 
-    def _clear(self):
+    def clear(self):
         for namespace in (*NAMESPACES, _BARRIER):
             self.api.delete("Pod", namespace)
             self.api.delete("PersistentVolumeClaim", namespace)
         self.api.delete("PersistentVolume")
         self.api.delete("Node")
-        wait_for(lambda: not any(self.api.items(kind) for kind in _PASSING_KINDS), "the cluster to be empty")
+        wait_for(lambda: not any(self.api.items(kind) for kind in self.passing_kinds), "the cluster to be empty")

@@ -47,6 +47,12 @@ class Command(base.Command):
         change.add_argument(
             "--scheduler-config", metavar="FILE", help="its KubeSchedulerConfiguration; empty for the built-in"
         )
+        change.add_argument(
+            "--scheduler-profiles",
+            type=base.comma_separated,
+            metavar="NAME=PROFILE,...",
+            help="other schedulers that equal the profile default or optimize-utilization; empty for none",
+        )
         change.add_argument("--paused", action=BooleanOptionalAction, help="stop all rebalancing")
         timing = change.add_argument_group("the node controller's flags", "The value `default` resets one.")
         for flag in node_controller.FLAGS:
@@ -82,6 +88,8 @@ class Command(base.Command):
     def _configure(self) -> None:
         options = self.options
         changes = {name: options[name] for name in clusters.SETTINGS if options[name] is not None}
+        if options["scheduler_profiles"] is not None:
+            changes["scheduler_profiles"] = options["scheduler_profiles"]
         if options["scheduler_config"]:
             changes["scheduler_configuration"] = base.read_file(options["scheduler_config"], documents.LARGEST)
         if flags := {flag.name: options[flag.name] for flag in node_controller.FLAGS if options[flag.name] is not None}:

@@ -37,6 +37,7 @@ def _effect(loss: Loss) -> str:
 
 def _loss_row(loss: JudgedLoss) -> list[object]:
     judgement = loss.judgement
+    collateral = f"{loss.preempted} preempted" if loss.preempted else ""
     return [
         loss.namespace,
         f"{loss.kind.lower()}/{loss.name}",
@@ -47,7 +48,7 @@ def _loss_row(loss: JudgedLoss) -> list[object]:
         loss.rescheduled,
         loss.pending,
         loss.back or "-",
-        ", ".join(filter(None, (*(judgement.causes if judgement else ()), _effect(loss)))),
+        ", ".join(filter(None, (*(judgement.causes if judgement else ()), _effect(loss), collateral))),
     ]
 
 
@@ -55,7 +56,9 @@ def _explanations(loss: JudgedLoss) -> Iterator[str]:
     if loss.judgement:
         for reason in loss.judgement.reasons:
             yield f"{reason.code}: {reason.message}"
-    if loss.pending or loss.pending_at_max or loss.job_fails or loss.is_refused:
+    if loss.preempted:
+        yield loss.collateral
+    if loss.pending or loss.preempted_pending or loss.pending_at_max or loss.job_fails or loss.is_refused:
         yield loss.reason
     if loss.pending_if_nodes_deleted != loss.pending:
         yield f"{loss.pending_if_nodes_deleted} Pending if the Nodes are deleted."

@@ -123,6 +123,8 @@ class PodSpec(Value, frozen=True, cache_hash=True):
     # (volume name, storage class) of each generic ephemeral volume; None is the default class.
     ephemeral_volumes: tuple[tuple[str, str | None], ...] = ()
     uses_cluster_dns: bool = True
+    # How long it may take to stop, and so keep a pod that has preempted it waiting.
+    grace_seconds: int = 30
 
 
 class Pod(Object, frozen=True):
@@ -143,6 +145,8 @@ class Pod(Object, frozen=True):
     created: float = 0
     # From being placed until it last turned ready, if it is ready and its conditions say when.
     start_seconds: int | None = None
+    # When its kubelet took it on; 0 if none has.
+    started: float = 0
 
     @property
     def finished(self) -> bool:
@@ -289,6 +293,8 @@ class WebhookConfiguration(Object, frozen=True):
 class CSINode(Object, frozen=True):
     # The in-tree volume plugins whose work CSI drivers have taken over on the node of this name.
     migrated_plugins: tuple[str, ...] = ()
+    # Each CSI driver that limits the volumes attached to the node, with that limit.
+    attach_limits: tuple[tuple[str, int], ...] = ()
 
 
 class Volume(Object, frozen=True):
@@ -297,6 +303,9 @@ class Volume(Object, frozen=True):
     # Its in-tree plugin, if `migrated_terms` take the place of `node_terms` on nodes where that is migrated to CSI.
     plugin: str = ""
     migrated_terms: tuple[Selector, ...] | None = None
+    # The CSI driver toward whose attach limit it counts, if any, and what that driver calls it.
+    driver: str = ""
+    handle: str = ""
 
 
 class Claim(Object, frozen=True):

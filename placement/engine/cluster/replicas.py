@@ -89,6 +89,7 @@ def unbound(pod: Pod) -> Pod:
         ready=False,
         terminating=False,
         unschedulable="",
+        started=0,
     )
 
 

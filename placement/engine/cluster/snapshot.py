@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from placement.engine.cluster import doubts, groups, karpenter_pools, kinds, labels, pool_finding, pools
+from placement.engine.cluster import doubts, groups, karpenter_pools, kinds, labels, pool_finding, pools, profiles
 from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController, StatedPool
 from placement.engine.cluster.groups import Group
 from placement.engine.cluster.objects import (
@@ -31,6 +31,7 @@ from placement.engine.cluster.objects import (
 )
 from placement.engine.cluster.patched import Patched
 from placement.engine.cluster.pools import Pool
+from placement.engine.cluster.profiles import Profile
 from placement.engine.cluster.rules import Spread
 
 # An object's namespace, blank for cluster-wide kinds, and its name.
@@ -120,6 +121,8 @@ class Snapshot:
     # In a what-if that changes the nodes: the pools as they were found before, and the zones that give no new node.
     found_pools: tuple[Pool, ...] | None = None
     lost_zones: frozenset[str] = frozenset()
+    # The scheduler names that an admin has declared equal to a profile.
+    scheduler_profiles: Mapping[str, Profile] = field(default_factory=dict)
 
     @property
     def kind_names(self) -> tuple[str, ...]:
@@ -133,6 +136,10 @@ class Snapshot:
     @property
     def custom_owner_kinds(self) -> list[str]:
         return [kind for kind in self.other_kinds if kind.startswith(CUSTOM_OWNERS)]
+
+    def profile_of(self, pod: Pod) -> Profile | None:
+        """The profile of the pod's scheduler, or None if that is not modelled."""
+        return self.scheduler_profiles.get(pod.spec.scheduler) or profiles.BUILT_IN.get(pod.spec.scheduler)
 
     def unreadable_of(self, kind: str) -> Mapping[Name, UnreadableObject]:
         return self.unreadable.get(kind, {})

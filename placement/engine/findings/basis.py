@@ -205,6 +205,8 @@ class Review:
         self._pods_in[pod.namespace].add(pod.labels, pod)
         if pod.claims:
             self._claims_changed_in.add(pod.namespace)
+            # Its volumes count toward its node's attach limit, for pods of any namespace.
+            self._volumes_changed |= bool(self._state.attach_limits)
         for term in pod.spec.rules.pod_terms:
             for scope in term.scopes(pod.namespace):
                 self._terms_for[scope].add(term.selector, term)

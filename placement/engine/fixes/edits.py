@@ -35,7 +35,7 @@ MENDED_BY_EDITS = {
 }
 _MOST_LOOSENINGS_AT_ONCE = 3
 # With one of these, the preview does not refuse, yet cannot vouch for what follows.
-_UNPROVEN = (ProblemCode.UNKNOWN, ProblemCode.NEEDS_NODES, ProblemCode.SINGLE_NODE_VOLUME)
+_UNPROVEN = (ProblemCode.UNKNOWN, ProblemCode.NEEDS_NODES, ProblemCode.SINGLE_NODE_VOLUME, ProblemCode.SCORES_GUESSED)
 
 
 class Edited(NamedTuple):
@@ -152,6 +152,8 @@ def _tried_as_it_is(
         return None
     against = [refusal for refusal in judgement.refusals if refusal.code != ProblemCode.OPERATOR_OWNED]
     against += [warning for warning in judgement.warnings if warning.code in _UNPROVEN]
+    preempts = [warning for warning in judgement.warnings if warning.code == ProblemCode.PREEMPTS]
+    against += [warning for warning in preempts if not warning.fields["only_placeholders"]]
     if against:
         return against[0]
     pairs = borrowing.rollouts_started(state.snapshot, holder, edited)

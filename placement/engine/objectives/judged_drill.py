@@ -36,12 +36,14 @@ class JudgedLoss(Loss, frozen=True, omit_defaults=False):
 
     @property
     def back(self) -> str:
-        """When its lost pods are ready again, in a few words. Blank if it loses none."""
+        """When its lost and preempted pods are ready again, in a few words. Blank if it loses none."""
         comeback = self.comeback
-        if not self.lost:
+        if not self.lost and not self.preempted:
             return ""
         if self.unknown or comeback.unknown:
             return "unknown"
+        if self.preempted_back < self.preempted:
+            return "not all" if self.preempted_back or self.rescheduled else "never"
         if self.unreplaced or self.pending_if_nodes_deleted:
             return "never" if self.unreplaced + self.pending_if_nodes_deleted == self.lost else "not all"
         if comeback.causes_if_nodes_deleted:
@@ -97,7 +99,8 @@ def of(
         if key.namespace not in shown:
             continue
         judgement = judge.of(key)
-        if key in losses or (judgement and judgement.unexempted is not Result.PASS):
+        is_touched = key in losses and not _is_only_exposed(losses[key])
+        if is_touched or (judgement and judgement.unexempted is not Result.PASS):
             loss = losses.get(key) or Loss.uncounted(state.snapshot.workloads[key], 0)
             judged.append(JudgedLoss(**asdict(loss), judgement=judgement))
     roots = _roots(judge, judged)
@@ -116,6 +119,11 @@ def of(
         roots=roots,
         timeline=timeline.of(result.paces, judged),
     )
+
+
+def _is_only_exposed(loss: Loss) -> bool:
+    """Whether the drill has the workload only to tell the judge that it could have been preempted."""
+    return loss.comeback.exposed and not (loss.lost or loss.preempted or loss.unknown or loss.pending_at_max)
 
 
 def _scenario(state: ClusterState, nodes: frozenset[str]) -> Scenario:

@@ -61,7 +61,7 @@ def of(
     reasons = failures or _doubts(state, census, showings)
     result = Result.FAIL if failures else Result.UNKNOWN if reasons else Result.PASS
     causes = tuple(dict.fromkeys(Failure(reason.code) for reason in failures))
-    hit = [showing for showing in showings if showing.lost]
+    hit = [showing for showing in showings if showing.is_hit]
     times = [showing.back_after_seconds for showing in hit]
     group = state.snapshot.groups[census.workload.key].name if census.members else ""
     judgement = Judgement(

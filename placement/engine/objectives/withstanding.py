@@ -13,7 +13,8 @@ from placement.engine.objectives import line
 from placement.engine.objectives.judgement import Result
 from placement.engine.objectives.line import Objective
 from placement.engine.objectives.outlook import Comebacks, Scenario
-from placement.engine.predict.comeback import Comeback
+from placement.engine.predict import timing
+from placement.engine.predict.comeback import Comeback, Threat
 from placement.engine.predict.providers import is_serving
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.no_growth import NoGrowth
@@ -54,19 +55,26 @@ class Census:
             return len(self.serving_nodes) - _count_in(nodes, self.serving_nodes)
         return sum(sum(node not in nodes for node in serving) >= wanted for wanted, serving in self._serving)
 
+    def left_after_preemption(self, nodes: frozenset[str], comebacks: Comebacks) -> int:
+        """Counts what runs in the end. Replacements count only for a member of which some pod was preempted."""
+        left = []
+        for member, (wanted, serving) in zip(self.members or [self.workload], self._serving, strict=True):
+            comeback = comebacks.get(member.key) or Comeback()
+            left.append((wanted, len(serving) - _count_in(nodes, serving) - comeback.preempted + comeback.replaced))
+        return sum(pods >= wanted for wanted, pods in left) if self.members else max(left[0][1], 0)
+
     def goes_dark(self, scenario: Scenario) -> bool:
         return scenario.nodes.issuperset(self.serving_nodes)
 
 
 class Drilled(NamedTuple):
     comebacks: Comebacks
-    # Stranded pods may preempt those of a lower priority than this.
-    preempting: int | None
+    # None if no pod preempts another.
+    preempting: Threat | None
 
     @classmethod
     def of(cls, comebacks: Comebacks) -> "Drilled":
-        priorities = [comeback.preempts_at for comeback in comebacks.values() if comeback.preempts_at is not None]
-        return cls(comebacks, max(priorities, default=None))
+        return cls(comebacks, next((comeback.threat for comeback in comebacks.values() if comeback.threat), None))
 
 
 @dataclass(slots=True)
@@ -78,7 +86,7 @@ class Showing:
     lost: int
     failures: dict[Failure, str] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
-    # None if no pod is lost, or the drill is out of date.
+    # None if no pod is lost or preempted, or the drill is out of date.
     comeback: Comeback | None = None
     roots: list[Key] = field(default_factory=list)
 
@@ -87,6 +95,10 @@ class Showing:
         if self.failures:
             return Result.FAIL
         return Result.UNKNOWN if self.doubts else Result.PASS
+
+    @property
+    def is_hit(self) -> bool:
+        return bool(self.lost or self.comeback)
 
     @property
     def back_after_seconds(self) -> int | None:
@@ -116,14 +128,47 @@ def show(census: Census, objective: Objective, scenario: Scenario, drilled: Dril
         showing.failures[Failure.TOO_FEW_LEFT] = f"{census.counted(showing.left)} left, and it needs {needed}"
     elif scenario.unsure and census.left_without(scenario.nodes | scenario.unsure) < needed:
         showing.doubts.append("enough are left only if nodes in no availability zone stay up")
-    if showing.lost and drilled:
-        showing.comeback = _if_current(drilled.comebacks.get(census.workload.key), census, showing.lost)
+    comeback = drilled.comebacks.get(census.workload.key) if drilled else None
+    if comeback and (showing.lost or comeback.preempted):
+        showing.comeback = _if_current(comeback, census, showing.lost)
         if objective.room == line.STANDING and showing.comeback and showing.comeback.standing:
             forgone = Reason(line.STANDING, "its objective does not count on new nodes")
             showing.comeback = replace(showing.comeback.standing, no_growth=forgone)
     if objective.asks_for_recovery:
-        _judge_recovery(showing, census, objective, drilled)
+        _judge_recovery(showing, census, objective)
+        if drilled and drilled.preempting:
+            showing.doubts += _doubts_by(drilled.preempting, comeback, census, objective)
+    elif drilled and showing.comeback and showing.comeback.preempted and not showing.failures:
+        _judge_victim(showing, census, needed, drilled.comebacks)
     return showing
+
+
+def _judge_victim(showing: Showing, census: Census, needed: int, comebacks: Comebacks) -> None:
+    """A workload that need not recover still fails if preemption takes, for good, pods that it has to keep."""
+    assert showing.comeback is not None
+    members = {member.key: comebacks[member.key] for member in census.members if member.key in comebacks}
+    left = census.left_after_preemption(showing.scenario.nodes, members | {census.workload.key: showing.comeback})
+    if left < needed and showing.comeback.unknown:
+        showing.doubts += showing.comeback.unknown
+    elif left < needed:
+        showing.failures[Failure.NO_ROOM] = (
+            f"pods of a higher priority preempt its own, so that {census.counted(left)} left, and it needs {needed}"
+        )
+
+
+def _doubts_by(threat: Threat, comeback: Comeback | None, census: Census, objective: Objective) -> list[str]:
+    """The drill's victims are those of one order of the pods, so whoever could be one must be sure to come back."""
+    if all(pod.spec.priority > threat.ceiling for pod in census.pods):
+        return []
+    may = "displaced pods of a higher priority may preempt its own"
+    if threat.placed_seconds is None or (comeback and comeback.exposed):
+        return [f"{may}, which would then not be sure of a node"]
+    if threat.needs_new_nodes and objective.room == line.STANDING:
+        return [f"{may}, which may then need new nodes"]
+    back = threat.placed_seconds + (timing.start_seconds(census.pods) or 0)
+    if isinstance(objective.recover, int) and back > objective.recover:
+        return [f"{may}, which would then take up to {wording.duration(back)} to come back"]
+    return []
 
 
 def _if_current(comeback: Comeback | None, census: Census, lost: int) -> Comeback | None:
@@ -131,16 +176,10 @@ def _if_current(comeback: Comeback | None, census: Census, lost: int) -> Comebac
     return comeback if comeback and (comeback.lost, comeback.waiting, comeback.template_digest) == now else None
 
 
-def _judge_recovery(showing: Showing, census: Census, objective: Objective, drilled: Drilled | None) -> None:
+def _judge_recovery(showing: Showing, census: Census, objective: Objective) -> None:
     comeback, workload = showing.comeback, census.workload
     if not showing.scenario.unsure.isdisjoint(census.nodes):
         showing.doubts.append("its pods on nodes in no availability zone may be lost too")
-    if (
-        drilled
-        and drilled.preempting is not None
-        and any(pod.spec.priority < drilled.preempting for pod in census.pods)
-    ):
-        showing.doubts.append("displaced pods of a higher priority may preempt its own, which is not modelled")
     if comeback is None:
         if showing.lost:
             showing.doubts.append(
@@ -173,6 +212,9 @@ def _why_not_back(cause: Failure, comeback: Comeback) -> str:
     no_growth = comeback.no_growth
     is_trapped = no_growth is not None and no_growth.code == NoGrowth.WAITS_FOR_ZONE
     match cause:
+        case Failure.NO_ROOM if comeback.preempted:
+            why = f", and {no_growth.message}" if no_growth and not is_trapped else ""
+            return f"pods of a higher priority preempt its own, whose replacements are not sure of room{why}"
         case Failure.BLOCKED_BY_RULE if no_growth and is_trapped:
             return f"it gets no new node: {no_growth.message}"
         case Failure.NO_ROOM if no_growth and not is_trapped:

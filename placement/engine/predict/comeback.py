@@ -13,6 +13,7 @@ from placement.engine.cluster.rules import Value
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import retries, timing
 from placement.engine.predict.autoscaler_pods import Halt
+from placement.engine.predict.collateral import Collateral
 from placement.engine.predict.contention import Contest
 from placement.engine.predict.providers import Provider
 from placement.engine.predict.recovery import Recovery
@@ -25,6 +26,17 @@ from placement.engine.scheduler.no_growth import NoGrowth
 _ROOM_IS_CONTESTED = "Room runs out, and other displaced pods may take the last of it first."
 # The longest that a controller waits before it tries to create a refused pod again.
 _LONGEST_RETRY_SECONDS = 1000
+
+
+class Threat(Value, frozen=True):
+    """What an outage's preemptions mean for every pod that may be a victim."""
+
+    # The highest priority that a victim may have.
+    ceiling: int
+    # From the failure until a victim's successor has a node, whoever it is. None if one may find no node.
+    placed_seconds: int | None = None
+    # Whether that counts on new nodes.
+    needs_new_nodes: bool = False
 
 
 class Comeback(Value, frozen=True):
@@ -55,8 +67,13 @@ class Comeback(Value, frozen=True):
     # A webhook that refuses its new pods, for good or for a time, and the workloads behind that webhook.
     webhook: str = ""
     webhook_workloads: tuple[Key, ...] = ()
-    # The priority with which its stranded pods may preempt those of other workloads.
-    preempts_at: int | None = None
+    # Set if it preempts others in some order of the pods. It is the same for all workloads that do.
+    threat: Threat | None = None
+    # How many of its pods on surviving nodes are preempted, and how many new pods it then has on a node in the end.
+    preempted: int = 0
+    replaced: int = 0
+    # Whether its pods were spared, but may be preempted in another order and would then not be sure of a node.
+    exposed: bool = False
 
     # The same without new nodes, if it is not sure of room that exists.
     standing: "Comeback | None" = None
@@ -91,6 +108,7 @@ class Aftermath:
     recoveries_if_nodes_deleted: Mapping[Key, Recovery]
     # The aftermath without new nodes, if this one has them.
     standing: "Aftermath | None" = None
+    collateral: Collateral = field(default_factory=Collateral)
     halt: Halt = field(default_factory=Halt)
     _comebacks: dict[Key, Comeback] = field(default_factory=dict)
 
@@ -98,6 +116,31 @@ class Aftermath:
     def short_of_standing_room(self) -> set[Key]:
         """The workloads of which some pod finds no node, in this order of the pods or in another."""
         return {*self.stranding, *self.contest.losers, *self.contest_if_nodes_deleted.losers}
+
+    @property
+    def touched_by_preemption(self) -> set[Key]:
+        """The workloads that preempt, are preempted, or are exposed."""
+        touched = {*self.collateral.preempting, *self.collateral.exposed}
+        for recoveries in (self.recoveries, self.recoveries_if_nodes_deleted) if touched else ():
+            touched.update(key for key, recovery in recoveries.items() if recovery.victims)
+        return touched & self.snapshot.workloads.keys()
+
+    @cached_property
+    def _seconds_until_victims_are_gone(self) -> int:
+        """Counts from the failure. Pods that are replaced only once the dead Nodes are deleted preempt only then."""
+        preempting = self.collateral.preempting
+        workloads = [self.snapshot.workloads[key] for key in preempting if key in self.snapshot.workloads]
+        created = max((self._own_times(workload)[1] or 0 for workload in workloads), default=0)
+        # A victim's successor may preempt in its turn.
+        chain = len({how.ceiling for how in preempting.values()})
+        return created + chain * max(how.grace_seconds for how in preempting.values())
+
+    @cached_property
+    def _threat(self) -> Threat:
+        if not self.collateral.returns:
+            return Threat(self.collateral.ceiling)
+        arrival = max(pool.arrival_seconds for pool in self.snapshot.growing_pools) if self.standing else 0
+        return Threat(self.collateral.ceiling, self._seconds_until_victims_are_gone + arrival, bool(self.standing))
 
     def is_back_unaided(self, key: Key) -> bool:
         if key not in self.lost:
@@ -129,7 +172,8 @@ class Aftermath:
             return 0
         needed = pools.needed_by(self.snapshot.growing_pools, self.recoveries.get(workload.key, Recovery()).placed)
         slowest = max(pool.arrival_seconds for pool in self.snapshot.growing_pools)
-        turns = len(self.lost.get(workload.key, ())) if workload.strategy.ordered else 1
+        displaced = len(self.lost.get(workload.key, ())) + len(self.recoveries.get(workload.key, Recovery()).victims)
+        turns = displaced if workload.strategy.ordered else 1
         return turns * max((new.seconds for new in needed), default=slowest)
 
     def of(self, key: Key) -> Comeback:
@@ -148,6 +192,9 @@ class Aftermath:
         if_deleted_recovery = self.recoveries_if_nodes_deleted.get(key, recovery)
         unknown += if_deleted_recovery.unknown if self.standing else ()
         causes, causes_if_deleted = list(stranding.causes), list(if_deleted.causes)
+        if len(if_deleted_recovery.successors) < len(if_deleted_recovery.victims):
+            causes.append(Failure.NO_ROOM)
+            causes_if_deleted.append(Failure.NO_ROOM)
         for needed in (key, *self.ties.leaders_of(key)):
             if needed in self.contest.losers:
                 causes.append(Failure.NO_ROOM)
@@ -165,6 +212,10 @@ class Aftermath:
         webhook = webhook or next(iter(self.refusals.meanwhile.get(key, ())), None)
         start = timing.start_seconds(pods)
         first, last, waits = self._times(workload, start or 0)
+        if last is not None and (preempting := self.collateral.preempting.get(key)):
+            last += preempting.grace_seconds
+        if recovery.victims and not waits:
+            last = max(last or 0, self._seconds_until_victims_are_gone + (start or 0))
         if last is not None:
             last += self._wait_for_nodes(workload)
         return Comeback(
@@ -183,7 +234,10 @@ class Aftermath:
             start_seconds=start,
             webhook=webhook.name if webhook else "",
             webhook_workloads=webhook.workloads if webhook else (),
-            preempts_at=self.contest.preempting.get(key, recovery.preempts_at),
+            threat=self._threat if key in self.collateral.preempting else None,
+            preempted=len(if_deleted_recovery.victims),
+            replaced=len(if_deleted_recovery.placed) if if_deleted_recovery.victims else 0,
+            exposed=key in self.collateral.exposed,
             no_growth=if_deleted.no_growth or stranding.no_growth or self._halt_reason(key),
             standing=self.standing.of(key) if self.standing and self._counts_on_growth(key) else None,
             new_nodes=pools.needed_by(self.snapshot.growing_pools, if_deleted_recovery.placed) if self.standing else (),

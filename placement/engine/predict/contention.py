@@ -15,30 +15,38 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.cluster.rules import Rules
-from placement.engine.predict.recovery import Recovery, recover
+from placement.engine.predict.recovery import Preempting, Recovery, recover, take_back
 from placement.engine.scheduler import spread
-from placement.engine.scheduler.escapes import escapes
-from placement.engine.scheduler.fit import Cause, feasible_nodes, fit
+from placement.engine.scheduler.escapes import doubts_about_room
+from placement.engine.scheduler.fit import LACK_OF_ROOM, feasible_nodes, fit
 from placement.engine.scheduler.nodeset import NodeSet, Numbers, from_flags, union
 from placement.engine.scheduler.state import ClusterState
+from placement.engine.scheduler.tenants import amounts_of
 
 # Up to this many placements are spent on letting each doubtful workload come last in turn.
 _MOST_PLACEMENTS = 1500
 # Within that limit, each comes last after this many orders of the others.
 _MOST_ROUNDS = 6
+_ANY_WORKLOAD = Key("", "", "")
 
 
 @dataclass
 class Contest:
     # The workloads that are left out in some order, each with the ways in which it might run all the same.
     losers: dict[Key, list[str]] = field(default_factory=dict)
-    # Those that in some order get their room only by preempting, each with its priority.
-    preempting: dict[Key, int] = field(default_factory=dict)
+    # Those that in some order get their room only by preempting.
+    preempting: dict[Key, Preempting] = field(default_factory=dict)
+    # Whether in some order a preempted pod finds no other node.
+    strands_victims: bool = False
 
     # Those that have no room to spare, whatever came of the orders that were tried.
     doubtful: list[Key] = field(default_factory=list)
     # For those that in some order need a new node: why it may not come.
     doubts: dict[Key, list[str]] = field(default_factory=dict)
+
+    def note_preempting(self, key: Key, preempting: Preempting | None) -> None:
+        if preempting:
+            self.preempting[key] = preempting.joined(self.preempting.get(key))
 
 
 def of(
@@ -63,16 +71,18 @@ def of(
     # there stays taken.
     at_first = _contest(state, recoveries, entangled, among=sorted({*narrowed, *at_last.doubtful}))
     lasting = {key: ways for key, ways in at_first.losers.items() if key not in narrowed}
-    preempting = at_first.preempting | at_last.preempting
+    for key, preempting in at_first.preempting.items():
+        at_last.note_preempting(key, preempting)
+    strands_victims = at_first.strands_victims or at_last.strands_victims
     doubts = at_first.doubts | at_last.doubts
     return (
-        Contest(at_last.losers | at_first.losers, preempting, doubts=doubts),
-        Contest(at_last.losers | lasting, preempting, doubts=doubts),
+        Contest(at_last.losers | at_first.losers, at_last.preempting, strands_victims, doubts=doubts),
+        Contest(at_last.losers | lasting, at_last.preempting, strands_victims, doubts=doubts),
     )
 
 
 def _counts_dead_nodes(recovery: Recovery) -> bool:
-    rules = recovery.new_pods[0].spec.rules.spread if recovery.new_pods else ()
+    rules = recovery.created[0].spec.rules.spread if recovery.created else ()
     return any(rule.hard and not rule.honor_taints for rule in rules)
 
 
@@ -84,7 +94,7 @@ def _contest(
     served = [key for key in among if not recoveries[key].pending]
     if len(recoveries) < 2 or not served:
         return contest
-    room = _SpareRoom(state)
+    room = SpareRoom(state)
     wanted = _wanted_by_the_stranded(state, recoveries)
     # Room that is spare only because a larger pod was left out is gone when that pod comes first.
     all_wanted = union(wanted.values())
@@ -95,23 +105,21 @@ def _contest(
     contest.doubtful = doubtful
     _add_outrun(contest, state, recoveries, doubtful, wanted)
     new_pods = {key: recovery.new_pods for key, recovery in recoveries.items()}
-    for ranks in _orders([key for key in doubtful if key not in contest.losers], new_pods):
+    for ranks in _orders([key for key in doubtful if key not in contest.losers], recoveries):
         if undecided := [key for key in doubtful if key not in contest.losers]:
             with state.trial():
-                for recovery in recoveries.values():
-                    for pod in recovery.placed:
-                        state.remove(pod)
+                take_back(state, recoveries)
                 _add_left_out(contest, state, recover(state, new_pods, ranks), undecided)
     return contest
 
 
 def _add_left_out(contest: Contest, state: ClusterState, replayed: Mapping[Key, Recovery], keys: list[Key]) -> None:
     for key, recovery in replayed.items():
-        if recovery.preempts_at is not None:
-            contest.preempting[key] = recovery.preempts_at
+        contest.note_preempting(key, recovery.preempting)
+        contest.strands_victims |= bool(recovery.victims and recovery.pending)
     for key in keys:
         recovery = replayed[key]
-        if recovery.pending and not _preempting_suffices(state, recovery):
+        if recovery.pending:
             contest.losers[key] = recovery.unknown
         elif state.grows and recovery.unknown:
             contest.doubts[key] = recovery.unknown
@@ -119,19 +127,7 @@ def _add_left_out(contest: Contest, state: ClusterState, replayed: Mapping[Key, 
     _add_outrun(contest, state, replayed, served, _wanted_by_the_stranded(state, replayed))
 
 
-def _preempting_suffices(state: ClusterState, recovery: Recovery) -> bool:
-    """Whether all the stranded pods find a node once every pod of a lower priority is gone."""
-    if recovery.preempts_at is None:
-        return False
-    with state.trial():
-        for position in range(len(state.index.nodes)):
-            for victim in state.pods_below(recovery.preempts_at, position):
-                state.remove(victim)
-        (again,) = recover(state, {Key("", "", ""): recovery.stranded}, explained=False).values()
-        return not again.pending
-
-
-class _SpareRoom:
+class SpareRoom:
     """Tells whether pods that have been placed would have found a node after all the others, too."""
 
     def __init__(self, state: ClusterState) -> None:
@@ -152,13 +148,39 @@ class _SpareRoom:
         """The room on the nodes in `without` is not counted on."""
         if not recovery.placed:
             return True
+        without |= self._short_of_attachments(recovery.placed)
         return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery, without)
+
+    def takes_again_for_sure(self, bound: list[Pod]) -> bool:
+        """Whether there is other room for these pods, which does not hang on anything unknown."""
+        recovery = Recovery(placed=bound)
+        return self.suffices(recovery) and not self.doubts.pop(id(recovery), None)
+
+    def by_preempting(self, recovery: Recovery) -> Preempting | None:
+        """Returns what it takes to place the pods once more by preempting, or None if that is not enough."""
+        spec = recovery.placed[0].spec
+        if not spec.preempts or spec.priority <= self._state.lowest_priority:
+            return None
+        without = self._short_of_attachments(recovery.placed)
+        again = self._placed_again(recovery.placed, without, preempts=True)
+        return again.preempting if again else None
+
+    def _short_of_attachments(self, placed: list[Pod]) -> NodeSet:
+        """Returns the nodes that could not attach as many volumes again as these pods have."""
+        state = self._state
+        if not (placed[0].claims or placed[0].new_claims) or not state.attach_limits:
+            return 0
+        return union(nodes for _, nodes in state.attachments.full_for(placed, state.attach_limits, as_new=True))
 
     def _is_plentiful(self, placed: list[Pod], without: NodeSet) -> bool:
         """A quick answer for the usual case: there is a spare node for each pod, wherever its rules may send it."""
         state, example = self._state, placed[0]
         required_terms = [term for term in example.spec.rules.pod_terms if not term.weight]
-        if example.claims or any(not term.anti or term.key != labels.HOSTNAME for term in required_terms):
+        if (
+            example.claims
+            or example.new_claims
+            or any(not term.anti or term.key != labels.HOSTNAME for term in required_terms)
+        ):
             return False
         hard_rules = [rule for rule in spread.rules_of(state, example) if rule.hard]
         if not hard_rules:
@@ -174,18 +196,23 @@ class _SpareRoom:
         return all((spare & state.index.zones[zone]).bit_count() > pods for zone, pods in in_zones.items())
 
     def _takes_them_again(self, first: Recovery, without: NodeSet) -> bool:
-        """Whether the pods could be placed once more, while the room that they have now stays taken."""
-        state, placed = self._state, first.placed
+        again = self._placed_again(first.placed, without, preempts=False)
+        if again and again.unknown:
+            self.doubts[id(first)] = again.unknown
+        return again is not None
+
+    def _placed_again(self, placed: list[Pod], without: NodeSet, *, preempts: bool) -> Recovery | None:
+        """Places the pods once more, while the room that they have now stays taken. None if not all find a node."""
+        state = self._state
         with state.trial():
             for pod in placed:
                 state.remove(pod)
                 room_only = replace(pod.spec, rules=Rules(), host_ports=())
                 state.add(Pod("", pod.name, spec=room_only, node=pod.node))
-            again = {Key("", "", ""): [replace(pod, node="") for pod in placed]}
-            (recovery,) = recover(state, again, explained=False).values()
-            if recovery.unknown:
-                self.doubts[id(first)] = recovery.unknown
-            return not recovery.pending and not state.index.named(pod.node for pod in recovery.placed) & without
+            again = {_ANY_WORKLOAD: [replace(pod, node="") for pod in placed]}
+            recovery = recover(state, again, explained=False, preempts=preempts)[_ANY_WORKLOAD]
+            is_placed = not recovery.pending and not state.index.named(pod.node for pod in recovery.placed) & without
+            return recovery if is_placed else None
 
 
 def _wanted_by_the_stranded(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[int, NodeSet]:
@@ -194,11 +221,19 @@ def _wanted_by_the_stranded(state: ClusterState, recoveries: Mapping[Key, Recove
     short = [recovery.stranded[0] for recovery in recoveries.values() if recovery.short_of_room and recovery.stranded]
     taken = _taken_by(state, recoveries) if short else {}
     for pod in short:
-        barred = union(each.nodes for each in fit(state, pod).rejections if each.cause is not Cause.RESOURCES)
-        for name, amount in (("pods", 1), *pod.spec.requests):
-            barred |= from_flags(state.free(name) + taken[name] < amount)
+        barred = union(each.nodes for each in fit(state, pod).rejections if each.cause not in LACK_OF_ROOM)
+        for name, amount in amounts_of(pod):
+            barred |= from_flags(state.free(name) + taken[name] + _held_below(state, pod, name) < amount)
         wanted[pod.spec.priority] |= state.index.all & ~barred
     return wanted
+
+
+def _held_below(state: ClusterState, pod: Pod, resource: str) -> Numbers | int:
+    """Returns what the pod could free on each node by preempting."""
+    if not pod.spec.preempts or pod.spec.priority <= state.lowest_priority:
+        return 0
+    tenants = state.tenants
+    return sum(tenants.held_at(priority, resource) for priority in tenants.priorities_below(pod.spec.priority))
 
 
 def _taken_by(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[str, Numbers]:
@@ -206,7 +241,7 @@ def _taken_by(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[s
     taken: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(state.index.nodes), dtype=np.int64))
     for recovery in recoveries.values():
         for pod in recovery.placed:
-            for name, amount in (("pods", 1), *pod.spec.requests):
+            for name, amount in amounts_of(pod):
                 taken[name][state.index.position[pod.node]] += amount
     return taken
 
@@ -219,7 +254,8 @@ def _add_outrun(
     wanted: Mapping[int, NodeSet],
 ) -> None:
     """Adds the workloads that have no room to spare, and hold some that a pod which was left out wants."""
-    room = _SpareRoom(state)
+    room = SpareRoom(state)
+    left_out = [recovery.stranded[0] for recovery in recoveries.values() if recovery.stranded]
     for key in keys if wanted else ():
         placed = recoveries[key].placed
         held = state.index.named(pod.node for pod in placed)
@@ -228,16 +264,27 @@ def _add_outrun(
             continue
         spec = placed[0].spec
         if spec.preempts and spec.priority > max(rivals):
-            contest.preempting[key] = spec.priority
+            contest.note_preempting(key, _against_rivals(state, spec.priority, left_out, max(rivals)))
+            contest.strands_victims = True
+        elif preempting := room.by_preempting(recoveries[key]):
+            contest.note_preempting(key, preempting)
+            contest.strands_victims = True
         else:
-            another = replace(placed[0], node="")
-            contest.losers[key] = escapes(state, another, fit(state, another))
+            contest.losers[key] = [doubt.message for doubt in doubts_about_room(state, replace(placed[0], node=""))]
 
 
-def _orders(doubtful: list[Key], new_pods: Mapping[Key, list[Pod]]) -> list[dict[Key, int]]:
+def _against_rivals(state: ClusterState, priority: int, left_out: list[Pod], highest_rival: int) -> Preempting:
+    """Evicting the rivals would do, so the scheduler takes no higher victim, unless that spares a budget."""
+    rivals = [pod for pod in left_out if pod.spec.priority <= highest_rival]
+    ceiling = priority - 1 if any(map(state.budgets_of, rivals)) else highest_rival
+    return Preempting(ceiling, max(pod.spec.grace_seconds for pod in rivals))
+
+
+def _orders(doubtful: list[Key], recoveries: Mapping[Key, Recovery]) -> list[dict[Key, int]]:
     """Returns the orders worth trying, each as ranks. A workload with no rank comes first."""
     if not doubtful:
         return []
+    new_pods = {key: recovery.created for key, recovery in recoveries.items()}
     # Small pods that come first use up the gaps that a large one needs.
     by_size = sorted(doubtful, key=lambda key: new_pods[key][0].spec.scored_requests)
     largest_last = {key: rank for rank, key in enumerate(by_size, start=1)}

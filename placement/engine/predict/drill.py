@@ -19,6 +19,7 @@ from placement.engine.cluster.objects import Key, Pod, Workload
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.predict import (
     autoscaler_pods,
+    collateral,
     contention,
     drill_notes,
     headroom,
@@ -30,7 +31,7 @@ from placement.engine.predict import (
 )
 from placement.engine.predict.comeback import Aftermath, Comeback, refused_by
 from placement.engine.predict.losses import Drill, Loss
-from placement.engine.predict.recovery import Recovery, contained, recover, with_new_nodes
+from placement.engine.predict.recovery import Recovery, afresh, contained, joined, recover, with_new_nodes
 from placement.engine.predict.refusals import Refusals
 from placement.engine.predict.stage import Stage
 from placement.engine.predict.stranding import Stranding
@@ -116,12 +117,13 @@ def drill(
     new_nodes = growth.needed_by(after, [pod for recovery in recovered.values() for pod in recovery.placed])
     # With only some pods replaced, the room that is left would say nothing.
     room = headroom.room_by_zone(after, dying) if only is None else {}
-    scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
+    scaled_up = _recover_only(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
     room_at_max = headroom.room_by_zone(after, dying) if scaled_up else room
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
+    doubted = [key for key, causes in doubts.items() if causes]
     losses = []
-    for key in sorted(lost.keys() | cannot_scale_up | {key for key, causes in doubts.items() if causes}):
+    for key in sorted({*lost, *cannot_scale_up, *aftermath.touched_by_preemption, *doubted}):
         workload = snapshot.workloads[key]
         loss = None
         with contained(doubts[key]):
@@ -141,6 +143,7 @@ def drill(
         headroom=[headroom.of(zone, room[zone], room_at_max[zone]) for zone in room],
         notes=[
             *drill_notes.contention_notes(recovered),
+            *drill_notes.preemption_notes(losses),
             *timing.notes(aftermath.paces.values()),
             *drill_notes.growth_notes(new_nodes, aftermath.halt),
         ],
@@ -173,19 +176,19 @@ class _Outage:
         after, dying, doubts = self.after, self.stage.dying, self.doubts
         with after.trial(), ExitStack() as undo:
             with_waiting = _with_waiting_pods(after, recovered, self.only)
+            refusals.doubt_after_preemption(self.before, dying, with_waiting)
             stranded = _stranding(after, with_waiting, dying, doubts)
             # A refused pod is never created. What else would stop it is still worth knowing.
             with after.trial():
-                never_created = recover(after, {key: self.replacements[key] for key in self.refused.for_good})
+                never_created = _recover_only(after, {key: self.replacements[key] for key in self.refused.for_good})
                 stranded_anyway = _stranding(after, never_created, dying, doubts)
             last, if_nodes_deleted = after, with_waiting
             if self.tries_node_deletion and stranded:
-                last = _without_dead_nodes(self.stage, with_waiting)
-                undo.enter_context(last.trial())
+                last = _without_dead_nodes(self.stage, with_waiting, undo)
                 if standing is None:
                     undo.enter_context(last.standing_room_only())
-                if_nodes_deleted = with_waiting | recover(last, {key: with_waiting[key].new_pods for key in stranded})
-            retried = {key: if_nodes_deleted[key] for key in stranded}
+                if_nodes_deleted = afresh(last, with_waiting, stranded)
+            retried = {key: again for key, again in if_nodes_deleted.items() if key in stranded or again.pending}
             tied = ties.of(self.before, if_nodes_deleted, dying)
             contest, last_contest = contention.of(after, with_waiting, last, if_nodes_deleted, tied.entangled, among)
             still_stranded = _stranding(last, retried, dying, doubts)
@@ -202,6 +205,14 @@ class _Outage:
                 contest_if_nodes_deleted=last_contest,
                 recoveries_if_nodes_deleted=if_nodes_deleted,
                 standing=standing,
+                collateral=collateral.of(
+                    after,
+                    self.before,
+                    (with_waiting, if_nodes_deleted),
+                    (contest, last_contest),
+                    earlier=standing.collateral if standing else None,
+                    only=self.only,
+                ),
             )
 
 
@@ -214,10 +225,12 @@ def _with_waiting_pods(
     for pod in snapshot.unplaced_pods if only is None else chain.from_iterable(map(snapshot.pods_of, only)):
         if not pod.node:
             waiting[snapshot.top_owner(pod)].append(pod)
-    joined = dict(recovered)
-    for key, recovery in recover(after, waiting).items():
-        joined[key] = recovered.get(key, Recovery()).joined(recovery)
-    return joined
+    return joined(recovered, recover(after, waiting))
+
+
+def _recover_only(state: ClusterState, new_pods: dict[Key, list[Pod]]) -> dict[Key, Recovery]:
+    """Places the pods of a what-if, whose victims are no collateral of the outage."""
+    return {key: recovery for key, recovery in recover(state, new_pods).items() if key in new_pods}
 
 
 def _stranding(
@@ -245,7 +258,8 @@ def _with_doubts(loss: Loss, doubts: list[str]) -> Loss:
     if not doubts:
         return loss
     unknown = list(dict.fromkeys((*doubts, *loss.unknown)))
-    comeback = Comeback(loss.lost, loss.comeback.waiting, loss.comeback.template_digest, unknown=tuple(unknown))
+    known = loss.comeback
+    comeback = Comeback(loss.lost, known.waiting, known.template_digest, unknown=tuple(unknown), threat=known.threat)
     return replace(loss, goes_dark=False, under_budget="", unknown=unknown, comeback=comeback)
 
 
@@ -310,16 +324,27 @@ def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, li
     return extra
 
 
-def _without_dead_nodes(stage: Stage, recovered: dict[Key, Recovery]) -> ClusterState:
+def _without_dead_nodes(stage: Stage, recovered: dict[Key, Recovery], undo: ExitStack) -> ClusterState:
     """Returns the state in which the workloads with Pending pods are tried again, once the dead Nodes are deleted.
 
     Deleting dead Nodes only takes empty domains away, so the other workloads' pods can stay where they were placed.
     """
     staying: list[Pod] = []
+    successors: list[Pod] = []
     for recovery in recovered.values():
         if not recovery.pending:
-            staying += recovery.placed
-    return stage.without_dead_nodes(staying)
+            own = recovery.placed_successors
+            staying += [pod for pod in recovery.placed if pod not in own]
+            successors += own
+    state = stage.without_dead_nodes(staying)
+    undo.enter_context(state.trial())
+    # A successor has its victim's name, so the two cannot be in one snapshot.
+    for recovery in recovered.values():
+        for victim in recovery.victims:
+            state.remove(victim.pod)
+    for pod in successors:
+        state.add(pod)
+    return state
 
 
 def _loss(
@@ -341,6 +366,8 @@ def _loss(
     maybe_refused = aftermath.refusals.unknown.get(workload.key)
     is_evicted = any(aftermath.paces[state.snapshot.zone_of[pod.node]].last_tainted_seconds for pod in lost)
     delay = _replacement_delay(state.snapshot, workload, retried.pods) if is_evicted and not refusing else None
+    pending = recovery.pending - recovery.pending_successors
+    with_waiting = aftermath.recoveries.get(workload.key, Recovery())
     if refusing:
         reason = refused_by(refusing)
     elif not workload.traits.is_replaced:
@@ -350,23 +377,26 @@ def _loss(
     elif scaled_up and not recovery.reason:
         reason = scaled_up.reason
     else:
-        reason = recovery.reason
+        reason = recovery.reason or (with_waiting.reason if with_waiting.victims else "")
     return Loss(
         namespace=workload.namespace,
         kind=workload.kind,
         name=workload.name,
         replicas=workload.replicas,
         lost=len(lost),
-        rescheduled=len(recovery.placed),
-        on_new_nodes=sum(pools.is_new(pod.node) for pod in recovery.placed),
-        pending=recovery.pending,
+        rescheduled=recovery.rescheduled,
+        on_new_nodes=_on_new_nodes(recovery.placed) - _on_new_nodes(recovery.placed_successors),
+        pending=pending,
+        preempted=len(with_waiting.victims),
+        preempted_back=len(with_waiting.placed_successors),
+        preempted_pending=with_waiting.pending_successors,
         reason=reason,
         goes_dark=_goes_dark(state.snapshot, workload, dying),
         under_budget=_broken_budget(state, lost, dying),
         replaced_after_seconds=delay,
         # Pods that were Pending before are not among the lost ones, and are tried after them.
-        pending_if_nodes_deleted=max(len(recovery.new_pods) - len(if_nodes_deleted.placed), 0),
-        pending_at_max=recovery.pending + scaled_up.pending if scaled_up else None,
+        pending_if_nodes_deleted=max(len(recovery.new_pods) - if_nodes_deleted.rescheduled, 0),
+        pending_at_max=pending + scaled_up.pending if scaled_up else None,
         unknown=[
             *recovery.unknown,
             *aftermath.doubt_about_growth(workload.key),
@@ -379,8 +409,12 @@ def _loss(
     )
 
 
+def _on_new_nodes(pods: list[Pod]) -> int:
+    return sum(pools.is_new(pod.node) for pod in pods)
+
+
 def _worst_first(loss: Loss) -> tuple[bool, int, bool, bool]:
-    return not loss.goes_dark, -loss.pending, not loss.under_budget, not loss.job_fails
+    return not loss.goes_dark, -loss.pending - loss.preempted_pending, not loss.under_budget, not loss.job_fails
 
 
 def _goes_dark(snapshot: Snapshot, workload: Workload, dying: frozenset[str]) -> bool:

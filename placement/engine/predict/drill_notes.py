@@ -19,6 +19,15 @@ def contention_notes(recovered: dict[Key, Recovery]) -> list[str]:
     return []
 
 
+def preemption_notes(losses: list[Loss]) -> list[str]:
+    if preempted := sum(loss.preempted for loss in losses):
+        return [
+            f"The replacements preempt {wording.plural(preempted, 'running pod')}. Which pods are the victims depends "
+            "on timing, so others of as low a priority may be hit instead."
+        ]
+    return []
+
+
 def growth_notes(new_nodes: Collection[pools.NewNodes], halt: Halt) -> list[str]:
     lines = [f"No node is added: {halt.reason}."] if halt.certain else []
     if new_nodes:

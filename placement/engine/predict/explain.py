@@ -1,5 +1,6 @@
 """Says, zone by zone, why a pod cannot be placed, and what the smallest way out is."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from placement.engine.cluster.objects import Node, Pod, Workload
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.cluster.selectors import Selector
 from placement.engine.constraints import line, present
-from placement.engine.scheduler import growth, no_growth, spread
+from placement.engine.scheduler import attachments, growth, no_growth, placing, preemption, spread
 from placement.engine.scheduler.escapes import escapes
 from placement.engine.scheduler.fit import Cause, Fit, Rejection, fit, unknowns
 from placement.engine.scheduler.nodeset import NodeSet, members, union
@@ -160,16 +161,40 @@ def _zone_reason(state: ClusterState, result: Fit, nodes: NodeSet) -> str:
 
 
 def prospect(state: ClusterState, pods: list[Pod]) -> str:
-    """Continues a summary with the new nodes that pods which fit nowhere would get, or with why they get none."""
+    """Continues a summary with whom pods that fit nowhere would preempt, and with their new nodes or why none come."""
+    if not state.grows and not preemption.choose(state, pods[0]):
+        return no_growth.sentence(state, pods[-1])
     with state.trial():
-        placed = [found for pod in pods if (found := growth.on_new_node(state, pod))] if state.grows else []
+        placed = [found for pod in pods if (found := placing.place(state, pod))]
         refusal = no_growth.sentence(state, pods[-1]) if len(placed) < len(pods) else ""
-    if not placed:
-        return refusal
-    needed = pools.describe(growth.needed_by(state, [found.pod for found in placed]))
-    verb = "may" if any(found.doubt for found in placed) else "should"
-    for_whom = f", for {len(placed)} of the {len(pods)} pods" if len(placed) < len(pods) else ""
-    return f". The autoscaler {verb} add {needed}{for_whom}{refusal}"
+    on_new_nodes = [found for found in placed if pools.is_new(found.pod.node)]
+
+    def for_whom(some: int) -> str:
+        return f", for {some} of the {len(pods)} pods" if some < len(pods) else ""
+
+    sentences = ""
+    if preempting := [found for found in placed if found.preemption]:
+        sentences += f". {_evictions(state, preempting)}{for_whom(len(placed) - len(on_new_nodes))}"
+    if on_new_nodes:
+        needed = pools.describe(growth.needed_by(state, [found.pod for found in on_new_nodes]))
+        verb = "may" if any(found.doubt for found in on_new_nodes) else "should"
+        sentences += f". The autoscaler {verb} add {needed}{for_whom(len(on_new_nodes))}"
+    return sentences + refusal
+
+
+def _evictions(state: ClusterState, preempting: list[placing.Placement]) -> str:
+    """Names no workload of another namespace, which whoever reads this may have no access to."""
+    nodes = wording.listed(dict.fromkeys(found.pod.node for found in preempting), 3)
+    victims = [victim for found in preempting for victim in found.victims]
+    if not victims:
+        return f"Pods of lower priority are stopping on {nodes}, which makes room"
+    namespace = preempting[0].pod.namespace
+    whose = Counter(
+        f"of {state.snapshot.top_owner(victim)}" if victim.namespace == namespace else "in other namespaces"
+        for victim in victims
+    )
+    counted = wording.listed(f"{wording.plural(count, 'pod')} {owner}" for owner, count in whose.items())
+    return f"The scheduler should preempt {counted} on {nodes}"
 
 
 def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> PendingPod:
@@ -187,6 +212,8 @@ def why_pending(state: ClusterState, workload: Workload, pods: list[Pod]) -> Pen
         fixes = smallest_changes(state, workload, specimen, result)
     elif unknown or specimen.unschedulable:
         sentence = "Unknown: no filter that Zonewise models keeps it from running."
+        if attachments.limits_are_unread(state.snapshot) and any(attachments.volumes_of(state.snapshot, specimen)):
+            unknown.append("the CSINodes were not read, so the nodes may be at their limit of volumes")
     else:
         sentence = f"It fits on {wording.plural(result.feasible.bit_count(), 'node')} and is waiting for the scheduler."
     return PendingPod(
@@ -323,6 +350,9 @@ def _node_changes(state: ClusterState, workload: Workload, pod: Pod, result: Fit
         yield Fix(f"Uncordon node {state.index.names(nodes)[0]}")
     if nodes := _barred_only_by(state, result, Cause.RESOURCES):
         yield _make_room(state, pod, nodes)
+    if nodes := _barred_only_by(state, result, Cause.ATTACH_LIMIT):
+        node = state.index.nodes[next(members(nodes))]
+        yield Fix(f"Move a pod with a volume off node {node.name}, or add a node in {wording.zone_name(node.zone)}")
     if nodes := _barred_only_by(state, result, Cause.TAINT):
         yield _lift_taints(state, pod, nodes)
     if nodes := _barred_only_by(state, result, Cause.ANTI_AFFINITY, Cause.REPELLED, Cause.HOST_PORT):

@@ -18,7 +18,7 @@ from placement.engine.constraints.policy import Policy, PolicyError
 from placement.engine.predict import borrowing, explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.rollout import RolloutPrediction
-from placement.engine.scheduler import growth
+from placement.engine.scheduler import growth, preemption, score
 from placement.engine.scheduler.state import ClusterState
 
 # Trying a way out costs a whole simulation, which large workloads cannot afford many times over.
@@ -40,6 +40,8 @@ class ProblemCode(StrEnum):
     ADMISSION_UNCHECKED = "admission-unchecked"
     BREAKS_OBJECTIVE = "breaks-objective"
     NEEDS_NODES = "needs-nodes"
+    PREEMPTS = "preempts"
+    SCORES_GUESSED = "scores-guessed"
     STILL_PENDING = "still-pending"
     UNKNOWN = "unknown"
     MANAGED = "managed"
@@ -98,6 +100,7 @@ def _together(first: Judgement, second: Judgement) -> Judgement:
         cause=one.cause or other.cause,
         unknown=list(dict.fromkeys([*one.unknown, *other.unknown])),
         new_nodes=one.new_nodes + other.new_nodes,
+        preempted=one.preempted + other.preempted,
     )
     refusals = first.refusals + [refusal for refusal in second.refusals if refusal not in first.refusals]
     warnings = first.warnings + [warning for warning in second.warnings if warning not in first.warnings]
@@ -125,6 +128,7 @@ def of_rollout(
     ways_out: list[Fix] = []
     if not harm and state.grows:
         warnings += _new_nodes_needed(state, workload, edited, prediction)
+    warnings += _preemptions(prediction)
     if harm:
         if seeks_ways_out and policy and all(refusal.code == ProblemCode.OPERATOR_OWNED for refusal in refusals):
             ways_out = list(_ways_out(state, workload, policy))
@@ -138,6 +142,7 @@ def of_rollout(
         warnings.append(Problem(ProblemCode.UNKNOWN, f"The prediction may be wrong: {unknown}.", {"unknown": unknown}))
     if not harm:
         warnings += _left_in_one_zone(state, workload, edited, prediction)
+        warnings += _guessed_scores(state, workload, edited, prediction)
     return Judgement(rollout=prediction, refusals=refusals, warnings=warnings, ways_out=ways_out)
 
 
@@ -419,6 +424,39 @@ def _new_nodes_needed(
         yield Problem(
             ProblemCode.NEEDS_NODES, message, facts | {"new_nodes": sum(new.nodes for new in prediction.new_nodes)}
         )
+
+
+def _preemptions(prediction: RolloutPrediction) -> Iterator[Problem]:
+    if not prediction.preempted:
+        return
+    parts = []
+    for victims in prediction.preempted:
+        whose = f"of {victims.workload}" if victims.workload else "in other namespaces"
+        parts.append(f"{wording.plural(victims.pods, 'pod')} {whose} (priority {victims.priority})")
+    stranded = sum(victims.stranded for victims in prediction.preempted)
+    fate = f"{stranded} of them would not run again" if stranded else "Each would run again elsewhere"
+    message = f"The new pods would preempt {wording.listed(parts)}, or others of as low a priority. {fate}."
+    facts = {
+        "pods": sum(victims.pods for victims in prediction.preempted),
+        "stranded": stranded,
+        "only_placeholders": all(victims.priority < preemption.PLACEHOLDERS_BELOW for victims in prediction.preempted),
+    }
+    yield Problem(ProblemCode.PREEMPTS, message, facts)
+
+
+def _guessed_scores(
+    state: ClusterState, workload: Workload, edited: Workload, prediction: RolloutPrediction
+) -> Iterator[Problem]:
+    present_pods = state.snapshot.pods_of(workload.key)
+    if prediction.certain or not prediction.restarted or not score.are_guessed(state, present_pods[0]):
+        return
+    pod = replicas.new_pod(state.snapshot, workload, edited=edited)
+    if not any(rule.hard and rule.key in labels.ZONE_KEYS for rule in pod.spec.rules.spread):
+        message = (
+            f"The scheduler {pod.spec.scheduler} packs nodes, by weights that GKE does not publish. "
+            "No hard rule spreads the new pods, so their zones are a guess."
+        )
+        yield Problem(ProblemCode.SCORES_GUESSED, message, {"scheduler": pod.spec.scheduler})
 
 
 def _ways_out(state: ClusterState, workload: Workload, policy: Policy) -> Iterator[Fix]:

@@ -37,6 +37,11 @@ class Loss(Value, frozen=True, omit_defaults=False):
     comeback: Comeback = Comeback()
     # Of the rescheduled pods, those that wait for an autoscaler's node.
     on_new_nodes: int = 0
+    # The collateral: its pods on surviving nodes that pods of a higher priority evict. They are not among the lost.
+    preempted: int = 0
+    # Of those, how many have a successor that runs, and how many one that stays Pending. The rest get none.
+    preempted_back: int = 0
+    preempted_pending: int = 0
 
     @classmethod
     def uncounted(cls, workload: Workload, lost: int) -> "Loss":
@@ -66,6 +71,20 @@ class Loss(Value, frozen=True, omit_defaults=False):
     def unreplaced(self) -> int:
         """The lost pods that get no successor at all, whether placed or Pending."""
         return self.lost - self.rescheduled - self.pending
+
+    @property
+    def collateral(self) -> str:
+        """A sentence on its preempted pods, or a blank if it has none."""
+        if not self.preempted:
+            return ""
+        unreplaced = self.preempted - self.preempted_back - self.preempted_pending
+        fates = (
+            (self.preempted_back, "back elsewhere"),
+            (self.preempted_pending, "Pending"),
+            (unreplaced, "not replaced"),
+        )
+        outcome = ", ".join(f"{pods} {fate}" for pods, fate in fates if pods)
+        return f"Pods of a higher priority preempt {self.preempted} of its own: {outcome}."
 
     @property
     def key(self) -> Key:

@@ -1,24 +1,47 @@
 """Places the pods that an outage displaces, as the scheduler would, and says why the rest stay Pending."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import heapq
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 from placement.engine.cluster import kinds, wording
 from placement.engine.cluster.objects import Key, Pod
-from placement.engine.predict import explain
-from placement.engine.scheduler import growth, no_growth
-from placement.engine.scheduler.escapes import EscapeCode, escape_reasons
-from placement.engine.scheduler.fit import Cause, fit, unknowns
+from placement.engine.predict import explain, retries
+from placement.engine.scheduler import growth, no_growth, placing
+from placement.engine.scheduler.escapes import doubts_about_room
+from placement.engine.scheduler.fit import LACK_OF_ROOM, fit, unknowns
 from placement.engine.scheduler.nodeset import union
+from placement.engine.scheduler.placing import Placement
 from placement.engine.scheduler.state import ClusterState
+
+
+class Victim(NamedTuple):
+    """A running pod that another has preempted."""
+
+    pod: Pod
+    # The pod that its controller creates instead, under the same name, if it creates one.
+    successor: Pod | None
+
+
+class Preempting(NamedTuple):
+    """What follows from a workload's preempting others."""
+
+    # The highest priority that a victim may have.
+    ceiling: int
+    # The longest that a victim may take to stop.
+    grace_seconds: int
+
+    def joined(self, other: "Preempting | None") -> "Preempting":
+        return Preempting(*map(max, self, other)) if other else self
 
 
 @dataclass
 class Recovery:
-    """What becomes of one workload's new pods."""
+    """What becomes of one workload's new pods, and of the successors to those of its pods that are preempted."""
 
     new_pods: list[Pod] = field(default_factory=list)
     placed: list[Pod] = field(default_factory=list)
@@ -27,30 +50,61 @@ class Recovery:
     stranded: list[Pod] = field(default_factory=list)
     # Why a pod stays Pending.
     reason: str = ""
-    # Whether some node turns that pod away only for lack of resources.
+    # Whether some node turns that pod away only for lack of room.
     short_of_room: bool = False
     # What the model cannot judge, and so may make this prediction wrong.
     unknown: list[str] = field(default_factory=list)
-    # The priority of a stranded pod that may preempt others.
-    preempts_at: int | None = None
+    # Its own pods that others preempt. One that had only just been placed is simply placed again, and is not listed.
+    victims: list[Victim] = field(default_factory=list)
+    preempting: Preempting | None = None
 
-    def joined(self, other: "Recovery") -> "Recovery":
+    @property
+    def successors(self) -> list[Pod]:
+        return [victim.successor for victim in self.victims if victim.successor]
+
+    @property
+    def created(self) -> list[Pod]:
+        """Every pod that is either placed or Pending."""
+        return self.new_pods + self.successors if self.victims else self.new_pods
+
+    @property
+    def placed_successors(self) -> list[Pod]:
+        names = {victim.pod.name for victim in self.victims}
+        return [pod for pod in self.placed if pod.name in names] if names else []
+
+    @property
+    def rescheduled(self) -> int:
+        """How many of `new_pods` are placed."""
+        return len(self.placed) - len(self.placed_successors)
+
+    @property
+    def pending_successors(self) -> int:
+        return len(self.successors) - len(self.placed_successors)
+
+    def joined(self, later: "Recovery") -> "Recovery":
+        just_placed = set(map(id, self.placed)) if later.victims else set()
+        evicted = {id(victim.pod) for victim in later.victims}
         return Recovery(
-            new_pods=self.new_pods + other.new_pods,
-            placed=self.placed + other.placed,
-            pending=self.pending + other.pending,
-            stranded=self.stranded + other.stranded,
-            reason=self.reason or other.reason,
-            short_of_room=self.short_of_room or other.short_of_room,
-            unknown=self.unknown + other.unknown,
-            preempts_at=other.preempts_at if self.preempts_at is None else self.preempts_at,
+            new_pods=self.new_pods + later.new_pods,
+            placed=[pod for pod in self.placed if id(pod) not in evicted] + later.placed,
+            pending=self.pending + later.pending,
+            stranded=self.stranded + later.stranded,
+            reason=self.reason or later.reason,
+            short_of_room=self.short_of_room or later.short_of_room,
+            unknown=list(dict.fromkeys(self.unknown + later.unknown)),
+            victims=self.victims + [victim for victim in later.victims if id(victim.pod) not in just_placed],
+            preempting=self.preempting.joined(later.preempting) if self.preempting else later.preempting,
         )
 
 
 class _Queued(NamedTuple):
-    workload: Key
-    # The pod's position among its workload's new pods.
+    """The fields up to the pod give its place in the queue."""
+
+    rank: int
+    negative_priority: int
+    # The pod's position among its workload's new pods. Within one priority, the workloads take turns at the room.
     turn: int
+    workload: Key
     pod: Pod
 
 
@@ -71,88 +125,113 @@ def recover(
     ranks: Mapping[Key, int] | None = None,
     *,
     explained: bool = True,
+    preempts: bool = True,
 ) -> dict[Key, Recovery]:
     """Places each workload's new pods in `state`, which keeps them, and returns how each workload fared.
 
-    The pods of a workload with a higher rank come later, whatever their priority. Without `explained`, the pods that
-    stay Pending are only counted.
+    The result also has the workloads whose pods these preempt, if `preempts` lets them. The pods of a workload with a
+    higher rank come later, whatever their priority. Without `explained`, the pods that stay Pending are only counted.
     """
-    recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
-    queue = _scheduling_queue(new_pods, ranks or {})
+    run = _Run(state, new_pods, ranks or {}, preempts)
     # The scheduler has filled the room that exists before an autoscaler looks at what is Pending.
     with state.standing_room_only():
-        queue = _place_all(state, queue, recoveries)
+        run.place_all()
     if state.grows:
-        asked = growth.lost_zones_asked(state, [queued.pod for queued in queue])
-        queue = _place_all(state, queue, recoveries)
-        for recovery in recoveries.values():
+        asked = growth.lost_zones_asked(state, [queued.pod for queued in run.queue])
+        run.place_all()
+        for recovery in run.recoveries.values():
             doubts = growth.doubts_among(state, asked, recovery.placed)
             recovery.unknown += [doubt for doubt in doubts if doubt not in recovery.unknown]
-    for queued in queue:
-        recoveries[queued.workload].pending += 1
-        recoveries[queued.workload].stranded.append(queued.pod)
-    if not explained:
-        return recoveries
-    for key, pods in new_pods.items():
-        with contained(recoveries[key].unknown):
-            if recoveries[key].stranded and not recoveries[key].reason:
-                _explain(state, recoveries[key])
-            recoveries[key].unknown += _unknowns(state, pods)
-    return recoveries
+    for queued in run.queue:
+        run.recoveries[queued.workload].pending += 1
+        run.recoveries[queued.workload].stranded.append(queued.pod)
+    for recovery in run.recoveries.values() if explained else ():
+        with contained(recovery.unknown):
+            if recovery.stranded and not recovery.reason:
+                _explain(state, recovery)
+            recovery.unknown += _unknowns(state, recovery.created)
+    return run.recoveries
 
 
-def _scheduling_queue(new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int]) -> list[_Queued]:
-    """Orders the pods by rank and then priority. Within one priority, the workloads take turns at the room."""
-    queue = []
-    for key, pods in new_pods.items():
-        queue += [_Queued(key, turn, pod) for turn, pod in enumerate(pods)]
+class _Run:
+    """The scheduler's queue, which the successors of preempted pods join."""
 
-    def position(queued: _Queued) -> tuple[int, int, int, Key]:
-        return ranks.get(queued.workload, 0), -queued.pod.spec.priority, queued.turn, queued.workload
+    def __init__(
+        self, state: ClusterState, new_pods: dict[Key, list[Pod]], ranks: Mapping[Key, int], preempts: bool
+    ) -> None:
+        self._state = state
+        self._ranks = ranks
+        self._preempts = preempts
+        self.recoveries = {key: Recovery(pods) for key, pods in new_pods.items()}
+        self.queue: list[_Queued] = []
+        for key, pods in new_pods.items():
+            rank = ranks.get(key, 0)
+            self.queue += [_Queued(rank, -pod.spec.priority, turn, key, pod) for turn, pod in enumerate(pods)]
+        self._turns = count(len(self.queue))
+        # By its id, the workload of each pod that was placed, and the pod as it was before.
+        self._placed: dict[int, _Queued] = {}
 
-    return sorted(queue, key=position)
+    def place_all(self) -> None:
+        """Leaves in the queue the pods that find no node. One placement can open a node to another pod."""
+        while self.queue and self._try_each_once():
+            pass
 
+    def _try_each_once(self) -> bool:
+        """Binds every pod of the queue that finds a node, and returns whether any did."""
+        waiting, self.queue = sorted(self.queue), []
+        first_refused: dict[Key, Pod] = {}
+        any_bound = False
+        while waiting:
+            queued = heapq.heappop(waiting)
+            key = queued.workload
+            if key in first_refused and _waits_behind(self._state, queued, first_refused[key]):
+                self.queue.append(queued)
+                continue
+            with contained(self.recoveries[key].unknown):
+                placement = placing.place(self._state, queued.pod, preempts=self._preempts)
+                if placement is None:
+                    first_refused.setdefault(key, queued.pod)
+                    self.queue.append(queued)
+                    continue
+                any_bound = True
+                self._count(queued, placement)
+                for victim in placement.victims:
+                    if successor := self._successor(victim, queued.rank):
+                        heapq.heappush(waiting, successor)
+        return any_bound
 
-def _place_all(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
-    """Returns the pods that find no node. One placement can open a node to another pod, so each is tried again."""
-    while queue:
-        refused = _try_each_once(state, queue, recoveries)
-        if len(refused) == len(queue):
-            break
-        queue = refused
-    return queue
+    def _count(self, queued: _Queued, placement: Placement) -> None:
+        recovery = self.recoveries[queued.workload]
+        if placement.doubt and placement.doubt not in recovery.unknown:
+            recovery.unknown.append(placement.doubt)
+        if placement.preemption:
+            grace = max(victim.spec.grace_seconds for victim in placement.preemption.victims)
+            recovery.preempting = Preempting(placement.preemption.ceiling, grace).joined(recovery.preempting)
+        if placement.pod.node not in self._state.snapshot.unready_nodes:
+            recovery.placed.append(placement.pod)
+            self._placed[id(placement.pod)] = queued
+        else:
+            recovery.pending += 1
+            recovery.reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
 
-
-def _try_each_once(state: ClusterState, queue: list[_Queued], recoveries: dict[Key, Recovery]) -> list[_Queued]:
-    """Binds every pod of the queue that finds a node, and returns the others."""
-    refused = []
-    first_refused: dict[Key, Pod] = {}
-    for queued in queue:
-        key, pod = queued.workload, queued.pod
-        if key in first_refused and _waits_behind(state, queued, first_refused[key]):
-            refused.append(queued)
-            continue
-        with contained(recoveries[key].unknown):
-            if not _bind(state, pod, recoveries[key]):
-                first_refused.setdefault(key, pod)
-                refused.append(queued)
-    return refused
-
-
-def _bind(state: ClusterState, pod: Pod, recovery: Recovery) -> bool:
-    """Places the pod and counts it in the recovery. Returns False if it finds no node."""
-    placed = growth.place(state, pod)
-    if placed is None:
-        return False
-    bound, doubt = placed
-    if doubt and doubt not in recovery.unknown:
-        recovery.unknown.append(doubt)
-    if bound.node not in state.snapshot.unready_nodes:
-        recovery.placed.append(bound)
-    else:
-        recovery.pending += 1
-        recovery.reason = "It tolerates unreachable nodes, so its replacement may be bound to a dead one."
-    return True
+    def _successor(self, victim: Pod, rank: int) -> _Queued | None:
+        """Counts the victim, and returns what joins the queue in its place."""
+        snapshot = self._state.snapshot
+        if queued := self._placed.pop(id(victim), None):
+            recovery = self.recoveries[queued.workload]
+            recovery.placed = [pod for pod in recovery.placed if pod is not victim]
+            return queued._replace(rank=max(rank, queued.rank))
+        if victim.node in snapshot.unready_nodes:
+            return None
+        key = snapshot.top_owner(victim)
+        recovery = self.recoveries.setdefault(key, Recovery())
+        with_earlier = [*(earlier.pod for earlier in recovery.victims), victim]
+        job_gives_up = retries.job_of(snapshot, victim) and retries.of(snapshot, with_earlier).failure
+        successor = None if job_gives_up else placing.successor(self._state, victim)
+        recovery.victims.append(Victim(victim, successor))
+        if successor is None:
+            return None
+        return _Queued(max(rank, self._ranks.get(key, 0)), -successor.spec.priority, next(self._turns), key, successor)
 
 
 def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> bool:
@@ -173,13 +252,10 @@ def _explain(state: ClusterState, recovery: Recovery) -> None:
     result = fit(state, pod)
     recovery.reason = f"{explain.summary(state, result)}{no_growth.sentence(state, pod)}."
     barred_by_more_than_room = union(
-        rejection.nodes for rejection in result.rejections if rejection.cause is not Cause.RESOURCES
+        rejection.nodes for rejection in result.rejections if rejection.cause not in LACK_OF_ROOM
     )
     recovery.short_of_room = bool(state.index.all & ~barred_by_more_than_room)
-    for escape in escape_reasons(state, pod, result):
-        recovery.unknown.append(escape.message)
-        if escape.code == EscapeCode.PREEMPTION:
-            recovery.preempts_at = pod.spec.priority
+    recovery.unknown += [doubt.message for doubt in doubts_about_room(state, pod)]
 
 
 def _unknowns(state: ClusterState, pods: list[Pod]) -> list[str]:
@@ -192,19 +268,46 @@ def _unknowns(state: ClusterState, pods: list[Pod]) -> list[str]:
     return list(dict.fromkeys(reasons))
 
 
+def joined(earlier: Mapping[Key, Recovery], later: Mapping[Key, Recovery]) -> dict[Key, Recovery]:
+    """Sums up two runs of `recover` on one state. The later one may have preempted pods that the earlier placed."""
+    return {**earlier, **{key: earlier.get(key, Recovery()).joined(again) for key, again in later.items()}}
+
+
+def _with_retries(
+    state: ClusterState, recoveries: Mapping[Key, Recovery], pods: dict[Key, list[Pod]]
+) -> dict[Key, Recovery]:
+    """Adds what becomes of pods that are tried again. The recoveries have them as created, and not as Pending."""
+    again = recover(state, pods)
+    return joined(recoveries, {key: dataclasses.replace(recovery, new_pods=[]) for key, recovery in again.items()})
+
+
 def with_new_nodes(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> dict[Key, Recovery]:
     """Tries the stranded pods again, now that the autoscalers act. `state` holds the pods that were placed."""
     stranded = {key: recovery.stranded for key, recovery in recoveries.items() if recovery.stranded}
-    grown = dict(recoveries)
-    for key, again in recover(state, stranded).items():
+    settled = dict(recoveries)
+    for key in stranded:
         before = recoveries[key]
         on_dead_nodes = before.pending - len(before.stranded)
-        grown[key] = dataclasses.replace(
-            again,
-            new_pods=before.new_pods,
-            placed=before.placed + again.placed,
-            pending=on_dead_nodes + again.pending,
-            reason=before.reason if on_dead_nodes else again.reason,
-            unknown=list(dict.fromkeys(before.unknown + again.unknown)),
+        reason = before.reason if on_dead_nodes else ""
+        settled[key] = dataclasses.replace(
+            before, pending=on_dead_nodes, stranded=[], reason=reason, short_of_room=False
         )
-    return grown
+    return _with_retries(state, settled, stranded)
+
+
+def afresh(state: ClusterState, recoveries: Mapping[Key, Recovery], keys: Collection[Key]) -> dict[Key, Recovery]:
+    """Places all the pods of these workloads anew. `state` holds those that the others placed, and no victim."""
+    emptied = dict(recoveries)
+    for key in keys:
+        before = recoveries[key]
+        emptied[key] = Recovery(before.new_pods, victims=before.victims, preempting=before.preempting)
+    return _with_retries(state, emptied, {key: recoveries[key].created for key in keys})
+
+
+def take_back(state: ClusterState, recoveries: Mapping[Key, Recovery]) -> None:
+    """Leaves the state as it was before these recoveries, but for its new nodes."""
+    for recovery in recoveries.values():
+        for pod in recovery.placed:
+            state.remove(pod)
+        for victim in recovery.victims:
+            state.add(victim.pod)

@@ -1,10 +1,12 @@
 """Which replacements are refused, for a time or for good, because an outage took a webhook's last pod."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict import providers
 from placement.engine.predict.providers import Provider
+from placement.engine.predict.recovery import Recovery
 from placement.engine.scheduler.fit import fit
 from placement.engine.scheduler.state import ClusterState
 
@@ -48,6 +50,23 @@ def of(before: ClusterState, after: ClusterState, dying: frozenset[str], new_pod
         else:
             refusals.meanwhile[key] = webhooks
     return refusals
+
+
+def doubt_after_preemption(before: ClusterState, dying: frozenset[str], recoveries: Mapping[Key, Recovery]) -> None:
+    """Marks the successors that a dark webhook may refuse, and all pods that need one whose last pod is preempted."""
+    victims = {id(victim.pod) for recovery in recoveries.values() for victim in recovery.victims}
+    snapshot = before.snapshot
+    for webhook in providers.webhooks(before) if victims else ():
+        is_dark = bool(webhook.doubt) or webhook.goes_dark(dying)
+        left = [pod for key in webhook.workloads for pod in snapshot.pods_of(key) if pod.node not in dying]
+        left = [pod for pod in left if providers.is_serving(snapshot, pod)]
+        if not is_dark and not (left and victims.issuperset(map(id, left))):
+            continue
+        doubt = f"pods are preempted while {webhook.name} may have no pod, and it may then refuse their replacements"
+        for recovery in recoveries.values():
+            pods = recovery.successors if is_dark else recovery.created
+            if pods and providers.covers(snapshot, webhook, pods[0]) is not False and doubt not in recovery.unknown:
+                recovery.unknown.append(doubt)
 
 
 def _next_to_return(

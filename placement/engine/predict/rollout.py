@@ -7,16 +7,27 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from placement.engine.cluster import admission, labels, replicas
-from placement.engine.cluster.objects import Pod, Workload, scaled
+from placement.engine.cluster.objects import Key, Pod, Workload, scaled
 from placement.engine.cluster.pools import NewNodes
 from placement.engine.cluster.rules import Spread, Value
 from placement.engine.constraints import fields
 from placement.engine.predict import borrowing, canary, explain
-from placement.engine.scheduler import growth, no_growth
-from placement.engine.scheduler.escapes import escapes
+from placement.engine.scheduler import growth, no_growth, placing
+from placement.engine.scheduler.escapes import doubts_about_room
 from placement.engine.scheduler.fit import fit, unknowns
 from placement.engine.scheduler.state import ClusterState
 from placement.engine.scheduler.volumes import pinned_zone
+
+
+class Preempted(Value, frozen=True, omit_defaults=False):
+    """The pods of one priority that a rollout would evict from another workload."""
+
+    # None for all those in other namespaces, which whoever reads a preview may have no access to.
+    workload: Key | None
+    priority: int
+    pods: int
+    # How many of them would not run again.
+    stranded: int
 
 
 class RolloutPrediction(Value, frozen=True, omit_defaults=False):
@@ -35,6 +46,7 @@ class RolloutPrediction(Value, frozen=True, omit_defaults=False):
     unknown: list[str]
     # The nodes that an autoscaler would add for the new pods.
     new_nodes: tuple[NewNodes, ...] = ()
+    preempted: tuple[Preempted, ...] = ()
 
 
 def surge_and_unavailable(workload: Workload) -> tuple[int, int]:
@@ -92,9 +104,13 @@ def ending(state: ClusterState, workload: Workload, edited: Workload) -> Ending:
     for other_timing in (False, True):
         with state.trial():
             endings.append(_Play(state, workload, edited, other_timing).run())
-    worst = max(endings, key=lambda end: (end.prediction.stuck, end.prediction.stranded))
+    worst = max(endings, key=lambda end: _badness(end.prediction))
     timings_agree = endings[0].prediction.after == endings[1].prediction.after
     return worst._replace(prediction=replace(worst.prediction, certain=worst.prediction.certain and timings_agree))
+
+
+def _badness(prediction: RolloutPrediction) -> tuple[int, int, int]:
+    return prediction.stuck, prediction.stranded, sum(victims.pods for victims in prediction.preempted)
 
 
 def carry_out(state: ClusterState, workload: Workload, edited: Workload) -> None:
@@ -134,6 +150,8 @@ class _Play:
     restarted: int = 0
     # Why the new nodes that pods were given may not come.
     doubts: list[str] = field(default_factory=list)
+    # The pods of other workloads that the new ones have preempted.
+    victims: list[Pod] = field(default_factory=list)
 
     def run(self) -> Ending:
         snapshot = self.state.snapshot
@@ -156,7 +174,7 @@ class _Play:
         if self.waiting:
             result = fit(self.state, specimen)
             cause = explain.summary(self.state, result) + no_growth.sentence(self.state, specimen)
-            unknown += escapes(self.state, specimen, result)
+            unknown += [doubt.message for doubt in doubts_about_room(self.state, specimen)]
         surely_finishes = not unknown and not self.waiting
         prediction = RolloutPrediction(
             before=snapshot.distribution(pods),
@@ -168,6 +186,7 @@ class _Play:
             cause=cause,
             unknown=unknown,
             new_nodes=growth.needed_by(self.state, [pod for pod in self.new if pod.name not in up_to_date]),
+            preempted=self._preempted(),
         )
         kept = [pod for pod in (*self.new, *self.waiting) if pod.name in up_to_date]
         created = [pod for pod in (*self.new, *self.waiting) if pod.name not in up_to_date]
@@ -220,12 +239,40 @@ class _Play:
 
     def _place_waiting(self) -> None:
         while self.waiting:
-            placed = growth.place(self.state, self.waiting[0], last_of_ties=self.other_timing)
+            placed = placing.place(self.state, self.waiting[0], last_of_ties=self.other_timing)
             if placed is None:
                 return
             self.new.append(placed.pod)
             self.doubts += [placed.doubt] if placed.doubt else []
             self.waiting.pop(0)
+            for victim in placed.victims:
+                self._lose(victim)
+
+    def _lose(self, victim: Pod) -> None:
+        """Pods from before a change of priority can be preempted by their own workload's."""
+        if victim in self.old:
+            self.old.remove(victim)
+            self.restarted += 1
+            if self.workload.traits.has_ordinals:
+                self.waiting.append(self._new_pod(replicas.ordinal(victim)))
+        else:
+            self.victims.append(victim)
+
+    def _preempted(self) -> tuple[Preempted, ...]:
+        """Places the victims' successors, which get the room that the rollout has left, and counts them."""
+        pods: Counter[tuple[Key | None, int]] = Counter()
+        stranded: Counter[tuple[Key | None, int]] = Counter()
+        victims = list(self.victims)
+        while victims:
+            victim = max(victims, key=lambda pod: pod.spec.priority)
+            victims.remove(victim)
+            owner = self.state.snapshot.top_owner(victim) if victim.namespace == self.workload.namespace else None
+            successor = placing.successor(self.state, victim)
+            placed = placing.place(self.state, successor) if successor else None
+            pods[owner, victim.spec.priority] += 1
+            stranded[owner, victim.spec.priority] += placed is None
+            victims += placed.victims if placed else ()
+        return tuple(Preempted(*sort, count, stranded[sort]) for sort, count in pods.items())
 
     def _stop(self, pod: Pod) -> None:
         self.old.remove(pod)

@@ -11,7 +11,7 @@ from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.reasons import Reason
 from placement.engine.predict.recovery import Recovery
 from placement.engine.scheduler import no_growth
-from placement.engine.scheduler.fit import Cause, Fit, fit, unknowns
+from placement.engine.scheduler.fit import LACK_OF_ROOM, Cause, Fit, fit, unknowns
 from placement.engine.scheduler.no_growth import NoGrowth
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
@@ -37,7 +37,7 @@ class Stranding(NamedTuple):
     no_growth: Reason | None = None
 
 
-_LACK_OF_ROOM = (Cause.RESOURCES, Cause.UNREADABLE_POD)
+_LACK_OF_ROOM = (*LACK_OF_ROOM, Cause.UNREADABLE_POD)
 
 
 def of(state: ClusterState, recovery: Recovery, dying: Collection[str]) -> Stranding:
@@ -107,7 +107,8 @@ def _lacks_room(state: ClusterState, pods: list[Pod], surviving: NodeSet) -> boo
     index, spec = state.index, pods[0].spec
     nodes = surviving & index.open_to(spec) or surviving & ~index.barred_by_taints(spec) or surviving
     full = union(lacking for _, _, lacking in state.without_room(pods[0]))
-    if all(pod.spec is spec for pod in pods) and (nodes & ~full & ~state.with_unreadable_pods).bit_count() >= len(pods):
+    are_alike = all(pod.spec is spec and not pod.claims and not pod.new_claims for pod in pods)
+    if are_alike and (nodes & ~full & ~state.with_unreadable_pods).bit_count() >= len(pods):
         return False
     all_but_room = [cause for cause in Cause if cause not in _LACK_OF_ROOM]
     return _first_left_out(state, pods, nodes, disregarding=all_but_room) is not None

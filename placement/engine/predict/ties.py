@@ -33,9 +33,9 @@ def of(before: ClusterState, recoveries: Mapping[Key, Recovery], dying: Collecti
     """`before` is the state from before the outage."""
     ties = Ties()
     for key, recovery in recoveries.items():
-        if not recovery.new_pods:
+        if not recovery.created:
             continue
-        pod = recovery.new_pods[0]
+        pod = recovery.created[0]
         counted: list[PodGroup] = []
         for rule in pod.spec.rules.spread:
             if rule.hard:

@@ -41,6 +41,7 @@ _FIXES_BY_CAUSE: dict[str, str] = {
     Cause.TAINT: "Tolerate the taint of the other zones' nodes, or add a node without it.",
     Cause.HOST_PORT: "Add a node in another zone on which its host port is free.",
     Cause.RESOURCES: "Add room in another zone.",
+    Cause.ATTACH_LIMIT: "Add a node in another zone, as those there can attach no more volumes.",
     Cause.POD_AFFINITY: "Run the pods that its affinity needs in another zone, or make the affinity preferred.",
     Cause.ANTI_AFFINITY: "Make the anti-affinity preferred, or add a node or zone that it does not rule out.",
     Cause.SPREAD: (

@@ -19,7 +19,7 @@ from placement.engine.rebalance import implied, new_nodes
 from placement.engine.rebalance.disorder import Disorder, Yardstick
 from placement.engine.rebalance.guards import Guards, Obstacle, ObstacleCode, Spent
 from placement.engine.rebalance.ranking import has_foreign_cost
-from placement.engine.scheduler import score
+from placement.engine.scheduler import preemption, score
 from placement.engine.scheduler.fit import Cause, Fit, fit
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.state import ClusterState
@@ -292,7 +292,17 @@ class Mover:
         if _leaving(state) and not moments[-2].feasible:
             message = "A replacement would stay Pending once the pods that are terminating are gone."
             return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "causes": [str(Cause.POD_AFFINITY)]})
+        if not all(moment.feasible for moment in moments) and self._preempts_meanwhile(pod, successor):
+            message = "While the pod is stopping, its replacement would find no room and preempt other pods."
+            return Obstacle(ObstacleCode.NO_ROOM, message, {"pod": pod.name, "causes": [str(Cause.RESOURCES)]})
         return None
+
+    def _preempts_meanwhile(self, pod: Pod, successor: Pod) -> bool:
+        """The scheduler does not wait for the room that a stopping pod is about to give up."""
+        with self.state.trial():
+            self.state.remove(pod)
+            self.state.add(replace(pod, terminating=True))
+            return not fit(self.state, successor).feasible and preemption.choose(self.state, successor) is not None
 
     def _weigh_landings(self, pod: Pod, successor: Pod, moments: list[_Moment], before: Disorder) -> Option | Obstacle:
         """Judges every node on which the replacement may land. The pod must already be removed from the state."""
@@ -338,6 +348,8 @@ class Mover:
         zones = state.index.zones_within(nodes)
         where = wording.listed(map(wording.zone_name, zones))
         why = "The scheduler prefers it there" if preferred else explain.summary(state, fit(state, successor))
+        if preferred and score.are_guessed(state, successor):
+            why = "Its scheduler packs nodes by weights that are not published, so only a hard rule can steer it"
         message = f"A replacement could land in {where}, which would not help. {why}".rstrip(". ") + "."
         fields: dict[str, object] = {"zones": zones, "preferred": preferred}
         is_drain_under_way = state.index.cordoned & state.index.zones.get(self.yardstick.drained_zone, 0)

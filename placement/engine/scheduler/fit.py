@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from placement.engine.cluster import wording
-from placement.engine.cluster.objects import DEFAULT_SCHEDULER, Pod
+from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.reasons import Reason
 from placement.engine.scheduler import spread, unseen, volumes
 from placement.engine.scheduler.nodeset import NodeSet, union
@@ -24,11 +24,16 @@ class Cause(StrEnum):
     TAINT = "taint"
     HOST_PORT = "host-port"
     RESOURCES = "resources"
+    ATTACH_LIMIT = "attach-limit"
     POD_AFFINITY = "pod-affinity"
     ANTI_AFFINITY = "anti-affinity"
     REPELLED = "repelled"
     SPREAD = "spread"
     UNREADABLE_POD = "unreadable-pod"
+
+
+# The causes that another node, like those that there are, would do away with.
+LACK_OF_ROOM = (Cause.RESOURCES, Cause.ATTACH_LIMIT)
 
 
 class UnknownCode(StrEnum):
@@ -92,6 +97,12 @@ def _resources(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
         else:
             explanation = f"less than {wording.amount(resource, amount)} {resource} free"
         yield Rejection(Cause.RESOURCES, lacking, explanation, resource)
+
+
+def _attach_limits(state: ClusterState, pod: Pod) -> Iterator[Rejection]:
+    if (pod.claims or pod.new_claims) and state.attach_limits:
+        for driver, full in state.attachments.full_for([pod], state.attach_limits):
+            yield Rejection(Cause.ATTACH_LIMIT, full, f"at the limit of {driver} volumes a node", driver)
 
 
 def _positions_of(groups: list[PodGroup]) -> set[int]:
@@ -163,6 +174,7 @@ FILTERS: dict[Cause, Callable[[ClusterState, Pod], Iterator[Rejection]]] = {
     Cause.TAINT: _taints,
     Cause.HOST_PORT: _host_ports,
     Cause.RESOURCES: _resources,
+    Cause.ATTACH_LIMIT: _attach_limits,
     Cause.POD_AFFINITY: _pod_affinity,
     Cause.ANTI_AFFINITY: _anti_affinity,
     Cause.REPELLED: _repelled,
@@ -223,8 +235,8 @@ def _not_modelled(state: ClusterState, pod: Pod) -> Iterator[Reason]:
     for kind in ("nodes", "pods"):
         if kind in missing:
             yield Reason(UnknownCode.KIND_NOT_READ, f"the cluster's {kind} were not read", {"kind": kind})
-    if spec.scheduler != DEFAULT_SCHEDULER:
-        message = f"it is placed by the scheduler {spec.scheduler}, which is not modelled"
+    if state.snapshot.profile_of(pod) is None:
+        message = f"it is placed by the scheduler {spec.scheduler}, which is not declared equal to a modelled profile"
         yield Reason(UnknownCode.OTHER_SCHEDULER, message, {"scheduler": spec.scheduler})
     if doubt := unseen.doubt_about_rules(state, pod):
         yield Reason(UnknownCode.UNREADABLE, doubt)

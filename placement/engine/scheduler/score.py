@@ -1,4 +1,4 @@
-"""The scheduler's default scores: which of the feasible nodes it will choose.
+"""The scheduler's scores: which of the feasible nodes it will choose.
 
 Only the score for resources differs from node to node. Every other one sorts the nodes into a few tiers, which are
 worked out as sets of nodes, at a cost that hardly grows with the cluster.
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.objects import Pod
+from placement.engine.cluster.profiles import Profile
 from placement.engine.cluster.rules import PodTerm
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.fit import feasible_nodes
@@ -49,9 +50,17 @@ def scores(state: ClusterState, pod: Pod, feasible: NodeSet) -> tuple[Numbers, N
     return at, total[at]
 
 
+def are_guessed(state: ClusterState, pod: Pod) -> bool:
+    """Whether the pod's scheduler weighs its scores in a way that is not published."""
+    return state.snapshot.profile_of(pod) is Profile.OPTIMIZE_UTILIZATION
+
+
 def top_nodes(state: ClusterState, pod: Pod, feasible: NodeSet, margin: int = 0) -> NodeSet:
-    """Returns the nodes among which the scheduler picks at random, and those within `margin` points of them."""
-    if feasible.bit_count() <= 1:
+    """Returns the nodes among which the scheduler picks at random, and those within `margin` points of them.
+
+    A margin asks for every node that may win. Where the scores are a guess, that is any.
+    """
+    if feasible.bit_count() <= 1 or (margin and are_guessed(state, pod)):
         return feasible
     for_resources = _resource_points(state, pod)
     leaders = _leaders(state, for_resources, feasible, _tiers(state, pod, feasible), margin)
@@ -95,12 +104,13 @@ def _leaders(
 
 
 def _resource_points(state: ClusterState, pod: Pod) -> SmallNumbers:
-    """Returns, for every node, the sum of the scheduler's LeastAllocated and BalancedAllocation scores, plus 1.
+    """Returns, for every node, the sum of the scores for room and for balanced allocation, plus 1.
 
     The 1 changes no choice, and gives `NodeIndex.highest` the positive numbers that it needs.
     """
-    size = pod.spec.requests, pod.spec.scored_requests
-    return state.by_load(size, partial(_resource_points_at, state, *size))
+    packs = state.snapshot.profile_of(pod) is Profile.OPTIMIZE_UTILIZATION
+    question = pod.spec.requests, pod.spec.scored_requests, packs
+    return state.by_load(question, partial(_resource_points_at, state, *question))
 
 
 @lru_cache(maxsize=1024)
@@ -112,15 +122,20 @@ def _as_column(requests: tuple[tuple[str, int], ...], scored_requests: tuple[int
 
 
 def _resource_points_at(
-    state: ClusterState, requests: tuple[tuple[str, int], ...], scored_requests: tuple[int, int], at: Numbers | slice
+    state: ClusterState,
+    requests: tuple[tuple[str, int], ...],
+    scored_requests: tuple[int, int],
+    packs: bool,
+    at: Numbers | slice,
 ) -> SmallNumbers:
     amounts, best_effort = _as_column(requests, scored_requests)
     capacity, used = state.load.scored_capacity, state.load.scored_use
     if not isinstance(at, slice):
         capacity, used = capacity.take(at, 1), used.take(at, 1)
     used = np.minimum(used + amounts, capacity)
-    free_percentages = (capacity - used) * 100 // capacity
-    points: Numbers = 1 + (free_percentages[0] + free_percentages[1]) // 2
+    # MostAllocated scores the share that is used, and LeastAllocated the share that is free.
+    percentages = (used if packs else capacity - used) * 100 // capacity
+    points: Numbers = 1 + (percentages[0] + percentages[1]) // 2
     if not best_effort or (state.snapshot.minor_version or 99) < _BEST_EFFORT_UNBALANCED_FROM:
         used_fractions = used / capacity
         points += ((1.0 - np.abs(used_fractions[2] - used_fractions[3]) * 0.5) * 100.0).astype(np.int64)

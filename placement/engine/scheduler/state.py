@@ -17,8 +17,10 @@ from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector, matches
 from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.scheduler.attachments import Attachments, Limits, limits_of
 from placement.engine.scheduler.load import Load
 from placement.engine.scheduler.nodeset import NodeIndex, NodeSet, Numbers, union
+from placement.engine.scheduler.tenants import Tenants
 
 # Pods by node position; a node with none has no entry.
 PodsByNode = dict[int, int]
@@ -38,6 +40,8 @@ class PodGroup:
     present: PodsByNode = field(default_factory=dict)
     # Spread skips terminating pods; affinity does not.
     counted: PodsByNode = field(default_factory=dict)
+    # None of them is below this. It is not raised again when a pod goes.
+    lowest_priority: int = 0
 
 
 @dataclass
@@ -47,6 +51,7 @@ class TermHolders:
     term: PodTerm
     namespace: str
     present: PodsByNode = field(default_factory=dict)
+    lowest_priority: int = 0
 
 
 class UncountedPod(NamedTuple):
@@ -97,8 +102,9 @@ class ClusterState:
         self.spread_answers: dict[Hashable, Any] = {}
         position = self.index.position
         self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in position and not pod.finished]
-        # Only preemption asks which pods are on a node, so this is filled when it first does.
-        self._pods_on: list[list[Pod]] = []
+        # Most states are never asked for these, so each is built when it first is.
+        self._tenants: Tenants | None = None
+        self._attachments: Attachments | None = None
         bound = []
         # A workload's pods are listed together, and share everything that has to be looked up.
         for _, run in groupby(self._loaded, _ALIKE):
@@ -137,9 +143,10 @@ class ClusterState:
         self.index = index
         self.spread_answers = spread_answers
         self.load = self.load.resized(index.nodes)
-        if self._pods_on:
-            self._pods_on = [*self._pods_on, []][: len(index.nodes)]
+        if self._tenants:
+            self._tenants.resize(len(index.nodes))
         vars(self).pop("migrated_nodes", None)
+        vars(self).pop("attach_limits", None)
 
     def add(self, pod: Pod) -> None:
         if pod.node not in self.index.position and pools.is_new(pod.node):
@@ -179,48 +186,64 @@ class ClusterState:
         if position is not None:
             self._register(pod, [position], change)
             self.load.change(pod.spec, position, change)
-            if self._pods_on:
-                self._list_on_node(pod, change)
+            if self._tenants:
+                self._tenants.change(pod, position, change)
+            if self._attachments and (pod.claims or pod.new_claims):
+                self._attachments.change(pod, position, change)
 
-    def _list_on_node(self, pod: Pod, change: int) -> None:
-        pods = self._pods_on[self.index.position[pod.node]]
-        if change > 0:
-            pods.append(pod)
-        elif pod in pods:
-            pods.remove(pod)
+    def _changes_so_far(self) -> Iterator[tuple[Pod, int, int]]:
+        """Yields each pod that was added or removed since the state was built, with its position and the change."""
+        for pod, change in self._journal:
+            if isinstance(pod, Pod) and pod.node in self.index.position:
+                yield pod, self.index.position[pod.node], change
 
-    def pods_below(self, priority: int, position: int) -> list[Pod]:
-        """Returns the pods of a lower priority on the node at this position."""
-        if not self._pods_on:
-            self._pods_on = [[] for _ in self.index.nodes]
+    @property
+    def tenants(self) -> Tenants:
+        if self._tenants is None:
+            position = self.index.position
+            self._tenants = Tenants(len(position), ((pod, position[pod.node]) for pod in self._loaded))
+            for change in self._changes_so_far():
+                self._tenants.change(*change)
+        return self._tenants
+
+    @property
+    def attachments(self) -> Attachments:
+        if self._attachments is None:
+            self._attachments = Attachments(self.snapshot)
             for pod in self._loaded:
-                self._list_on_node(pod, 1)
-            for pod, change in self._journal:
-                if isinstance(pod, Pod) and pod.node in self.index.position:
-                    self._list_on_node(pod, change)
-        return [pod for pod in self._pods_on[position] if pod.spec.priority < priority]
+                if pod.claims or pod.new_claims:
+                    self._attachments.change(pod, self.index.position[pod.node], 1)
+            self._attachments.note_what_nodes_hold()
+            for change in self._changes_so_far():
+                self._attachments.change(*change)
+        return self._attachments
 
     def _register(self, pod: Pod, positions: list[int], change: int) -> None:
         """Counts one pod like this at each of the positions."""
         identity = pod.namespace, frozenset(pod.labels.items())
         group = self._groups.get(identity)
         if group is None:
-            group = self._groups[identity] = PodGroup(pod)
+            group = self._groups[identity] = PodGroup(pod, lowest_priority=pod.spec.priority)
             self._groups_in[pod.namespace].add(pod.labels, group)
+        elif pod.spec.priority < group.lowest_priority:
+            group.lowest_priority = pod.spec.priority
         _adjust(group.present, positions, change)
         if not pod.terminating:
             _adjust(group.counted, positions, change)
         for term in pod.spec.rules.pod_terms:
-            _adjust(self._holders_of(pod.namespace, term).present, positions, change)
+            holders = self._holders_of(pod, term)
+            holders.lowest_priority = min(holders.lowest_priority, pod.spec.priority)
+            _adjust(holders.present, positions, change)
         for port in pod.spec.host_ports:
             _adjust(self._ports[port.port, port.protocol].setdefault(port.ip, {}), positions, change)
         for claim in pod.claims:
             self.claim_users[pod.namespace, claim] += change * len(positions)
 
-    def _holders_of(self, namespace: str, term: PodTerm) -> TermHolders:
+    def _holders_of(self, pod: Pod, term: PodTerm) -> TermHolders:
+        namespace = pod.namespace
         holders = self._holders.get((namespace, term))
         if holders is None:
-            holders = self._holders[namespace, term] = TermHolders(term, namespace)
+            holders = self._holders[namespace, term] = TermHolders(term, namespace, lowest_priority=pod.spec.priority)
             self._holders_by_labels.clear()
             for scope in term.scopes(namespace):
                 self._holders_for[scope].add(term.selector, holders)
@@ -372,6 +395,10 @@ class ClusterState:
         """Returns the names of the Services that select the pod."""
         in_namespace = self._services_in.get(pod.namespace)
         return {service.name for service in in_namespace.selecting(pod.labels)} if in_namespace else set()
+
+    @cached_property
+    def attach_limits(self) -> Limits:
+        return limits_of(self.snapshot, self.index)
 
     @cached_property
     def migrated_nodes(self) -> dict[str, NodeSet]:

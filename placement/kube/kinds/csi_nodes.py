@@ -1,15 +1,38 @@
-"""CSINodes, which tell the scheduler on which nodes to treat an in-tree volume as a CSI driver's."""
+"""CSINodes: how many volumes each node can attach, and on which an in-tree volume is treated as a CSI driver's."""
 
 from placement.engine.cluster import objects
-from placement.kube import wire
+from placement.engine.cluster.rules import Natural
+from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
 
 _MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
-def csi_node(source: wire.Object) -> objects.CSINode:
+class Allocatable(wire.Wire, frozen=True):
+    count: Natural | None = None
+
+
+class Driver(wire.Wire, frozen=True):
+    name: shapes.Name = ""
+    allocatable: Allocatable | None = None
+
+
+class CSINodeSpec(wire.Wire, frozen=True):
+    drivers: list[Driver] | None = None
+
+
+class CSINode(wire.Object, frozen=True):
+    spec: CSINodeSpec = CSINodeSpec()
+
+
+def csi_node(source: CSINode) -> objects.CSINode:
     plugins = (source.metadata.annotations or {}).get(_MIGRATED_PLUGINS)
-    return objects.CSINode("", source.metadata.name, tuple(sorted(plugins.split(","))) if plugins else ())
+    limits = {}
+    for driver in source.spec.drivers or ():
+        if driver.allocatable and driver.allocatable.count is not None:
+            limits[driver.name] = driver.allocatable.count
+    migrated = tuple(sorted(plugins.split(","))) if plugins else ()
+    return objects.CSINode("", source.metadata.name, migrated, tuple(sorted(limits.items())))
 
 
 RESOURCE = Resource(
@@ -17,10 +40,10 @@ RESOURCE = Resource(
     kind="CSINode",
     api_version="storage.k8s.io/v1",
     plural="csinodes",
-    wire_type=wire.Object,
+    wire_type=CSINode,
     convert=csi_node,
     namespaced=False,
     optional=True,
-    needed_for="which nodes can reach an in-tree volume",
+    needed_for="how many volumes a node can attach, and which nodes can reach an in-tree volume",
     rarely_needed=True,
 )

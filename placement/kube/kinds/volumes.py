@@ -1,4 +1,4 @@
-"""PersistentVolumes: which nodes can reach each."""
+"""PersistentVolumes: which nodes can reach each, and which driver attaches it."""
 
 from typing import Annotated
 
@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from placement.engine.cluster import labels, objects, rules
 from placement.engine.cluster.selectors import Requirement, Selector
+from placement.engine.scheduler.attachments import SUCCEEDING_DRIVERS
 from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
 
@@ -23,11 +24,18 @@ class VolumeAffinity(wire.Wire, frozen=True):
     required: Annotated[wire.Json, shapes.Shaped(shapes.NodeSelector)] | None = None
 
 
+class CSISource(wire.Wire, frozen=True):
+    driver: shapes.Name = ""
+    volume_handle: str = ""
+
+
 class VolumeSpec(wire.Wire, frozen=True):
     node_affinity: VolumeAffinity | None = None
     aws_elastic_block_store: wire.Wire | None = None
     gce_persistent_disk: wire.Wire | None = None
     cinder: wire.Wire | None = None
+    azure_disk: wire.Wire | None = None
+    csi: CSISource | None = None
 
 
 class Volume(wire.Object, frozen=True):
@@ -85,8 +93,12 @@ def volume(source: Volume) -> objects.Volume:
     )
     for field, (plugin, driver_label) in _MIGRATIONS.items():
         if getattr(source.spec, field) is not None:
-            return replace(as_written, plugin=plugin, migrated_terms=_migrated_terms(as_written, driver_label))
-    return as_written
+            terms = _migrated_terms(as_written, driver_label)
+            return replace(as_written, plugin=plugin, migrated_terms=terms, driver=SUCCEEDING_DRIVERS[plugin])
+    if source.spec.azure_disk is not None:
+        return replace(as_written, driver=SUCCEEDING_DRIVERS["kubernetes.io/azure-disk"])
+    csi = source.spec.csi or CSISource()
+    return replace(as_written, driver=csi.driver, handle=csi.volume_handle)
 
 
 RESOURCE = Resource(

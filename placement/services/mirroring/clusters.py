@@ -24,7 +24,16 @@ from placement.services.base import audit, documents, silent_sessions
 from placement.services.base.access import Actor
 from placement.services.base.errors import Conflict, Invalid, NotFound
 from placement.services.base.leases import Lease
-from placement.services.mirroring import evidence_rows, mirror, missing, node_controller, sync, unreadable, version
+from placement.services.mirroring import (
+    evidence_rows,
+    mirror,
+    missing,
+    node_controller,
+    scheduler_profiles,
+    sync,
+    unreadable,
+    version,
+)
 from placement.services.mirroring.connections import translated_errors
 
 SETTINGS = ("poll_seconds", "can_grow", "declared_zones", "paused")
@@ -194,6 +203,8 @@ def _checked_settings(cluster: Cluster, changes: dict[str, Any]) -> dict[str, An
             raise Invalid(str(error), "declared_zones") from error
     if "node_controller" in changes:
         changes["node_controller"] = node_controller.changed(cluster.node_controller, changes["node_controller"])
+    if "scheduler_profiles" in changes:
+        changes["scheduler_profiles"] = scheduler_profiles.checked(changes["scheduler_profiles"])
     if "scheduler_configuration" in changes:
         changes["scheduler_defaults"] = _scheduler_defaults(changes.pop("scheduler_configuration"))
     if changes.get("declared_zones") and not changes.get("can_grow", cluster.can_grow):

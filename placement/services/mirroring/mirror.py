@@ -17,6 +17,7 @@ from placement.engine.cluster import kinds, objects, rules
 from placement.engine.cluster.declared import DeclaredObjective, Exemption, NodeController, StatedPool
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.groups import Group
+from placement.engine.cluster.profiles import Profile
 from placement.engine.cluster.snapshot import CUSTOM_OWNERS, Name, Snapshot, by_name
 from placement.kube import containing, resources
 from placement.kube.mirrored import Resource
@@ -62,6 +63,7 @@ def settings_of(cluster: Cluster) -> dict[str, Any]:
         "declared_zones": tuple(cluster.declared_zones),
         "declared_groups": msgspec.convert(cluster.declared_groups, tuple[Group, ...]),
         "default_spread": None if defaults is None else tuple(map(rules.spread_from_manifest, defaults)),
+        "scheduler_profiles": {name: Profile(profile) for name, profile in cluster.scheduler_profiles.items()},
         "node_controller": msgspec.convert(cluster.node_controller, NodeController),
         "stated_pools": msgspec.convert(cluster.stated_pools, tuple[StatedPool, ...]),
         "objectives": tuple(DeclaredObjective(row.scope, row.line) for row in objectives),

@@ -58,13 +58,14 @@ def _from_forecasts(outage: Outage, before: Snapshot) -> list[OutageComparison]:
         losses = []
         for loss in forecast.workloads:
             workload = before.workloads.get(Key(forecast.namespace, loss["kind"], loss["name"]))
-            is_replaced = loss["rescheduled"] or loss["pending"]
             # A forecast that an earlier release stored lacks the fields that are read with `get`.
+            is_replaced = loss["rescheduled"] or loss["pending"] or loss.get("preempted_pending")
             refused = not is_replaced and Failure.DEPENDENCY in loss.get("comeback", {}).get("causes", ())
             # Nothing is predicted of pods that are never replaced, such as a DaemonSet's.
             if workload is None or not (is_replaced or refused):
                 continue
             without_node_anyway = loss["pending_before"] + (loss["lost"] if refused else 0)
+            without_node_anyway += loss.get("preempted_pending", 0)
             pending_if_nodes_deleted = loss.get("pending_if_nodes_deleted", loss["pending"])
             losses.append(
                 ComparedLoss(

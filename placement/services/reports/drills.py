@@ -82,6 +82,7 @@ def totals(result: Drill) -> dict[str, int]:
         "lost": sum(loss.lost for loss in result.workloads),
         "rescheduled": sum(loss.rescheduled for loss in result.workloads),
         "pending": sum(loss.pending for loss in result.workloads),
+        "preempted": sum(loss.preempted for loss in result.workloads),
         "goes_dark": sum(loss.goes_dark for loss in result.workloads),
         "unknown": sum(bool(loss.unknown) for loss in result.workloads),
     }

@@ -125,6 +125,7 @@ def _stored_loss(state: ClusterState, loss: Loss) -> dict[str, Any]:
         "rescheduled": loss.rescheduled,
         "pending": loss.pending,
         "pending_if_nodes_deleted": loss.pending_if_nodes_deleted,
+        "preempted_pending": loss.preempted_pending,
         "pending_before": sum(pod.active and not pod.node for pod in state.snapshot.pods_of(loss.key)),
         # Through JSON, so that it compares equal to what is read back.
         "comeback": msgspec.json.decode(msgspec.json.encode(loss.comeback)),

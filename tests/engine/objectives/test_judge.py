@@ -115,7 +115,6 @@ def test_a_higher_priority_is_sure_of_contested_room():
     ("objects", "settings", "doubt"),
     [
         ([*deployment("a1", cpu="3"), *deployment("b1", name="big", cpu="3")], {"can_grow": True}, "may add a node"),
-        ([*deployment("b1", cpu="3"), *deployment("a1", name="vip", cpu="3", priority=9)], {}, "may preempt its own"),
         (deployment("a1", schedulerName="other"), {}, "scheduler other"),
     ],
 )
