@@ -10,6 +10,7 @@ from placement.engine.cluster.objects import Key, Pod
 from placement.engine.predict.contention import Contest, SpareRoom
 from placement.engine.predict.recovery import Preempting, Recovery
 from placement.engine.scheduler import spread
+from placement.engine.scheduler.fit import feasible_nodes
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
 
@@ -79,13 +80,20 @@ def _add_exposed(
         pods = [pod for pod in before.snapshot.pods_of(key) if id(pod) in standing]
         if not pods or not before.snapshot.workloads[key].traits.is_replaced:
             continue
-        sort = _sort_if_plain(state, pods) or key
+        sort = _sort_if_plain(state, pods)
+        if sort:
+            own_nodes = index.named(pod.node for pod in pods)
+            with_room = feasible_nodes(state, pods[0]) & ~index.new & ~index.unready
+            if (with_room & ~own_nodes).bit_count() >= len(pods):
+                continue
+            sort = sort, with_room & own_nodes
+        sort = sort or key
         if sort not in is_sure_by_sort:
             placements += len(pods)
             if placements > _MOST_PLACEMENTS:
                 found.returns, found.exposed = False, set()
                 return
-            is_sure_by_sort[sort] = room.takes_again_for_sure(pods)
+            is_sure_by_sort[sort] = room.takes_elsewhere(pods)
         if not is_sure_by_sort[sort]:
             found.exposed.add(key)
 

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels
-from placement.engine.cluster.objects import Key, Pod
+from placement.engine.cluster.objects import Key, Pod, PodSpec
 from placement.engine.cluster.rules import Rules
 from placement.engine.predict.recovery import Preempting, Recovery, recover, take_back
 from placement.engine.scheduler import spread
@@ -28,6 +28,7 @@ _MOST_PLACEMENTS = 1500
 # Within that limit, each comes last after this many orders of the others.
 _MOST_ROUNDS = 6
 _ANY_WORKLOAD = Key("", "", "")
+_FILLS_A_NODE = PodSpec(requests=(("pods", 2**20),))
 
 
 @dataclass
@@ -151,10 +152,13 @@ class SpareRoom:
         without |= self._short_of_attachments(recovery.placed)
         return self._is_plentiful(recovery.placed, without) or self._takes_them_again(recovery, without)
 
-    def takes_again_for_sure(self, bound: list[Pod]) -> bool:
-        """Whether there is other room for these pods, which does not hang on anything unknown."""
-        recovery = Recovery(placed=bound)
-        return self.suffices(recovery) and not self.doubts.pop(id(recovery), None)
+    def takes_elsewhere(self, bound: list[Pod]) -> bool:
+        """Whether there is room for these pods on other nodes than theirs, which does not hang on anything unknown."""
+        with self._state.trial():
+            for node in {pod.node for pod in bound}:
+                self._state.add(Pod("", node, spec=_FILLS_A_NODE, node=node))
+            again = self._placed_again(bound, self._short_of_attachments(bound), preempts=False)
+        return again is not None and not again.unknown
 
     def by_preempting(self, recovery: Recovery) -> Preempting | None:
         """Returns what it takes to place the pods once more by preempting, or None if that is not enough."""

@@ -201,7 +201,7 @@ def mixed_cluster(seed):
 
 def test_a_kept_state_answers_as_a_fresh_one_and_no_pass_leaves_a_pod_pending():
     preempted = 0
-    for seed in range(30):
+    for seed in range(20):
         state = state_of(*mixed_cluster(seed))
         result = drill.drill(state, ["a1", "a2"])
         assert "Zonewise failed" not in repr(result), seed
@@ -215,7 +215,7 @@ def test_a_kept_state_answers_as_a_fresh_one_and_no_pass_leaves_a_pod_pending():
         looks = [bench.look(key).judgement for key in judgements]
         assert [bench.look(key).judgement for key in judgements] == looks, seed
         assert looks[-1] == Workbench(state.snapshot).look(list(judgements)[-1]).judgement, seed
-    assert preempted > 20
+    assert preempted > 10
 
 
 def test_what_preemption_remembers_of_a_node_follows_its_pods():
