@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels, pools
 from placement.engine.cluster.objects import Pod
 from placement.engine.cluster.pools import NODES, Autoscaler, Offer, Pool
-from placement.engine.scheduler import karpenter, offers, score, spread
+from placement.engine.scheduler import karpenter, offers, spread
 from placement.engine.scheduler.fit import feasible_nodes, fit
 from placement.engine.scheduler.nodeset import NodeSet, members, union
 from placement.engine.scheduler.offers import Catalogue
@@ -23,12 +23,6 @@ class Placed(NamedTuple):
     pod: Pod
     # Why its new node may not come after all.
     doubt: str = ""
-
-
-def place(state: ClusterState, pod: Pod, *, last_of_ties: bool = False) -> Placed | None:
-    """Binds the pod to a node that exists, or else to a new one. Returns None if it would stay Pending."""
-    bound = score.place(state, pod, last_of_ties=last_of_ties)
-    return Placed(bound) if bound else on_new_node(state, pod)
 
 
 def foresee(state: ClusterState, pod: Pod) -> Placed | None:
