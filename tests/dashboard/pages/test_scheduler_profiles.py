@@ -33,7 +33,7 @@ def test_each_way_in_lets_the_pods_of_another_scheduler_be_judged(mirror, sign_i
     assert state() == ({"mine": "optimize-utilization"}, "pass")
     change = models.Change.objects.filter(action="configure-cluster").first()
     assert change.before["scheduler_profiles"] == {"theirs": "default"}
-    assert patch({}, sign_in("operator")).status_code == 403
+    assert patch({}, sign_in(models.Role.OPERATOR)).status_code == 403
     command("cluster", "set", "prod", "--scheduler-profiles", "")
     assert state() == ({}, "unknown")
 

@@ -19,12 +19,13 @@ _OF_RESIDENTS = [-10, -10, 0, 0, 0, 10, 20, 1000]
 # No kubelet gives a newcomer a start time, so each has a priority of its own, and no two victims are ever equal.
 _OF_NEWCOMERS = [priority for priority in range(-5, 40) if priority % 10]
 # A pod that waits for its volume has a node only in the scheduler's memory, so no later one may outrank it.
+# It never preempts, because it would stay nominated to that node as well, and count twice.
 _OF_WAITERS = range(100, 100 + NEWCOMERS)
 
 
 def lasting_objects():
     for value in {*_OF_RESIDENTS, *_OF_NEWCOMERS, *_OF_WAITERS}:
-        policy = "Never" if value % 9 == 4 else "PreemptLowerPriority"
+        policy = "Never" if value % 9 == 4 or value in _OF_WAITERS else "PreemptLowerPriority"
         yield {"kind": "PriorityClass", "metadata": {"name": f"p{value}"}, "value": value, "preemptionPolicy": policy}
     yield m.storage_class("limited") | {"provisioner": DRIVER}
 

@@ -1,11 +1,14 @@
 """Records whom the real scheduler preempts for each newcomer of a crowded cluster, and where the newcomer lands."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from placement.kube.resources import RESOURCES
 from placement.sandbox.processes import wait_for
 from tests.differential.crowded.cluster import FORCED, NAMESPACE, NEWCOMERS, CrowdedCluster, lasting_objects
 from tests.differential.recording import Case, Trial
+
+_LOOKS_BETWEEN_CALLS = 50
 
 
 @dataclass
@@ -57,13 +60,25 @@ class _CrowdedTrial(Trial):
             self.api.delete("Pod", NAMESPACE, victim, gracePeriodSeconds=0)
             self._ready.pop(victim, None)
         if nominated:
-            case.landed = wait_for(
-                lambda: self.node_of(case.pod)[0], f"{name} of seed {self.seed} to land", interval=0.005
-            )
+            case.landed = self._await_landing(case.pod)
         elif not case.landed:
             # It would preempt out of its turn.
             self.api.delete("Pod", NAMESPACE, name)
         return CrowdedCase(**vars(case), nominated=nominated, victims=victims, min_available=min_available)
+
+    def _await_landing(self, pod):
+        """The scheduler does not wake a pod when the one that repelled it goes. It does when it gets a toleration."""
+        name, looks = pod["metadata"]["name"], count(1)
+        tolerations = list(pod["spec"]["tolerations"])
+
+        def landed():
+            node, _ = self.node_of(pod)
+            if not node and next(looks) % _LOOKS_BETWEEN_CALLS == 0:
+                tolerations.append({"key": f"wake-{len(tolerations)}", "operator": "Exists"})
+                self.api.patch("Pod", NAMESPACE, name, {"spec": {"tolerations": tolerations}})
+            return node
+
+        return wait_for(landed, f"{name} of seed {self.seed} to land", interval=0.005)
 
     def clear(self):
         self.api.delete("CSINode")
