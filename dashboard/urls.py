@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 
 from dashboard.views import (
+    capacity,
     changes,
     clusters,
     demo,
@@ -48,6 +49,7 @@ _of_cluster: list[URLPattern | URLResolver] = [
     path("nodes/retire-zone/", nodes.retire_zone, name="retire-zone"),
     path("pending/", pending.show, name="pending"),
     path("drill/", drill.show, name="drill"),
+    path("capacity/", capacity.show, name="capacity"),
     path("rebalance/", plans.index, name="rebalance"),
     path("rebalance/draft/", plans.draft, name="draft"),
     path("rebalance/pause/", clusters.pause, name="pause"),

@@ -3,6 +3,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import DefaultRouter
 
 from dashboard.api import (
+    capacity,
     clusters,
     drains,
     drills,
@@ -45,6 +46,7 @@ for prefix, name, view in (
     ("jobs", "job", jobs.Jobs),
     ("changes", "change", jobs.Changes),
     ("drills", "drill", drills.Drills),
+    ("capacity", "capacity", capacity.Capacities),
     ("verifications", "verification", judgements.Verifications),
     ("safety", "cluster-safety", safety.Safety),
     ("outages", "outage", safety.Outages),

@@ -6,6 +6,7 @@ from collections import Counter
 
 from placement.engine.cluster import labels
 from placement.engine.cluster.rules import PREFERRED
+from placement.kube import decode_pods
 from placement.sandbox import manifests
 from tests.benchmarks import bulk
 
@@ -105,6 +106,7 @@ class Fleet:
             "containers": [bulk.container(app, cpu, self.random.choice(("128Mi", "512Mi", "1Gi", "2Gi")))],
             "volumes": [{"name": "config", "configMap": {"name": app}}],
             **STYLES[style][1](app),
+            **self._priority(app),
         }
         own_labels = {"app": app, "app.kubernetes.io/part-of": namespace, "app.kubernetes.io/managed-by": "Helm"}
         revision = {labels.TEMPLATE_HASH: f"{self.random.getrandbits(40):010x}"}
@@ -133,6 +135,9 @@ class Fleet:
             yield self._stored(manifests.budget(namespace, app, app, maxUnavailable=1))
         if self.random.random() < 0.2:
             yield self._stored(manifests.autoscaler(namespace, app, 2 * replicas))
+
+    def _priority(self, app):
+        return {}
 
     def _places(self, style, replicas):
         zones = {"one-zone": ZONES[:1], "skewed": ZONES[:2]}.get(style) or self.random.sample(ZONES, 3)
@@ -169,3 +174,33 @@ class Fleet:
         if node:
             self.bound_pods.append((metadata["namespace"], pod["metadata"]["name"]))
         return self._stored(pod, replica_set)
+
+
+class FullFleet(Fleet):
+    """The same mix as an autoscaler would keep it: on nodes no larger than their pods need, in Karpenter's pools."""
+
+    def objects(self):
+        nodes, millicores = [], Counter()
+        for manifest in super().objects():
+            if manifest["kind"] == "Node":
+                nodes.append(manifest)
+                continue
+            if manifest["kind"] == "Pod":
+                (container,) = manifest["spec"]["containers"]
+                requests = decode_pods.amounts(container["resources"]["requests"])
+                millicores[manifest["spec"]["nodeName"]] += requests["cpu"]
+            yield manifest
+        for node in nodes:
+            cores = 2 * (millicores[node["metadata"]["name"]] // 2000 + 1)
+            room = {"cpu": str(cores), "memory": f"{6 * cores}Gi", "pods": "110"}
+            node["status"] |= {"allocatable": room, "capacity": room}
+            own = node["metadata"]["labels"]
+            own |= {"node.kubernetes.io/instance-type": f"m-{cores}", "karpenter.sh/nodepool": own["pool"]}
+            yield node
+        for pool, taints in (("general", []), ("batch", [_BATCH_TAINT])):
+            template = {"metadata": {"labels": {"pool": pool}}, "spec": {"taints": taints}}
+            yield self._stored({"kind": "NodePool", "metadata": {"name": pool}, "spec": {"template": template}})
+
+    def _priority(self, app):
+        """One Deployment in ten is important, and another gives way."""
+        return {"priority": {"3": 1000, "7": -5}.get(app[-1], 0)}

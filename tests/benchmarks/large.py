@@ -9,8 +9,9 @@ from placement.sandbox.cluster import Sandbox
 from tests.benchmarks import filling, floor, pages
 from tests.benchmarks.churn import Churn
 from tests.benchmarks.figures import duration, progress, ratio
-from tests.benchmarks.fleet import Fleet
+from tests.benchmarks.fleet import Fleet, FullFleet
 from tests.benchmarks.installation import Installation
+from tests.benchmarks.recorded import Recorded
 
 MOST_MEGABYTES = 500
 # As ratios to the floor.
@@ -22,6 +23,8 @@ TARGETS = {
     "All findings": 0.4,
     "Zone drill": 1,
     "Zone drill, as a page": 1,
+    "Zone drill, full cluster with pools and priorities": 1,
+    "Capacity, full cluster, as a command": 2,
     "Verify, all three zones": 0.6,
     "Preview, mirror in memory": 0.1,
     "Preview, in a new process": 0.1,
@@ -112,6 +115,18 @@ class _Run:
             self.note(f"Slowest page or list, p95, {when}", installation, found.slowest(latencies))
             self.note(f"Slowest whole-cluster export, p95, {when}", installation, found.slowest(latencies, export=True))
 
+    def full_cluster(self, services):
+        """The same mix with no room for a zone's loss. Neither row is about the sync, so replies are recorded."""
+        with closing(Recorded(FullFleet(*self.fleet.sizes))) as recorded:
+            for database in self.options.databases:
+                with closing(Installation(database, services)) as each:
+                    each.add(_CLUSTER, recorded.kubeconfig)
+                    each.cost_of("sync")
+                    for _ in range(self.options.repeats):
+                        drill = each.ask("drill_with_growth")
+                        self.note("Zone drill, full cluster with pools and priorities", each, drill)
+                        self.note("Capacity, full cluster, as a command", each, each.cost_of("capacity").seconds)
+
     def print(self, report):
         yardstick, databases = median(self.floors), self.options.databases
 
@@ -164,4 +179,6 @@ def run(options, services, report):
         measured.polls(installations)
         for each in installations:
             measured.pages(each)
+    progress("A full cluster: drills and capacity")
+    measured.full_cluster(services)
     measured.print(report)

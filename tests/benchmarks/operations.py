@@ -66,6 +66,14 @@ def drill():
     return _seconds(lambda: drills.drill(_ACTOR, Cluster.objects.get(), zones=ZONES[:1]))
 
 
+def drill_with_growth():
+    def lose_a_zone():
+        assert drills.drill(_ACTOR, Cluster.objects.get(), zones=ZONES[:1]).new_nodes
+
+    _snapshot()
+    return _seconds(lose_a_zone)
+
+
 def verify():
     """What the command does after its poll. Like the command, it needs a new process, which has no other thread."""
 

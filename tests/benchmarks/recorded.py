@@ -47,6 +47,7 @@ class Recorded:
         chance, items = random.Random(0), defaultdict(list)
         for manifest in fleet.objects():
             path = BY_KIND[manifest["kind"]].path()
+            self._pages.setdefault(path, [])
             self._counts[path] += 1
             if len(items[path]) == PAGE_SIZE:
                 self._write_page(path, items.pop(path), last=False)

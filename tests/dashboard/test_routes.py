@@ -32,7 +32,7 @@ LADDER = [
 OUTSIDERS = LADDER[:4]
 ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notifications", "remove-cluster"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
-FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-verification-list"}
+FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-capacity-list", "api-verification-list"}
 
 
 def writes(hidden, saved):
@@ -136,6 +136,7 @@ def searches(own, hidden):
         },
         "evidence": ["download=html", "download=json"],
         "drill": ["zone=a", "nodes=a1,b1", *(f"zone=a&{each}" for each in fishing[:2])],
+        "capacity": ["zone=a", "max=on&further=d"],
         "map": ["node=a1", "workload=cover-web", f"workload={hidden.web.name}", f"workload={own.web.name}"],
         "simulation": ["constraints=zones%3Da,b", "constraints=spread%3Dhard+zones%3Dall"],
         "draft": [

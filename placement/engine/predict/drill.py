@@ -116,7 +116,7 @@ def drill(
     new_nodes = growth.needed_by(after, [pod for recovery in recovered.values() for pod in recovery.placed])
     # With only some pods replaced, the room that is left would say nothing.
     room = headroom.room_by_zone(after, dying) if only is None else {}
-    scaled_up = recover(after, _autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
+    scaled_up = recover(after, autoscalers_extra_pods(snapshot, doubts)) if what_ifs else {}
     room_at_max = headroom.room_by_zone(after, dying) if scaled_up else room
 
     cannot_scale_up = {key for key, recovery in scaled_up.items() if recovery.pending}
@@ -293,7 +293,7 @@ def _doubt_room_in_no_zone(after: ClusterState, dying: frozenset[str], recovered
                 after.add(replace(pod, node=index.nodes[next(members(in_zones))].name))
 
 
-def _autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, list[Pod]]:
+def autoscalers_extra_pods(snapshot: Snapshot, doubts: _Doubts) -> dict[Key, list[Pod]]:
     """Returns the pods that each HorizontalPodAutoscaler would add on the way to its maximum."""
     extra = {}
     for key, autoscaler in sorted(snapshot.autoscaler_of.items()):

@@ -20,7 +20,7 @@ _PROGRAM = f"import sys, django; django.setup(); from {__name__} import serve; s
 
 
 class SideProcess:
-    """The parent's side. A call is one line to the child's stdin, and a line on its stdout says that it is done."""
+    """The parent's side. A call is one line to the child's stdin, and a line on its stdout is the answer."""
 
     def __init__(self, function: Callable[[str], object], niceness: int = 0) -> None:
         self._function = f"{function.__module__}.{function.__name__}"
@@ -44,10 +44,13 @@ class SideProcess:
                 os.setpriority(os.PRIO_PROCESS, process.pid, niceness)
         return process
 
-    def call_unless_busy(self, argument: str) -> None:
-        """Has the child call the function, and waits for it. A child that has died is replaced at the next call."""
+    def call_unless_busy(self, argument: str) -> str:
+        """Has the child call the function, and waits for it. A child that has died is replaced at the next call.
+
+        Returns the function's result if that is a line of text, and otherwise a blank.
+        """
         if not self._busy.acquire(blocking=False):
-            return
+            return ""
         try:
             if self._process is None:
                 self._process = self._start()
@@ -55,11 +58,12 @@ class SideProcess:
             assert process.stdin and process.stdout
             with suppress(BrokenPipeError):
                 process.stdin.write(f"{argument}\n".encode())
-            if not process.stdout.readline():
+            if not (answer := process.stdout.readline()):
                 # The child has died. Leaving this block closes its pipes and reaps it.
                 with process:
                     self._process = None
                 logger.warning("The process for %s(%s) ended with status %s.", self._function, argument, process.wait())
+            return answer.decode().removesuffix("\n")
         finally:
             self._busy.release()
 
@@ -85,8 +89,9 @@ def serve(function: str) -> None:
     set_up()
     while argument := arguments.get():
         close_old_connections()
+        result = None
         try:
-            run(argument)
+            result = run(argument)
         except Exception:
             logger.exception("%s(%s) failed.", function, argument)
-        print(flush=True)
+        print(result if isinstance(result, str) else "", flush=True)
