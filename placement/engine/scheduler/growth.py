@@ -49,8 +49,8 @@ def on_new_node(state: ClusterState, pod: Pod) -> Placed | None:
     wanted = _wanted(state, catalogue, pod)
     if not wanted:
         return None
-    arriving = feasible_nodes(state, pod) & state.index.new if state.index.new else 0
-    for offer, doubt in wanted.items():
+    arriving = feasible_nodes(state, pod, among=state.index.new)
+    for offer, doubt in wanted.items() if arriving else ():
         if with_room := arriving & state.index.new_of.get(offer, 0):
             return Placed(
                 _bind(state, pod, state.index.nodes[next(members(with_room))].name),
@@ -85,28 +85,25 @@ def is_passed_over(pool: Pool, pod: Pod) -> bool:
 
 def _wanted(state: ClusterState, catalogue: Catalogue, pod: Pod) -> dict[Offer, str]:
     """Returns the offers that the autoscaler would take for the pod, the likeliest first, each with any doubt."""
-    suiting = [offer for offer in catalogue.suiting(pod) if offer.pool not in catalogue.stopped]
-    if not suiting:
+    suiting = catalogue.by_pool_and_zone(pod)
+    if suiting.keys() <= catalogue.stopped.keys():
         return {}
     closed = catalogue.lost_zones | barred_zones(state, pod)
-    wanted: dict[Offer, str] = {}
-    for name in dict.fromkeys(offer.pool for offer in suiting):
+    crowding, index = _crowding(state, pod), state.index
+    ranked = []
+    for name, in_zones in suiting.items():
         pool = catalogue.pools[name]
-        if is_passed_over(pool, pod):
+        if name in catalogue.stopped or is_passed_over(pool, pod):
             continue
-        zones = frozenset(offer.zone for offer in suiting if offer.pool == name)
+        zones = frozenset(in_zones)
         if pool.autoscaler is Autoscaler.KARPENTER:
             zones = karpenter.aim(state, catalogue, pool, pod, zones).zones
         doubt = _doubt(state, catalogue, pool, pod, zones - closed)
-        wanted |= {offer: doubt for offer in suiting if offer.pool == name and offer.zone in zones - closed}
-    crowding = _crowding(state, pod)
-
-    def rank(offer: Offer) -> tuple[bool, int, int, int, int]:
-        new_in_zone = state.index.new & state.index.zones.get(offer.zone, 0)
-        weight = catalogue.pools[offer.pool].weight
-        return bool(wanted[offer]), -weight, crowding.get(offer.zone, 0), offer.size, new_in_zone.bit_count()
-
-    return {offer: wanted[offer] for offer in sorted(wanted, key=rank)}
+        for zone in zones - closed:
+            rank = bool(doubt), -pool.weight, crowding.get(zone, 0)
+            new_in_zone = (index.new & index.zones.get(zone, 0)).bit_count()
+            ranked += [(rank, offer.size, new_in_zone, offer, doubt) for offer in in_zones[zone]]
+    return {offer: doubt for _, _, _, offer, doubt in sorted(ranked)}
 
 
 def barred_zones(state: ClusterState, pod: Pod) -> set[str]:
