@@ -1,0 +1,1 @@
+"""Holds the engine against the real Karpenter, Cluster Autoscaler and Argo Rollouts."""
