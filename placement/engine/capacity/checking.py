@@ -120,7 +120,7 @@ class Checker:
             causes = [cause for cause in Failure if any(cause in each for each in both)]
             if causes:
                 # Where something else stops a pod too, room is not what it lacks.
-                told = [cause for cause in causes if cause is not Failure.NO_ROOM] or causes
+                told: list[Failure] = [cause for cause in causes if cause != Failure.NO_ROOM] or causes
                 outcome.failing.append(
                     Unfixable(key.kind, key.namespace, key.name, told, [zone], comeback.reason, bool(both[1]))
                 )

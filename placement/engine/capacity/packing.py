@@ -110,7 +110,7 @@ def nodes_for(sorts: Sorts, shortfalls: list[Shortfall]) -> Counts:
     """Returns nodes that hold the pods of every shortfall. The states are left as they were."""
     by_pools: dict[frozenset[str], list[_Queue]] = defaultdict(list)
     for short in shortfalls:
-        grouped = defaultdict(list)
+        grouped: dict[frozenset[str], list[Pod]] = defaultdict(list)
         for pods in short.pods.values():
             grouped[frozenset(sorts.all[each].pool.name for each in sorts.suiting(pods[0], short.zone))] += pods
         for pools, pods in grouped.items():

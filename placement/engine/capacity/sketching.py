@@ -13,7 +13,7 @@ from placement.engine.capacity.sorts import Counts, Sorts
 from placement.engine.cluster.objects import Key, Pod, PodSpec
 from placement.engine.cluster.pools import NewNodes
 from placement.engine.objectives.outlook import Scenario
-from placement.engine.predict import autoscaler_pods, drill, refusals
+from placement.engine.predict import autoscaler_pods, drill, orders, refusals
 from placement.engine.predict.recovery import recover
 from placement.engine.predict.stage import Stage
 from placement.engine.scheduler import growth
@@ -75,5 +75,6 @@ def _at_worst(sorts: Sorts, before: ClusterState, sketch: Sketch) -> Shortfall:
 
     pods = {key: [replace(pod, spec=patient(pod.spec)) for pod in own] for key, own in sketch.pods.items() if own}
     by_size = sorted(pods, key=lambda key: pods[key][0].spec.scored_requests)
-    recoveries = recover(state, pods, {key: rank for rank, key in enumerate(by_size)}, explained=False)
+    smallest_first = orders.of_workloads({key: rank for rank, key in enumerate(by_size)}, pods)
+    recoveries = recover(state, pods, smallest_first, explained=False)
     return packing.shortfall(sorts, sketch.scenario.zone, state, recoveries)

@@ -116,7 +116,7 @@ def _contest(
 
 
 def _exposed(
-    state: ClusterState, room: "_SpareRoom", recoveries: Mapping[Key, Recovery], keys: list[Key], wanted: NodeSet
+    state: ClusterState, room: "SpareRoom", recoveries: Mapping[Key, Recovery], keys: list[Key], wanted: NodeSet
 ) -> list[Key]:
     """Returns the workloads whose spare room is gone if a few pods of the others go to another node."""
     asked: dict[str, list[tuple[int, Key]]] = defaultdict(list)

@@ -27,12 +27,12 @@ def each_last(doubtful: list[Key], new_pods: NewPods) -> Iterator[Order]:
     largest_last = {key: rank for rank, key in enumerate(by_size, start=1)}
     rounds = min(_MOST_PLACEMENTS // (len(doubtful) * _count(new_pods)), _MOST_ROUNDS)
     if not rounds:
-        yield _of_workloads(largest_last, new_pods)
+        yield of_workloads(largest_last, new_pods)
     last = len(new_pods) + 1
     for number, key in enumerate(by_size * rounds):
         is_first_round = number < len(by_size)
         others = largest_last if is_first_round else {other: _scattered(number, other) % last for other in new_pods}
-        yield _of_workloads(others | {key: last}, new_pods)
+        yield of_workloads(others | {key: last}, new_pods)
 
 
 def can_shuffle(new_pods: NewPods) -> bool:
@@ -57,7 +57,7 @@ def _count(new_pods: NewPods) -> int:
     return sum(map(len, new_pods.values()))
 
 
-def _of_workloads(ranks: Mapping[Key, int], new_pods: NewPods) -> Order:
+def of_workloads(ranks: Mapping[Key, int], new_pods: NewPods) -> Order:
     return Order({key: [rank] * len(new_pods[key]) for key, rank in ranks.items()})
 
 

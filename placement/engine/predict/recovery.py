@@ -172,9 +172,7 @@ def recover(
 class _Run:
     """The scheduler's queue, which the successors of preempted pods join."""
 
-    def __init__(
-        self, state: ClusterState, new_pods: dict[Key, list[Pod]], order: Order, preempts: bool
-    ) -> None:
+    def __init__(self, state: ClusterState, new_pods: dict[Key, list[Pod]], order: Order, preempts: bool) -> None:
         self._state = state
         self._order = order
         self._preempts = preempts
@@ -204,7 +202,9 @@ class _Run:
                 self.queue.append(queued)
                 continue
             with contained(self.recoveries[key].unknown):
-                placement = placing.place(self._state, queued.pod, last_of_ties=self._order.last_of_ties, preempts=self._preempts)
+                placement = placing.place(
+                    self._state, queued.pod, last_of_ties=self._order.last_of_ties, preempts=self._preempts
+                )
                 if placement is None:
                     first_refused.setdefault(key, queued.pod)
                     self.queue.append(queued)
@@ -247,7 +247,9 @@ class _Run:
         recovery.victims.append(Victim(victim, successor))
         if successor is None:
             return None
-        return _Queued(max(rank, self._order.rank(key, -1)), -successor.spec.priority, next(self._turns), key, successor)
+        return _Queued(
+            max(rank, self._order.rank(key, -1)), -successor.spec.priority, next(self._turns), key, successor
+        )
 
 
 def _waits_behind(state: ClusterState, queued: _Queued, refused_pod: Pod) -> bool:

@@ -200,15 +200,18 @@ _READ_DIRECTLY = (Cause.NODE_AFFINITY, Cause.CORDON, Cause.TAINT, Cause.RESOURCE
 _OTHER_FILTERS = [check for cause, check in FILTERS.items() if cause not in _READ_DIRECTLY]
 
 
-def feasible_nodes(state: ClusterState, pod: Pod) -> NodeSet:
-    """Returns `fit(state, pod).feasible`, without the cost of wording the reasons."""
-    rejected = state.with_unreadable_pods
-    for _, _, lacking in state.without_room(pod):
-        rejected |= lacking
-    for check in _OTHER_FILTERS:
+def feasible_nodes(state: ClusterState, pod: Pod, among: NodeSet | None = None) -> NodeSet:
+    """Returns `fit(state, pod).feasible`, or its part `among` some nodes, without the cost of wording the reasons."""
+    feasible = state.index.open_to(pod.spec) & ~state.with_unreadable_pods
+    if among is not None:
+        feasible &= among
+    for _, _, lacking in state.without_room(pod) if feasible else ():
+        feasible &= ~lacking
+    # These count other pods, which costs far more than looking at room.
+    for check in _OTHER_FILTERS if feasible else ():
         for rejection in check(state, pod):
-            rejected |= rejection.nodes
-    return state.index.open_to(pod.spec) & ~rejected
+            feasible &= ~rejection.nodes
+    return feasible
 
 
 def unknown_reasons(state: ClusterState, pod: Pod) -> list[Reason]:

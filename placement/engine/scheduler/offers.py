@@ -34,6 +34,7 @@ class Catalogue:
         self._showroom = ClusterState(dataclasses.replace(snapshot, nodes=nodes, pods={}))
         self._offers = [pools.offer_of(node.name) for node in self._showroom.index.nodes]
         self._suiting: dict[Hashable, list[Offer]] = {}
+        self._grouped: dict[Hashable, dict[str, dict[str, list[Offer]]]] = {}
 
     def _rejections(self, pod: Pod) -> list[Rejection]:
         return [rejection for cause in _OF_THE_NODE_ALONE for rejection in FILTERS[cause](self._showroom, pod)]
@@ -43,11 +44,21 @@ class Catalogue:
 
     def suiting(self, pod: Pod) -> list[Offer]:
         """Returns the offers whose labels, taints and size suit the pod and its volumes, also in lost zones."""
-        question = pod.spec, pod.namespace, pod.claims, pod.new_claims
+        question = _question(pod)
         if question not in self._suiting:
             barred = union(rejection.nodes for rejection in self._rejections(pod))
             self._suiting[question] = self._among(self._showroom.index.all & ~barred)
         return self._suiting[question]
+
+    def by_pool_and_zone(self, pod: Pod) -> dict[str, dict[str, list[Offer]]]:
+        """Returns the offers of `suiting`, grouped."""
+        question = _question(pod)
+        if question not in self._grouped:
+            grouped: dict[str, dict[str, list[Offer]]] = {}
+            for offer in self.suiting(pod):
+                grouped.setdefault(offer.pool, {}).setdefault(offer.zone, []).append(offer)
+            self._grouped[question] = grouped
+        return self._grouped[question]
 
     def barred_only_by(self, pod: Pod, *causes: Cause) -> list[Offer]:
         barred = union(rejection.nodes for rejection in self._rejections(pod) if rejection.cause not in causes)
@@ -56,6 +67,11 @@ class Catalogue:
     def label(self, offer: Offer, key: str) -> str | None:
         index = self._showroom.index
         return index.nodes[index.position[offer.node_name(0)]].labels.get(key)
+
+
+def _question(pod: Pod) -> Hashable:
+    """All of a pod that decides which offers suit it."""
+    return pod.spec, pod.namespace, pod.claims, pod.new_claims
 
 
 def of(state: ClusterState) -> Catalogue:

@@ -177,7 +177,7 @@ def _on_node(state: ClusterState, pod: Pod, position: int, *, room_alone: bool) 
     priority = pod.spec.priority
     if priority not in answers:
         lower = sorted(state.tenants.pods_below(priority, position), key=_importance)
-        covered = [(number, found) for number, other in enumerate(lower) if (found := _budgets_of(state, other))]
+        covered = [(number, budgets) for number, other in enumerate(lower) if (budgets := _budgets_of(state, other))]
         answers[priority] = lower, covered
     lower, covered = answers[priority]
     protected = _protected(state, covered)
