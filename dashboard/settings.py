@@ -195,7 +195,8 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    # Swagger UI draws a long list only as it is scrolled, so the browser's own search would miss most routes.
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None, "filter": True},
     "ENUM_NAME_OVERRIDES": {
         "JobState": "placement.models.jobs.JobState",
         "ChangeState": "placement.models.Change.State",

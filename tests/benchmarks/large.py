@@ -117,7 +117,9 @@ class _Run:
 
     def full_cluster(self, services):
         """The same mix with no room for a zone's loss. Neither row is about the sync, so replies are recorded."""
-        with closing(Recorded(FullFleet(*self.fleet.sizes))) as recorded:
+        nodes, deployments, pods = self.fleet.sizes
+        # With fewer pods on a node, the room that rounding its size leaves would hold a zone's.
+        with closing(Recorded(FullFleet(nodes, deployments, max(pods, 30 * nodes)))) as recorded:
             for database in self.options.databases:
                 with closing(Installation(database, services)) as each:
                     each.add(_CLUSTER, recorded.kubeconfig)

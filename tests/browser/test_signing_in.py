@@ -42,6 +42,7 @@ def test_an_admin_by_single_sign_on_invites_someone_who_chooses_a_password(page,
     expect(row(page, "ana")).to_contain_text("viewer")
     inspect(page)
     follow(page, "REST API")
+    page.get_by_placeholder("Filter by tag").fill("workloads")
     expect(page.get_by_text("/api/v1/workloads/").first).to_be_visible()
     page.go_back()
     press(page, "Sign out")

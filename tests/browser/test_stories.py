@@ -136,6 +136,7 @@ def test_with_no_cluster_import_a_file_mute_a_finding_and_read_the_api_offline(p
     press(page, "Mute")
     expect(page.get_by_text("Reason: Staging only")).to_be_visible()
     follow(page, "REST API")
+    page.get_by_placeholder("Filter by tag").fill("workloads")
     expect(page.get_by_text("/api/v1/workloads/", exact=True)).to_be_visible()
 
 

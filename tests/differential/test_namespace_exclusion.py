@@ -43,7 +43,8 @@ class Excluding(RandomCluster):
 
 def test_the_model_follows_the_scheduler_on_selectors_that_only_exclude(monkeypatch):
     monkeypatch.setattr(recording, "RandomCluster", Excluding)
-    [recorded] = recording.record(6)
+    with recording.stage() as (sandbox, observer):
+        [recorded] = recording.record(sandbox, observer, 6)
     result = Comparison()
     result.add(recorded)
     assert (result.cases, result.unschedulable, result.disagreements) == (6, 0, [])

@@ -148,7 +148,7 @@ def _next_node(sorts: Sorts, queues: list[_Queue]) -> int | None:
 def remoteness(sorts: Sorts, position: int, pod: Pod) -> tuple[int, bool]:
     """Ranks a sort for a pod. A node with devices, such as GPUs, that the pod does not ask for is a last resort."""
     sort, asked = sorts.all[position], dict(pod.spec.requests)
-    return sort.reach, any("/" in name and amount and name not in asked for name, amount in sort.size.room.items())
+    return sort.reach, not sort.devices <= asked.keys()
 
 
 def _ranked(sorts: Sorts, queues: list[_Queue], neediest: _Queue, positions: list[int]) -> list[int]:

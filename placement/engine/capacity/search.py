@@ -129,9 +129,12 @@ class Pruning:
 
     def _exchange(self, last_drill: int) -> bool:
         """Puts one node in the place of two, if the drills allow."""
-        present = [each for each, sort in enumerate(self._checker.sorts.all) if sort.reach is Reach.PRESENT]
+        sorts = self._checker.sorts.all
+        present = [each for each, sort in enumerate(sorts) if sort.reach is Reach.PRESENT]
         for pair in map(Counter, combinations_with_replacement(sorted(self.counts), 2)):
-            for position in present if pair <= self.counts else ():
+            devices = {device for each in pair for device in sorts[each].devices}
+            no_dearer = [each for each in present if sorts[each].devices <= devices]
+            for position in no_dearer if pair <= self.counts else ():
                 if self._checker.drills >= last_drill:
                     return False
                 counts = self.counts - pair + Counter([position])

@@ -36,6 +36,11 @@ class Sort(NamedTuple):
     size: NodeSize
     reach: Reach
 
+    @property
+    def devices(self) -> set[str]:
+        """Its extended resources, such as GPUs."""
+        return {name for name, amount in self.size.room.items() if "/" in name and amount}
+
 
 class Sorts:
     def __init__(self, snapshot: Snapshot, further_zones: Collection[str] = ()) -> None:

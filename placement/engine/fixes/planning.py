@@ -217,6 +217,8 @@ class _Planner:
             if not self._is_harmless(search, way):
                 continue
             others = [other for other in ways[position + 1 :] if self.request.with_alternatives]
+            # Moves alone are the alternative that differs most, even where they cost a node.
+            others.sort(key=lambda other: bool(other.edits))
             standing = [other for other in others[:_MOST_ALTERNATIVES] if self._survey_if_it_stands(search, other)]
             if self._keep_if_it_stands(search, way):
                 return way, [*(other for other in ways[:position] if other.downtime), *standing]

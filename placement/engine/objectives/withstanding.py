@@ -1,5 +1,7 @@
 """Holds one workload against its own `keep` and `recover` in one scenario, leaving aside what it depends on."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from placement.engine.predict.comeback import Comeback, Threat
 from placement.engine.predict.providers import is_serving
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.no_growth import NoGrowth
+
+_MAY_BE_PREEMPTED = "displaced pods of a higher priority may preempt its own"
 
 
 def _count_in(nodes: frozenset[str], of_pods: list[str]) -> int:
@@ -39,12 +43,18 @@ class Census:
             for member in members or [workload]
         ]
         self.serving_nodes = [node for _, nodes in self._serving for node in nodes]
+        self._snapshot = snapshot
         self.wanted = len(members) or workload.replicas
         self.ready = self.left_without(frozenset())
 
     @property
     def unit(self) -> str:
         return "member" if self.members else "pod"
+
+    @property
+    def lowest_priority(self) -> float:
+        pods = (pod for member in self.members or [self.workload] for pod in self._snapshot.pods_of(member.key))
+        return min((pod.spec.priority for pod in pods), default=math.inf)
 
     def counted(self, some: int) -> str:
         """As in "1 of 3 pods is"."""
@@ -138,8 +148,11 @@ def show(census: Census, objective: Objective, scenario: Scenario, drilled: Dril
         _judge_recovery(showing, census, objective)
         if drilled and drilled.preempting:
             showing.doubts += _doubts_by(drilled.preempting, comeback, census, objective)
-    elif drilled and showing.comeback and showing.comeback.preempted and not showing.failures:
-        _judge_victim(showing, census, needed, drilled.comebacks)
+    elif drilled and not showing.failures:
+        if showing.comeback and showing.comeback.preempted:
+            _judge_victim(showing, census, needed, drilled.comebacks)
+        if drilled.preempting and not showing.failures and _may_be_left_short(census, needed, scenario, drilled):
+            showing.doubts.append(f"{_MAY_BE_PREEMPTED}, for good, and leave fewer than {needed}")
     return showing
 
 
@@ -156,18 +169,30 @@ def _judge_victim(showing: Showing, census: Census, needed: int, comebacks: Come
         )
 
 
+def _may_be_left_short(census: Census, needed: int, scenario: Scenario, drilled: Drilled) -> bool:
+    """Whether other victims than the drill's could be pods that it has to keep, and that find no other node."""
+    threat = drilled.preempting
+    if threat is None or threat.ceiling < census.lowest_priority:
+        return False
+    own = [drilled.comebacks.get(member.key) for member in census.members or [census.workload]]
+    if threat.placed_seconds is not None and not any(comeback and comeback.exposed for comeback in own):
+        return False
+    surviving = Counter(node for node in census.serving_nodes if node not in scenario.nodes)
+    fullest = {node for node, _ in surviving.most_common(threat.preemptors)}
+    return census.left_without(scenario.nodes | fullest) < needed
+
+
 def _doubts_by(threat: Threat, comeback: Comeback | None, census: Census, objective: Objective) -> list[str]:
     """The drill's victims are those of one order of the pods, so whoever could be one must be sure to come back."""
     if all(pod.spec.priority > threat.ceiling for pod in census.pods):
         return []
-    may = "displaced pods of a higher priority may preempt its own"
     if threat.placed_seconds is None or (comeback and comeback.exposed):
-        return [f"{may}, which would then not be sure of a node"]
+        return [f"{_MAY_BE_PREEMPTED}, which would then not be sure of a node"]
     if threat.needs_new_nodes and objective.room == line.STANDING:
-        return [f"{may}, which may then need new nodes"]
+        return [f"{_MAY_BE_PREEMPTED}, which may then need new nodes"]
     back = threat.placed_seconds + (timing.start_seconds(census.pods) or 0)
     if isinstance(objective.recover, int) and back > objective.recover:
-        return [f"{may}, which would then take up to {wording.duration(back)} to come back"]
+        return [f"{_MAY_BE_PREEMPTED}, which would then take up to {wording.duration(back)} to come back"]
     return []
 
 

@@ -37,6 +37,8 @@ class Threat(Value, frozen=True):
     placed_seconds: int | None = None
     # Whether that counts on new nodes.
     needs_new_nodes: bool = False
+    # How many pods may preempt. Each takes its victims from one node.
+    preemptors: int = 1
 
 
 class Comeback(Value, frozen=True):
@@ -137,10 +139,14 @@ class Aftermath:
 
     @cached_property
     def _threat(self) -> Threat:
+        recoveries = self.recoveries_if_nodes_deleted
+        preemptors = sum(len(recoveries[key].created) if key in recoveries else 1 for key in self.collateral.preempting)
         if not self.collateral.returns:
-            return Threat(self.collateral.ceiling)
+            return Threat(self.collateral.ceiling, preemptors=preemptors)
         arrival = max(pool.arrival_seconds for pool in self.snapshot.growing_pools) if self.standing else 0
-        return Threat(self.collateral.ceiling, self._seconds_until_victims_are_gone + arrival, bool(self.standing))
+        return Threat(
+            self.collateral.ceiling, self._seconds_until_victims_are_gone + arrival, bool(self.standing), preemptors
+        )
 
     def is_back_unaided(self, key: Key) -> bool:
         if key not in self.lost:

@@ -99,7 +99,7 @@ def test_a_budget_turns_the_scheduler_to_a_higher_victim():
 
 
 def test_a_spared_pod_that_could_not_move_is_unknown_though_the_named_victim_comes_back():
-    pinned = stateful_set("c1", name="db", cpu="1", storage="zonal")
+    pinned = stateful_set("c1 c1", name="db", cpu="1", storage="zonal")
     state = state_of(*cluster(b1="3", c1="3", d1="2"), ZONAL, *vip(), *deployment("b1", cpu="1"), *pinned)
     assert fate(losses(state)["web"]) == (0, 0, 0, 1, 1, 0)
     assert (without_a(state), without_a(state, "db")) == (("pass",), ("unknown",))
@@ -227,3 +227,10 @@ def test_what_preemption_remembers_of_a_node_follows_its_pods():
             remembered = [preemption.choices(state, other) for other in newcomers[::4]]
             state._tenants = None
             assert [preemption.choices(state, other) for other in newcomers[::4]] == remembered, seed
+
+
+@pytest.mark.parametrize(("placed", "expected"), [("a1 c1 d1", ("unknown",)), ("c1 d1 e1", ("pass",))])
+def test_a_quorum_that_one_more_victim_would_break_is_unknown(placed, expected):
+    quorum = requiring("keep=majority recover=no", stateful_set(placed, name="db", cpu="3", storage="zonal"))
+    state = state_of(*cluster(b1="3", c1="3", d1="3", e1="3"), ZONAL, *vip(), *deployment("b1", cpu="3"), *quorum)
+    assert without_a(state, "db") == expected
