@@ -30,11 +30,21 @@ def scene(request, world):
         yield Scene(world, product)
 
 
+def effect_of(exports):
+    """A snippet is worded when it is asked for. The values that it sets, and the patches that it makes, must stay."""
+    kustomization = yaml.safe_load(exports["kustomize"]) or {}
+    entries = [*kustomization.get("patches", ()), *map(yaml.safe_load, kustomization.get("transformers", ()))]
+    patches = [(entry["target"]["kind"], entry["target"]["name"], yaml.safe_load(entry["patch"])) for entry in entries]
+    return exports | {"helm": yaml.safe_load(exports["helm"]), "kustomize": list(map(list, patches))}
+
+
 def stored_records(product, routes):
     records = {route: rows(product, route) for route in routes}
     # Their lists leave fields out.
     for route in ("plans", "batches", "previews"):
         records[route] = [product.api("GET", f"{route}/{row['id']}/") for row in records[route]]
+    for preview in records["previews"]:
+        preview["exports"] = effect_of(preview["exports"])
     # These depend on the time of asking.
     for cluster in records["clusters"]:
         del cluster["stale"], cluster["stale_reason"]

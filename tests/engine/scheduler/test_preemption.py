@@ -232,5 +232,7 @@ def test_what_preemption_remembers_of_a_node_follows_its_pods():
 @pytest.mark.parametrize(("placed", "expected"), [("a1 c1 d1", ("unknown",)), ("c1 d1 e1", ("pass",))])
 def test_a_quorum_that_one_more_victim_would_break_is_unknown(placed, expected):
     quorum = requiring("keep=majority recover=no", stateful_set(placed, name="db", cpu="3", storage="zonal"))
-    state = state_of(*cluster(b1="3", c1="3", d1="3", e1="3"), ZONAL, *vip(), *deployment("b1", cpu="3"), *quorum)
+    full = cluster(b1="3", **{node: "3" for node in placed.split() if node != "a1"})
+    state = state_of(*full, ZONAL, *vip(), *deployment("b1", cpu="3"), *quorum)
+    assert losses(state)["web"].preempted == 1
     assert without_a(state, "db") == expected
