@@ -59,6 +59,23 @@ def answers_about_the_import(product):
     return {command: product.json(*command.split(), "--cluster", SAVED) for command in commands}
 
 
+def facts_among(answers):
+    """Verdicts, advice and notes are worked out anew, and may be corrected. What they are about must stay."""
+    facts = {"pending": [without(pod, "fixes") for pod in answers["pending"]]}
+    facts["drill"] = without(answers["drill a --full"], "notes")
+    for row in answers["report"]:
+        facts[row["name"]] = without(row, "health", "verdicts", "findings", "pending_pods") | {
+            "rule_met": row["verdicts"]["rule_met"],
+            "findings": {finding["code"]: without(finding, "fixes") for finding in row["findings"]},
+            "pending_pods": [without(pod, "fixes") for pod in row["pending_pods"]],
+        }
+    return facts
+
+
+def without(row, *fields):
+    return {field: value for field, value in row.items() if field not in fields}
+
+
 def outcomes_by_action(jobs):
     """The parts of jobs that the OpenAPI schema leaves open."""
     outcomes = defaultdict(list)
@@ -114,7 +131,9 @@ def test_the_data_of_a_release_opens_whole_and_its_work_goes_on(release, scene, 
         assert_values_kept(old_records, stored_records(product, routes))
         for visitor in (signed_in_before, Visitor(product, history.USER, history.PASSWORD)):
             assert_values_kept(old_downloads, visitor.downloads(LIVE))
-    assert_values_kept(old_answers, answers_about_the_import(product))
+    new_answers = answers_about_the_import(product)
+    assert_fields_kept(old_answers, new_answers)
+    assert_values_kept(facts_among(old_answers), facts_among(new_answers))
 
     product.serve()
     scene.finish(*cut_off)

@@ -15,7 +15,7 @@ from placement.engine.findings.subject import FindingCode
 from placement.engine.fixes import dipping, rebuilding
 from placement.engine.fixes.looks import Look, Ranks
 from placement.engine.fixes.remedies import Action, Step
-from placement.engine.predict import bad_luck, borrowing, explain, harm, trying
+from placement.engine.predict import bad_luck, borrowing, explain, trying
 from placement.engine.predict.harm import Problem, ProblemCode
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.state import ClusterState
@@ -203,10 +203,7 @@ def _tried_as_it_is(
     assert ending is not None
     other_ends = []
     seen = [rollout.after]
-    for unlucky in bad_luck.endings(state, *pairs[0], ending):
-        if unlucky.prediction.stuck or unlucky.prediction.stranded > rollout.stranded:
-            failure = harm.failed_rollout(unlucky.prediction, held_back=False)
-            return replace(failure, message=f"It depends on which old pod stops first. {failure.message}")
+    for unlucky in bad_luck.endings(state, *pairs[0], rollout):
         if unlucky.prediction.after not in seen:
             seen.append(unlucky.prediction.after)
             other_ends.append(trying.rolled_out(state, *pairs[0], unlucky))

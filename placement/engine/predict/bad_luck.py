@@ -11,15 +11,28 @@ from msgspec.structs import replace
 from placement.engine.cluster import replicas
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.predict import rollout
-from placement.engine.predict.rollout import Ending
+from placement.engine.predict.rollout import Ending, RolloutPrediction
 from placement.engine.scheduler.fit import Cause, fit
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
 
 
-def endings(state: ClusterState, workload: Workload, edited: Workload, likely: Ending) -> Iterator[Ending]:
+def at_worst(state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction) -> RolloutPrediction:
+    """Returns the prediction of a way in which the rollout fails, if it has one, and otherwise the likely one."""
+    if likely.stuck:
+        return likely
+    doubts = list(likely.unknown)
+    for ending in endings(state, workload, edited, likely):
+        unlucky = ending.prediction
+        if unlucky.stuck or unlucky.stranded > likely.stranded:
+            return replace(unlucky, cause=f"{unlucky.cause}. It depends on which old pod stops first")
+        doubts += [doubt for doubt in unlucky.unknown if doubt not in doubts]
+    return replace(likely, unknown=doubts, certain=likely.certain and not doubts)
+
+
+def endings(state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction) -> Iterator[Ending]:
     """Yields how it ends if the old pods of a tight zone go last, and slowly. `state` stays as it was."""
-    if not likely.prediction.restarted or not workload.traits.scales_down_by_cost:
+    if not likely.restarted or not workload.traits.scales_down_by_cost:
         return
     for zone in _tight_zones(state, workload, edited, likely):
         for other_timing in (False, True):
@@ -28,12 +41,12 @@ def endings(state: ClusterState, workload: Workload, edited: Workload, likely: E
             yield ending
 
 
-def _tight_zones(state: ClusterState, workload: Workload, edited: Workload, likely: Ending) -> list[str]:
+def _tight_zones(state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction) -> list[str]:
     """Returns the zones that may not take their share of new pods while the old ones are there."""
     pod = replicas.new_pod(state.snapshot, workload, edited=edited)
     rejections = fit(state, pod).rejections
     free = state.index.all & ~union(rejection.nodes for rejection in rejections if rejection.cause is not Cause.SPREAD)
-    before, share = likely.prediction.before, max(likely.prediction.after.values(), default=0)
+    before, share = likely.before, max(likely.after.values(), default=0)
     return [zone for zone in before if (free & state.index.zones.get(zone, 0)).bit_count() < share]
 
 

@@ -15,7 +15,7 @@ from placement.engine.cluster.rules import Value
 from placement.engine.constraints import fields, line, ownership, present
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
-from placement.engine.predict import borrowing, explain, rollout
+from placement.engine.predict import bad_luck, borrowing, explain, rollout
 from placement.engine.predict.explain import Fix
 from placement.engine.predict.rollout import RolloutPrediction
 from placement.engine.scheduler import growth, preemption, score
@@ -121,6 +121,7 @@ def of_rollout(
         cause = "the cluster's nodes were not read"
         refusal = Problem(ProblemCode.UNKNOWN, f"The rollout cannot be predicted: {cause}.", {"unknown": cause})
         return Judgement(rollout=prediction, refusals=[refusal], warnings=[], ways_out=[])
+    prediction = bad_luck.at_worst(state, workload, edited, prediction)
     refusals = unknown_names(state, workload, policy) if policy else []
     refusals += _out_of_turn(state, workload, edited)
     warnings = [*_other_managers(workload, edited), *_side_effects(state, workload, edited)]
@@ -262,18 +263,18 @@ def _harm(
     eventual = _with_nothing_held_back(edited)
     held_back = eventual != edited
     if prediction is None or held_back:
-        prediction = rollout.simulate(state, workload, eventual)
+        prediction = bad_luck.at_worst(state, workload, eventual, rollout.simulate(state, workload, eventual))
     already_pending = sum(not pod.node for pod in state.snapshot.pods_of(workload.key))
     strands_more = prediction.stranded > already_pending
     if prediction.stuck and not restarts_pods and not strands_more:
         # The rollout hangs as it is, and the edit makes that no worse.
         return None
     if prediction.stuck or strands_more:
-        return failed_rollout(prediction, held_back=held_back)
+        return _failed_rollout(prediction, held_back=held_back)
     return None if edited.replicas else _harm_when_scaled_up(state, workload, edited)
 
 
-def failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Problem:
+def _failed_rollout(prediction: RolloutPrediction, *, held_back: bool) -> Problem:
     when = "Once every pod gets the new rules: " if held_back else ""
     stranded = wording.plural(prediction.stranded, "pod")
     facts = {"stranded": prediction.stranded, "stuck": prediction.stuck, "held_back": held_back}

@@ -36,8 +36,8 @@ def reasons(state: ClusterState, pod: Pod) -> list[Reason]:
 
 def sentence(state: ClusterState, pod: Pod) -> str:
     """The reasons as the continuation of an account of the present nodes, without a final stop. Blank for none."""
-    found = reasons(state, pod)
-    return f". No new node: {'; '.join(reason.message for reason in found[:3])}" if found else ""
+    found = list(dict.fromkeys(reason.message for reason in reasons(state, pod)))
+    return f". No new node: {'; '.join(found[:3])}" if found else ""
 
 
 def _reason(state: ClusterState, catalogue: Catalogue, pool: Pool, pod: Pod) -> Reason | None:
