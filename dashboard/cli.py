@@ -68,6 +68,8 @@ def main() -> None:
     command = arguments[0] if arguments else ""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     process.set_up()
+    if command == "gate" and not any(word.partition("=")[0] == "--cluster" for word in arguments):
+        process.stores_nothing.set()
     with ExitStack() as stack:
         if command == "demo":
             # A process group's folder is removed even if this process is killed outright.

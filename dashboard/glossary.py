@@ -29,6 +29,16 @@ FINDING_TITLES = {
     "dependency-fragile": "Others would fail with it",
 }
 
+# The regressions that are no finding.
+GATE_TITLES = {
+    "strands-pods": "Pods would stay Pending",
+    "rollout-unknown": "Whether its pods would run is unknown",
+    "objective-unknown": "Whether it meets its objective would be unknown",
+    "objective-weakened": "Its objective asks for less",
+    "objective-removed": "Its objective is removed",
+    "harms-others": "It harms other workloads",
+}
+
 # The causes for which an objective fails.
 CAUSE_TITLES = {
     "already-down": "already down",

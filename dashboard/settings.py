@@ -1,5 +1,6 @@
 """Embedded by default. DATABASE_URL and REDIS_URL switch to production; docs/settings.md lists every variable."""
 
+import secrets
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,11 +10,15 @@ from platformdirs import user_data_path
 
 from dashboard import environment as env
 from dashboard.home import private_database, secret_key
+from placement import process
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 _home = Path(env.text("ZONEWISE_HOME") or user_data_path("zonewise")).expanduser().absolute()
 
-if env.text("DATABASE_URL"):
+if process.stores_nothing.is_set():
+    DATABASES: dict[str, Any] = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}}
+    SECRET_KEY = secrets.token_urlsafe()
+elif env.text("DATABASE_URL"):
     _postgres = env.postgres("DATABASE_URL")
     # Without these, a database host that has vanished holds a thread for as long as the kernel keeps trying.
     _patience = {"connect_timeout": 5, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}

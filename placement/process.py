@@ -9,6 +9,8 @@ from typing import Any
 
 # Another program that calls `placement.kube.write` has no jobs, and leaves this unset.
 writes_need_a_job = threading.Event()
+# Set before the settings are read, for a command that must work with no database and no data folder.
+stores_nothing = threading.Event()
 
 
 def set_up(**_: Any) -> None:

@@ -133,13 +133,18 @@ class Command(BaseCommand):
         self.options = options
         self.actor = access.local_actor()
         try:
-            database.migrate()
+            if self.needs_database:
+                database.migrate()
             self.run()
         except ServiceError as error:
             is_about_cluster_flag = isinstance(error, Invalid) and error.field == "cluster"
             self.fail(str(error), BAD_USAGE if is_about_cluster_flag else 1)
         except (OperationalError, InterfaceError) as error:
             self.fail(f"The database is not available: {error}")
+
+    @property
+    def needs_database(self) -> bool:
+        return True
 
     def fail(self, message: str, status: int = 1) -> NoReturn:
         self.progress(f"Error: {message}")

@@ -7,7 +7,7 @@ import msgspec
 
 from placement.engine.cluster import kinds, objects, rules
 from placement.engine.constraints import fields
-from placement.kube import decode_pods, shapes, wire
+from placement.kube import decode_pods, shapes, templates, wire
 
 # Tools that put a whole manifest back on each run, although they do not use server-side apply.
 _REAPPLYING_MANAGERS = ("argocd", "helm", "kustomize-controller", "juju")
@@ -102,6 +102,7 @@ def workload(kind: str, source: wire.Workload) -> objects.Workload:
         selector=spec.selector,
         template=decode_pods.pod_from(metadata.namespace, spec.template.metadata, pod_spec, wire.PodStatus()),
         template_digest=template_digest(spec.template),
+        content_digest=templates.content_digest(spec.template),
         placement=_placement(source, pod_spec, rolling),
         claim_templates=tuple(
             (claim.metadata.name, storage_class_of(claim.metadata, claim.spec))

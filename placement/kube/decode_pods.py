@@ -194,6 +194,7 @@ def _shared_spec(encoded: bytes) -> PodSpec:
         ),
         uses_cluster_dns=_uses_cluster_dns(spec),
         grace_seconds=_grace_seconds(spec),
+        priority_class=spec.priority_class_name,
     )
 
 

@@ -11,7 +11,7 @@ import yaml
 
 from placement.engine.cluster.objects import Object, UnreadableObject
 from placement.engine.cluster.snapshot import Name, Snapshot, by_name
-from placement.kube import containing, owners
+from placement.kube import containing, owners, snapshot_files
 from placement.kube.errors import Unreadable
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND
@@ -28,6 +28,7 @@ LARGEST_FILE = 256 * 2**20
 LARGEST_YAML = 32 * 2**20
 _DEEPEST_YAML = 100
 _TOO_DEEP = "The file is nested more deeply than any Kubernetes object."
+_JSON_BEGINS = re.compile(r'\[|\{\s*["}]')
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|---|(?:#|//)[^\n]*)*+")
 
 
@@ -37,18 +38,34 @@ class Saved:
 
     objects: dict[str, dict[Name, Object]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    # Only a file from `cluster snapshot` has these.
+    settings: snapshot_files.Settings = field(default_factory=snapshot_files.Settings)
+    mutes: list[snapshot_files.Mute] = field(default_factory=list)
+    taken_at: str = ""
+
+
+class BadText(Unreadable):
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
 
 
 # By apiVersion and kind, the objects of other kinds that state a replica count. They matter only if they own pods.
 _Counted = dict[tuple[str, str], list[dict[str, Any]]]
 
 
+def as_text(data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadText(f"The file is not Unicode text (byte {error.start}). Save it as UTF-8.", line) from error
+
+
 def documents(data: bytes) -> Iterator[Any]:
     """The JSON or YAML documents in a file."""
     try:
-        yield from _documents(data.decode(json.detect_encoding(data)))
-    except UnicodeDecodeError as error:
-        raise Unreadable(f"The file is not Unicode text (byte {error.start}). Save it as UTF-8.") from error
+        yield from _documents(as_text(data))
     except RecursionError as error:
         raise Unreadable(_TOO_DEEP) from error
     except (ValueError, yaml.YAMLError) as error:
@@ -82,9 +99,26 @@ def _skip_filler(text: str, position: int) -> int:
     return filler.end() if filler else position
 
 
+def yaml_parts(text: str) -> Iterator[tuple[int, str]]:
+    """Yields parts that a YAML parser takes, each after so many lines. JSON documents need no `---` between them."""
+    position = _skip_filler(text, 0)
+    if not _JSON_BEGINS.match(text, position):
+        yield 0, text
+        return
+    lines, counted_to = 0, 0
+    while position < len(text):
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise BadText(f"This is not valid JSON: {error.msg}.", error.lineno) from error
+        lines, counted_to = lines + text.count("\n", counted_to, position), position
+        yield lines, text[position:end]
+        position = _skip_filler(text, end)
+
+
 def _documents(text: str) -> Iterator[Any]:
     position = _skip_filler(text, 0)
-    if re.compile(r'\[|\{\s*["}]').match(text, position):
+    if _JSON_BEGINS.match(text, position):
         while position < len(text):
             document, end = json.JSONDecoder().raw_decode(text, position)
             yield document
@@ -122,9 +156,9 @@ def check_yaml_shape(text: str) -> None:
                 open_nodes[-1].children += 1
             if isinstance(event, yaml.ScalarEvent):
                 if at_top_key and event.value in top_keys:
-                    line = event.start_mark.line + 1 if event.start_mark else "?"
-                    raise Unreadable(
-                        f"Line {line} repeats the key {event.value}. Put a line with --- between documents."
+                    line = event.start_mark.line + 1 if event.start_mark else 1
+                    raise BadText(
+                        f"Line {line} repeats the key {event.value}. Put a line with --- between documents.", line
                     )
                 if at_top_key:
                     top_keys.add(event.value)
@@ -138,7 +172,7 @@ def check_yaml_shape(text: str) -> None:
             if len(open_nodes) > _DEEPEST_YAML or is_alias_within_itself:
                 raise RecursionError
             if size > 2 * LARGEST_YAML:
-                raise Unreadable("With its aliases written out, the YAML is larger than the limit.")
+                raise BadText("With its aliases written out, the YAML is larger than the limit.")
 
 
 def _collect(saved: Saved, counted: _Counted, document: Any, inherited: dict[str, Any]) -> None:
@@ -153,7 +187,10 @@ def _collect(saved: Saved, counted: _Counted, document: Any, inherited: dict[str
         raise Unreadable("The file holds something that is not a Kubernetes object. Use kubectl's -o json or -o yaml.")
     document = inherited | document
     kind, group = document["kind"], str(document.get("apiVersion", "")).rpartition("/")[0]
-    if kind.endswith("List") and "items" in document:
+    if (document.get("apiVersion"), kind) == (snapshot_files.API_VERSION, snapshot_files.KIND):
+        objects, saved.settings, saved.mutes, saved.taken_at = snapshot_files.read(document)
+        saved.objects |= objects
+    elif kind.endswith("List") and "items" in document:
         # The API's own lists, such as PodList, leave the kind off their items, and vouch for it when empty.
         item_kind = kind.removesuffix("List")
         if item_kind in BY_KIND:

@@ -115,6 +115,7 @@ class PodSpec(Wire, frozen=True):
     volumes: list[PodVolume] | None = None
     host_network: bool = False
     priority: shapes.Int32 = 0
+    priority_class_name: str = ""
     preemption_policy: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Wire] | None = None

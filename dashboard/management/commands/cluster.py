@@ -1,9 +1,11 @@
 from argparse import ArgumentParser, BooleanOptionalAction
+from pathlib import Path
 
 from dashboard.api.clusters import ClusterSerializer
 from dashboard.management import base
 from placement.models import Cluster
 from placement.services.base import documents
+from placement.services.gating import snapshots
 from placement.services.mirroring import clusters, node_controller, zones
 
 
@@ -15,7 +17,7 @@ def _table_row(cluster: Cluster) -> list[str]:
 
 
 class Command(base.Command):
-    help = "Add, import, list, configure or remove clusters"
+    help = "Add, import, list, configure, save or remove clusters"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -29,9 +31,13 @@ class Command(base.Command):
         remove = actions.add_parser("remove", help="forget a cluster; its audit rows stay")
         retire = actions.add_parser("retire-zone", help="say that a zone whose nodes are all gone is not coming back")
         listing = actions.add_parser("list", help="list clusters")
+        snapshot = actions.add_parser("snapshot", help="save what the mirror keeps, for `gate --against`")
+        snapshot.add_argument("name", metavar="NAME", nargs="?", help="needed when there are several")
+        snapshot.add_argument("--to", metavar="FILE", help="default: standard output")
+        snapshot.add_argument("--cluster", metavar="NAME", help="the same as NAME")
         for action in (add, imported, change, remove, retire):
             action.add_argument("name", metavar="NAME")
-        for action in (add, imported, change, remove, retire, listing):
+        for action in (add, imported, change, remove, retire, listing, snapshot):
             base.add_output(action)
         source = add.add_mutually_exclusive_group(required=True)
         source.add_argument("--kubeconfig", metavar="FILE")
@@ -68,6 +74,8 @@ class Command(base.Command):
                 self._configure()
             case "remove":
                 self._remove()
+            case "snapshot":
+                self._snapshot()
             case "retire-zone":
                 self._retire_zone()
             case _:
@@ -101,6 +109,24 @@ class Command(base.Command):
         name = self.options["name"]
         clusters.remove(self.actor, clusters.find(self.actor, name))
         self._show(Cluster(name=name), "Removed")
+
+    def _snapshot(self) -> None:
+        options = self.options
+        if options["name"] and options["cluster"] not in (None, options["name"]):
+            self.fail("NAME and --cluster name two clusters. Give one.", base.BAD_USAGE)
+        options["cluster"] = options["name"] or options["cluster"]
+        cluster = self.fresh_cluster()
+        data = snapshots.write(self.actor, cluster)
+        if options["to"] in (None, "-"):
+            self.stdout.write(data.decode())
+            return
+        try:
+            Path(options["to"]).write_bytes(data)
+        except OSError as error:
+            self.fail(f"Cannot write {options['to']}: {error.strerror}.")
+        self.result(
+            {"cluster": cluster.name, "file": options["to"]}, f"Saved cluster {cluster.name} to {options['to']}."
+        )
 
     def _retire_zone(self) -> None:
         cluster = clusters.find(self.actor, self.options["name"])

@@ -3,13 +3,14 @@
 Webhooks and admission plugins cannot be read, so they are assumed to do to the next pod what they did to the last.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from placement.engine.cluster.objects import Pod
+from placement.engine.cluster.objects import Pod, PodSpec
 from placement.engine.cluster.rules import PodTerm, Rules, Spread
 from placement.engine.cluster.selectors import Requirement, Selector
 
@@ -78,6 +79,24 @@ def predict(wanted: Rules, *, template: Rules, seen: Rules) -> Admitted:
     }
     rules = replace(wanted, **{name: field.value for name, field in fields.items()})
     return Admitted(rules, [_FIELD_NAMES[name] for name, field in fields.items() if field.guessed])
+
+
+def predict_spec(wanted: PodSpec, *, template: PodSpec, seen: PodSpec) -> PodSpec:
+    """Does the same for all of a pod's spec but its rules. What admission added, such as a sidecar, it adds again."""
+    if wanted is template or replace(wanted, rules=template.rules) == template:
+        return seen
+    names = [name for name in PodSpec.__struct_fields__ if getattr(wanted, name) != getattr(template, name)]
+    changed = {name: getattr(wanted, name) for name in names if name not in ("rules", "priority", "preempts")}
+    if "priority_class" in changed:
+        changed |= {"priority": wanted.priority, "preempts": wanted.preempts}
+    requests = Counter(dict(wanted.requests)) + (Counter(dict(seen.requests)) - Counter(dict(template.requests)))
+    scored = zip(wanted.scored_requests, seen.scored_requests, template.scored_requests, strict=True)
+    keys = {toleration.key for toleration in wanted.tolerations}
+    added = [each for each in seen.tolerations if each not in template.tolerations and each.key not in keys]
+    changed["requests"] = tuple(sorted(requests.items()))
+    changed["scored_requests"] = tuple(own + max(theirs - old, 0) for own, theirs, old in scored)
+    changed["tolerations"] = (*wanted.tolerations, *added)
+    return replace(seen, **changed)
 
 
 def _items(

@@ -7,6 +7,7 @@ LEGACY_REGION = "failure-domain.beta.kubernetes.io/region"
 ZONE_KEYS = (ZONE, LEGACY_ZONE)
 REGION_KEYS = (REGION, LEGACY_REGION)
 HOSTNAME = "kubernetes.io/hostname"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"
 # Cluster API names a node's owner in annotations. The mirror keeps the group as this label, which no pod can select.

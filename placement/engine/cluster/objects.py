@@ -125,6 +125,7 @@ class PodSpec(Value, frozen=True, cache_hash=True):
     uses_cluster_dns: bool = True
     # How long it may take to stop, and so keep a pod that has preempted it waiting.
     grace_seconds: int = 30
+    priority_class: str = ""
 
 
 class Pod(Object, frozen=True):
@@ -215,6 +216,8 @@ class Workload(Object, frozen=True):
     replicas_known: bool = True
     # The Deployment whose template it runs, having none of its own.
     template_from: str = ""
+    # Unlike `template_digest`, this is equal for a manifest and for the server's copy of it, which has defaults added.
+    content_digest: str = ""
 
     @property
     def key(self) -> Key:

@@ -138,9 +138,11 @@ def _as_admitted(workload: Workload, pod: Pod, admitted: Pod) -> Pod:
     assert workload.template is not None
     rules = admission.predict(pod.spec.rules, template=workload.template.spec.rules, seen=admitted.spec.rules).rules
     rules = admission.relabelled(rules, workload.traits.revision_label, admitted.labels, pod.labels)
-    spec = replace(admitted.spec, rules=rules, gated=admitted.spec.gated or pod.spec.gated)
+    spec = admission.predict_spec(pod.spec, template=workload.template.spec, seen=admitted.spec)
+    spec = replace(spec, rules=rules, gated=admitted.spec.gated or pod.spec.gated)
+    added_labels = {key: value for key, value in admitted.labels.items() if key not in workload.template.labels}
     # A numbered pod's labels name that one pod, so they are not handed on.
-    pod_labels = pod.labels if workload.traits.has_ordinals else admitted.labels | pod.labels
+    pod_labels = pod.labels if workload.traits.has_ordinals else added_labels | pod.labels
     return replace(pod, spec=spec, labels=pod_labels)
 
 

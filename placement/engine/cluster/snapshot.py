@@ -160,6 +160,14 @@ class Snapshot:
             (own_fields if kind in KINDS else others)[kind] = readable
         return replace(self, **own_fields, other_kinds=others, unreadable=unreadable)
 
+    def with_more(self, by_kind: Mapping[str, Mapping[Name, Any]]) -> "Snapshot":
+        """A copy that has these objects too, each in the place of any of its name. This one if there are none."""
+        if not by_kind:
+            return self
+        return self.with_objects(
+            {kind: {**self.unreadable_of(kind), **self.objects(kind), **more} for kind, more in by_kind.items()}
+        )
+
     def restated(self, change: Restatement) -> "Snapshot":
         """A copy with one workload changed. It takes over the lookups, whose cost follows the size of the cluster."""
         return self.with_nodes_of(change.pods)._restated(change)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from placement.engine.cluster import replicas
 from placement.engine.cluster.objects import Pod, Workload
@@ -60,6 +60,15 @@ class Finding(Value, frozen=True, omit_defaults=False):
     fixes: tuple[Fix, ...] = ()
     # The names and numbers that identify and measure it, as JSON values.
     fields: dict[str, Any] = {}
+
+
+class Muting(NamedTuple):
+    reason: str
+    # The worst severity that it covers. Blank covers any.
+    severity: str
+
+    def covers(self, severity: Severity) -> bool:
+        return self.severity not in SEVERITIES[SEVERITIES.index(severity) + 1 :]
 
 
 @dataclass

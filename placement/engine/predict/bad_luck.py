@@ -34,7 +34,24 @@ def endings(state: ClusterState, workload: Workload, edited: Workload, likely: R
     """Yields how it ends if the old pods of a tight zone go last, and slowly. `state` stays as it was."""
     if not likely.restarted or not workload.traits.scales_down_by_cost:
         return
-    for zone in _tight_zones(state, workload, edited, likely):
+    yield from _with_zones_last(state, workload, edited, _tight_zones(state, workload, edited, likely))
+
+
+def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Ending]:
+    """Yields both usual timings and, unless the end is certain, how it ends if any one zone's old pods go last."""
+    for other_timing in (False, True):
+        with state.trial():
+            ending = rollout.Play(state, workload, edited, other_timing).run()
+        yield ending
+    likely = ending.prediction
+    if likely.certain:
+        yield from endings(state, workload, edited, likely)
+    elif likely.restarted and workload.traits.template_hash_label:
+        yield from _with_zones_last(state, workload, edited, list(likely.before))
+
+
+def _with_zones_last(state: ClusterState, workload: Workload, edited: Workload, zones: list[str]) -> Iterator[Ending]:
+    for zone in zones:
         for other_timing in (False, True):
             with state.trial():
                 ending = _UnluckyPlay(state, workload, edited, other_timing, last_zone=zone).run()

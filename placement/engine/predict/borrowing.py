@@ -13,15 +13,15 @@ def rollouts_started(snapshot: Snapshot, workload: Workload, edited: Workload) -
     has_own_pods = workload.replicas or snapshot.pods_of(workload.key)
     pairs = [(workload, edited)] if has_own_pods or not borrowers else []
     for borrower in borrowers:
-        before = _with_template_of(borrower, workload)
-        after = _with_template_of(borrower, edited)
+        before = with_template_of(borrower, workload)
+        after = with_template_of(borrower, edited)
         if edited.template_digest != workload.template_digest:
             after = replace(after, template_digest=edited.template_digest)
         pairs.append((before, after))
     return pairs
 
 
-def _with_template_of(borrower: Workload, lender: Workload) -> Workload:
+def with_template_of(borrower: Workload, lender: Workload) -> Workload:
     """The pace is the borrower's own. Whoever manages the lender decides whether an edit stays."""
     return replace(
         borrower,

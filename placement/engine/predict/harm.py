@@ -241,13 +241,6 @@ def _other_managers(workload: Workload, edited: Workload) -> Iterator[Problem]:
         )
 
 
-def _with_nothing_held_back(workload: Workload) -> Workload:
-    strategy = replace(workload.strategy, paused=False, partition=0)
-    if strategy.type == "OnDelete":
-        strategy = replace(strategy, type="RollingUpdate")
-    return replace(workload, strategy=strategy)
-
-
 def _harm(
     state: ClusterState, workload: Workload, edited: Workload, prediction: RolloutPrediction | None = None
 ) -> Problem | None:
@@ -260,7 +253,7 @@ def _harm(
     if same_strategy and not restarts_pods:
         return None
     # Pods that a pause, a partition or OnDelete holds back get the new rules later, with nobody watching.
-    eventual = _with_nothing_held_back(edited)
+    eventual = rollout.with_nothing_held_back(edited)
     held_back = eventual != edited
     if prediction is None or held_back:
         prediction = bad_luck.at_worst(state, workload, eventual, rollout.simulate(state, workload, eventual))
@@ -293,7 +286,7 @@ def _replicas_when_running(state: ClusterState, workload: Workload) -> int:
 
 def _scale_up(state: ClusterState, workload: Workload, edited: Workload) -> RolloutPrediction:
     """Predicts how a workload that is scaled to zero, and so has no rollout, would start with the edit."""
-    scaled_up = replace(_with_nothing_held_back(edited), replicas=_replicas_when_running(state, edited))
+    scaled_up = replace(rollout.with_nothing_held_back(edited), replicas=_replicas_when_running(state, edited))
     return rollout.simulate(state, workload, scaled_up)
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from placement.engine.cluster import selectors
+from placement.engine.cluster import labels, selectors
 from placement.engine.cluster.objects import Key, Pod, PodWebhook
 from placement.engine.cluster.selectors import Requirement, Selector
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.scheduler.state import ClusterState
 
 WEBHOOK_KINDS = ("mutating_webhooks", "validating_webhooks")
-_NAME_LABEL = "kubernetes.io/metadata.name"
 # Each distribution's DNS Service, and the labels of its pods for when Services were not read.
 _CLUSTER_DNS = (
     ("kube-system", "kube-dns", Requirement("k8s-app", "In", ("kube-dns", "coredns"))),
@@ -93,9 +92,9 @@ def covers(snapshot: Snapshot, provider: Provider, pod: Pod) -> bool | None:
     if webhook is None or not selectors.matches(webhook.object_selector, pod.labels):
         return False
     namespace = snapshot.namespaces.get(("", pod.namespace))
-    if namespace is None and any(required.key != _NAME_LABEL for required in webhook.namespace_selector):
+    if namespace is None and any(required.key != labels.NAMESPACE_NAME for required in webhook.namespace_selector):
         return None
-    namespace_labels = {_NAME_LABEL: pod.namespace, **(namespace.labels if namespace else {})}
+    namespace_labels = {labels.NAMESPACE_NAME: pod.namespace, **(namespace.labels if namespace else {})}
     if not selectors.matches(webhook.namespace_selector, namespace_labels):
         return False
     return None if webhook.conditional else True

@@ -73,6 +73,14 @@ def replaced_at_once(workload: Workload) -> int:
     return max(scaled(stated, workload.replicas, round_up=False), 1)
 
 
+def with_nothing_held_back(workload: Workload) -> Workload:
+    """Returns the workload without a pause, a partition or OnDelete."""
+    strategy = replace(workload.strategy, paused=False, partition=0)
+    if strategy.type == "OnDelete":
+        strategy = replace(strategy, type="RollingUpdate")
+    return replace(workload, strategy=strategy)
+
+
 def deletion_cost(pod: Pod) -> int:
     """Returns the pod's deletion cost, or 0 if the annotation is absent or is not a number."""
     try:
@@ -88,6 +96,8 @@ class Ending(NamedTuple):
     # Pods that it had before.
     kept: list[Pod]
     created: list[Pod]
+    # The pods of other workloads that those have preempted.
+    victims: tuple[Pod, ...] = ()
 
 
 def simulate(state: ClusterState, workload: Workload, edited: Workload) -> RolloutPrediction:
@@ -190,7 +200,7 @@ class Play:
         )
         kept = [pod for pod in (*self.new, *self.waiting) if pod.name in up_to_date]
         created = [pod for pod in (*self.new, *self.waiting) if pod.name not in up_to_date]
-        return Ending(prediction, [*self.held, *self.old, *kept], created)
+        return Ending(prediction, [*self.held, *self.old, *kept], created, tuple(self.victims))
 
     def _new_pod(self, ordinal: int) -> Pod:
         return replicas.new_pod(self.state.snapshot, self.workload, edited=self.edited, number=ordinal)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from placement.engine.cluster import pools
+from placement.engine.cluster.labels import NAMESPACE_NAME
 from placement.engine.cluster.objects import Budget, HostPort, Node, Pod, Service
 from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
@@ -338,7 +339,7 @@ class ClusterState:
         if term.namespace_selector is None:
             return namespace in (term.namespaces or (holder_namespace,))
         known = self.snapshot.namespaces.get(("", namespace))
-        namespace_labels = known.labels if known else {"kubernetes.io/metadata.name": namespace}
+        namespace_labels = known.labels if known else {NAMESPACE_NAME: namespace}
         return namespace in term.namespaces or matches(term.namespace_selector, namespace_labels)
 
     @cached_property

@@ -18,6 +18,7 @@ from placement.engine.cluster.objects import Key, Workload
 from placement.engine.constraints import ownership
 from placement.engine.findings.assess import Assessment, failed, ordered, with_judgement
 from placement.engine.findings.basis import Basis, RecordingState, Review
+from placement.engine.findings.subject import Muting
 from placement.engine.objectives.judge import Judge, unjudged
 from placement.engine.objectives.judgement import Judgement
 from placement.models import Cluster
@@ -157,7 +158,7 @@ def _assess(
     decisions: governing.Decisions,
     workload: Workload,
     judgement: Judgement | None,
-    mutes: dict[str, governing.Muting],
+    mutes: dict[str, Muting],
     circumstances: str,
 ) -> _Assessed:
     assessment, basis = state.assess(workload)

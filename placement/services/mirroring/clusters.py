@@ -152,6 +152,8 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
         audit.record(actor.name, "import-cluster", name, audit.WHOLE_CLUSTER, f"Imported cluster {name} from a file.")
     skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(found.skipped.items())), most=12)
     notes = [f"Skipped kinds that placement does not need: {skipped}."] if skipped else []
+    if found.taken_at:
+        notes.append("A snapshot's settings, objectives and mutes are not imported. `gate --against` uses them.")
     return cluster, notes + unreadable.notes(actor, cluster) + missing.notes(cluster)
 
 

@@ -12,7 +12,7 @@ from placement.engine.constraints import defaults, intent, line, ownership, synt
 from placement.engine.constraints.defaults import History, Standing
 from placement.engine.constraints.policy import PolicyError
 from placement.engine.findings import of_policy
-from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode
+from placement.engine.findings.subject import Finding, FindingCode, Muting
 from placement.engine.predict.explain import Fix
 from placement.engine.scheduler.state import ClusterState
 from placement.models import AppliedPolicy, Change, DefaultPolicy, Lock, Mute
@@ -163,12 +163,6 @@ def _policy_findings(
     return [of_policy.dropped(policy.dropped_fields)] if policy.dropped_fields else []
 
 
-class Muting(NamedTuple):
-    reason: str
-    # The worst severity that it covers. Blank covers any.
-    severity: str
-
-
 def mutes_of(cluster: str) -> dict[Key, dict[str, Muting]]:
     """Returns each workload's mutes by finding code."""
     mutes: dict[Key, dict[str, Muting]] = {}
@@ -182,6 +176,6 @@ def muted_among(findings: Iterable[Finding], mutes: Mapping[str, Muting]) -> dic
     muted = {code: mute.reason for code, mute in mutes.items()}
     for finding in findings:
         mute = mutes.get(finding.code)
-        if mute and mute.severity in SEVERITIES[SEVERITIES.index(finding.severity) + 1 :]:
+        if mute and not mute.covers(finding.severity):
             muted.pop(finding.code, None)
     return muted
