@@ -19,7 +19,8 @@ from placement.kube.errors import Unreadable
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND
 
-_HELM_SOURCE = re.compile(r"^# Source: (\S{1,300})", re.MULTILINE)
+# Such a comment holds until the next document.
+_HELM_SOURCE = re.compile(r"^(?:---|# Source: (\S{1,300}))", re.MULTILINE)
 _LONGEST_REASON = 500
 
 
@@ -135,7 +136,7 @@ class _HelmSources:
         for found in _HELM_SOURCE.finditer(text):
             line, position = line + text.count("\n", position, found.start()), found.start()
             self._lines.append(line)
-            self._names.append(found[1])
+            self._names.append(found[1] or "")
 
     def of(self, line: int) -> str:
         earlier = bisect_right(self._lines, line)

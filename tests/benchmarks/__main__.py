@@ -6,12 +6,12 @@ import sys
 from contextlib import ExitStack, closing
 from functools import cache
 
-from tests.benchmarks import growth, large, many
+from tests.benchmarks import gate, growth, large, many
 from tests.benchmarks.figures import Report, progress
 from tests.benchmarks.installation import CHECKOUT, DATABASES
 from tests.support.services import Services
 
-PARTS = {"large": large, "growth": growth, "many": many}
+PARTS = {"large": large, "growth": growth, "many": many, "gate": gate}
 
 
 def _options():

@@ -19,7 +19,7 @@ started = time.perf_counter()
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
 _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
-sys.exit(bool(status))
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -68,10 +68,11 @@ class Installation(Product):
         # A preview must not find the mirror stale, and time a sync instead.
         self.ask("poll_every", name, 3600)
 
-    def cost_of(self, *arguments):
-        command = [sys.executable, "-S", "-c", _METER, *self.command, *arguments]
+    def cost_of(self, *arguments, may_fail=False):
+        """`may_fail` allows the status 1 with which a command gives its verdict."""
+        command = [sys.executable, "-S", "-c", _METER, *self.command, *map(str, arguments)]
         result = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode in (0, may_fail) and "Traceback" not in result.stderr, result.stderr
         return Cost(*map(float, result.stdout.split()))
 
     @contextmanager

@@ -17,6 +17,7 @@ ROWS = {
         "Zone drill",
         "Verify, all three zones",
     ],
+    ("gate", "SQLite"): ["Gate, 12 changed workloads", "Gate, ten times the input"],
     ("many", "PostgreSQL"): ["Oldest of the other 1 mirrors"],
 }
 

@@ -34,6 +34,7 @@ ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notification
 ADMINS_PAGES |= {"state-pool", "delete-pool"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
 FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-capacity-list", "api-verification-list"}
+FOR_ONESELF |= {"gate", "api-gate-list"}
 
 
 def writes(hidden, saved):

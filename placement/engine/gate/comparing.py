@@ -39,7 +39,13 @@ def worsenings(old: Reading | None, new: Reading, rollout: RolloutPrediction | N
     """`old` is None for a new workload. Each code comes once."""
     found: dict[str, Worsening] = {}
     stranding = _stranding(old, new, rollout)
-    for worse in (*stranding, *_of_objective(old, new), *_of_findings(old, new), *_of_doubts(old, rollout)):
+    for worse in (
+        *stranding,
+        *_of_objective(old, new),
+        *_of_its_rule(old, new),
+        *_of_findings(old, new),
+        *_of_doubts(old, rollout),
+    ):
         # That pods would stay Pending has been said, and with it that the next rollout would not get far.
         if not (stranding and worse not in stranding and worse.code in _SAID_BY_STRANDING):
             found.setdefault(worse.code, worse)
@@ -94,6 +100,13 @@ def _shortfall(judgement: Judgement) -> tuple[int, int]:
     """How many pods it lacks at worst, and for how many zones' loss it fails."""
     failing = sum(bool(zone.causes) for zone in judgement.zones)
     return max((judgement.needed or 0) - (judgement.left or 0), 0), failing
+
+
+def _of_its_rule(old: Reading | None, new: Reading) -> Iterator[Worsening]:
+    """That no rule keeps well spread pods apart is only information. To take the rule away is more."""
+    if old and old.look.assessment.skew is not None and FindingCode.NO_SPREAD in new.look.ranks:
+        finding = new.look.finding(FindingCode.NO_SPREAD)
+        yield Worsening(finding.code, "warning", f"It loses its zone rule. {finding.message}")
 
 
 def _of_findings(old: Reading | None, new: Reading) -> Iterator[Worsening]:
