@@ -8,7 +8,9 @@ def write(answer: Answer) -> str:
     lines = [_annotation("error", regression) for regression in answer.regressions]
     lines += [_annotation("notice", regression) for regression in answer.minor]
     level = "notice" if answer.passed else "error"
-    lines.append(f"::{level} title=Zonewise::" + _data("\n".join([answer.headline, *answer.notes])))
+    lines.append(
+        f"::{level} title=Zonewise::" + _data("\n".join(map(shared.one_line, [answer.headline, *answer.notes])))
+    )
     return "\n".join(lines)
 
 

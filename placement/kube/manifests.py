@@ -99,8 +99,9 @@ class Manifests:
             self.skipped[wording.storable(kind, 63) or "without a kind"] += 1
             return
         try:
-            document = _without_nulls(loader.construct_document(node))
-            manifest = self._manifest(resource, document, api_version or resource.api_version, origin)
+            manifest = self._manifest(
+                resource, loader.construct_document(node), api_version or resource.api_version, origin
+            )
         except ValueError as error:
             raise Unreadable(f"{origin}: This {kind} cannot be read: {error}.") from error
         earlier = self.proposal.setdefault(manifest.key, manifest)
@@ -110,7 +111,8 @@ class Manifests:
                 "Give one environment at a time, and of an overlay what `kustomize build` makes of it."
             )
 
-    def _manifest(self, resource: Resource, document: dict[str, Any], api_version: str, origin: Origin) -> Manifest:
+    def _manifest(self, resource: Resource, written: dict[str, Any], api_version: str, origin: Origin) -> Manifest:
+        document = _without_nulls(written)
         metadata = document.get("metadata")
         if not isinstance(metadata, dict):
             raise ValueError("it has no metadata")
@@ -122,7 +124,7 @@ class Manifests:
         if isinstance(value, UnreadableObject):
             raise ValueError(value.cause)
         states_replicas = "replicas" in document.get("spec", {})
-        accepted = _accepted(metadata.get("annotations", {}))
+        accepted = _accepted(written["metadata"].get("annotations") or {})
         return Manifest(
             resource.kind, api_version, resource.field, _as_stored(value), origin, states_replicas, accepted
         )
@@ -190,7 +192,7 @@ def _as_stored(value: Object) -> Object:
     return replace(value, status=Workload("", "").status)
 
 
-def _accepted(annotations: dict[str, str]) -> dict[str, str]:
+def _accepted(annotations: dict[str, str | None]) -> dict[str, str]:
     accepted = {}
     for name, reason in annotations.items():
         if name.startswith(ACCEPT):
@@ -199,7 +201,7 @@ def _accepted(annotations: dict[str, str]) -> dict[str, str]:
                 raise ValueError(
                     f"{name[:80]} names no code of a regression.{wording.did_you_mean(code, CODES)}".rstrip(".")
                 )
-            if reason.strip().lower() in ("", "true", "yes"):
+            if reason is None or reason.strip().lower() in ("", "true", "yes"):
                 raise ValueError(f"{name} needs a reason as its value")
             accepted[code] = wording.storable(" ".join(reason.split()), _LONGEST_REASON)
     return accepted

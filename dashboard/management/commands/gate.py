@@ -1,6 +1,8 @@
+import json
 import sys
-from argparse import ArgumentParser
-from collections.abc import Iterator
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -13,8 +15,20 @@ from placement.services.gating import gates, inputs
 from placement.services.gating.inputs import File
 from placement.services.mirroring import clusters
 
-_WRITERS = {"markdown": markdown.write, "sarif": sarif.write, "junit": junit.write, "github": github.write}
 _STANDARD_INPUT = "-"
+_OWN_WRITERS = {"markdown": markdown.write, "sarif": sarif.write, "junit": junit.write, "github": github.write}
+_WRITERS: dict[str, Callable[[Answer], str]] = {
+    "text": text.write,
+    "json": lambda answer: json.dumps(msgspec.to_builtins(answer), indent=2),
+    **_OWN_WRITERS,
+}
+
+
+def _format_and_file(given: str) -> list[tuple[str, Path]]:
+    name, _, file = given.partition("=")
+    if name not in _WRITERS or not file:
+        raise ArgumentTypeError(f"{given!r} is not FORMAT=FILE, with one of {', '.join(_WRITERS)}")
+    return [(name, Path(file))]
 
 
 class Command(base.Command):
@@ -31,7 +45,10 @@ class Command(base.Command):
         against.add_argument("--zones", metavar="N", type=int, help="of the ideal cluster that is used otherwise (3)")
         parser.add_argument("-n", "--namespace", metavar="NS", default="default", help="of manifests that name none")
         parser.add_argument("--fail-on", choices=SEVERITIES, default="warning", help="the least severity that fails")
-        base.add_output(parser, *_WRITERS)
+        base.add_output(parser, *_OWN_WRITERS)
+        parser.add_argument(
+            "--also", metavar="FORMAT=FILE", type=_format_and_file, default=[], help="write this too; repeatable"
+        )
 
     @property
     def needs_database(self) -> bool:
@@ -46,10 +63,12 @@ class Command(base.Command):
         except ServiceError as error:
             # Status 1 is kept for a regression, so that a pipeline can tell the two apart.
             self.fail(str(error), base.BAD_USAGE)
-        if self.wants_json:
-            self.print_json(msgspec.to_builtins(answer))
-        else:
-            self.say(_WRITERS.get(options["output"], text.write)(answer))
+        self.say(_WRITERS[options["output"]](answer))
+        for name, file in options["also"]:
+            try:
+                file.write_text(_WRITERS[name](answer) + "\n", encoding="utf-8")
+            except OSError as error:
+                self.fail(f"Cannot write {file}: {error.strerror}.", base.BAD_USAGE)
         if not answer.passed:
             self.stdout.flush()
             sys.exit(1)

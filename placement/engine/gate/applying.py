@@ -172,9 +172,10 @@ class _Applier:
         for key in result.wanted:
             result.starts[key] = Restatement(snapshot.workloads[key], snapshot.pods_of(key))
 
-        def turn(wanted: Workload) -> tuple[bool, bool]:
-            """Those that give room back come first, and a Rollout after the Deployment whose template it runs."""
-            return bool(wanted.template_from), wanted.replicas >= snapshot.workloads[wanted.key].replicas
+        def turn(wanted: Workload) -> tuple[bool, bool, bool]:
+            """Scaling is over at once, and a rollout takes its time. A Rollout follows the template it runs."""
+            present = snapshot.workloads[wanted.key].replicas
+            return bool(wanted.template_from), wanted.replicas >= present, wanted.replicas <= present
 
         for wanted in self.roll_those_that_finish(state, sorted(result.wanted.values(), key=turn)):
             self._keep(state, rolling.play(state, wanted))

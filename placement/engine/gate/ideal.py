@@ -2,8 +2,9 @@
 
 import string
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 
-from placement.engine.cluster import labels, selectors, wording
+from placement.engine.cluster import labels, selectors
 from placement.engine.cluster.objects import (
     Claim,
     HorizontalPodAutoscaler,
@@ -27,6 +28,7 @@ _FEWEST_NODES_A_ZONE = 4
 _MOST_NODES = 3000
 _USUAL_LABELS = {labels.OS: "linux", labels.ARCH: "amd64", labels.REGION: "ideal"}
 _OF_ONE_NODE = (labels.HOSTNAME, labels.NODE_NAME)
+_MISTAKEN_NAMES = ("zone", "zones", "hostname", "host", "node")
 _DEFAULT_CLASS = "ideal"
 
 # The labels that a pool's nodes have besides the usual ones.
@@ -94,7 +96,8 @@ def _is_misspelt(key: str) -> bool:
     known = (*labels.ZONE_KEYS, *labels.REGION_KEYS, labels.HOSTNAME)
     if key in known or (key.startswith("topology.") and key.endswith("/zone") and "kube" not in key):
         return False
-    return "zone" in key.rpartition("/")[2].removesuffix("zone-id").lower() or wording.nearest(key, known) is not None
+    name = key.rpartition("/")[2].lower()
+    return name in _MISTAKEN_NAMES or bool(get_close_matches(key, known, cutoff=0.9))
 
 
 def _zone_names(requirements: list[Requirement], count: int) -> list[str]:
@@ -136,7 +139,7 @@ def _labels_meeting(selector: Selector) -> _Labels:
     found: dict[str, str] = {}
     for required in selector:
         is_met = selectors.matches((required,), _USUAL_LABELS | found)
-        if is_met or _names_a_zone(required.key) or (_is_misspelt(required.key) and required.key != labels.NODE_NAME):
+        if is_met or _names_a_zone(required.key) or _is_misspelt(required.key):
             continue
         bound = int(required.values[0]) if required.values and required.values[0].isdecimal() else 0
         choices = (*required.values, "true", str(bound + 1), str(bound - 1))

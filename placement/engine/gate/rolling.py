@@ -89,6 +89,9 @@ class _Roller:
         present = snapshot.workloads[wanted.key]
         if wanted.template_from:
             self._roll(self._with_template(present), self._with_template(wanted))
+            ended = self.rolled.changes[wanted.key]
+            rolled = replace(ended.workload, template=None, content_digest=wanted.content_digest)
+            self._adopt(Restatement(rolled, ended.pods))
             return
         # Pods that a pause, a partition or OnDelete holds back get the new template later, with no gate in the way.
         eventual = rollout.with_nothing_held_back(replace(wanted, uid=present.uid, owner=present.owner))
