@@ -1,4 +1,4 @@
-"""The other ways in which a Deployment's rollout can end where room is short.
+"""The other ways in which a rollout by ReplicaSets can end where room is short.
 
 The controller stops old pods without regard to where the new ones need room, and a pod holds its room until it is gone.
 """
@@ -32,7 +32,7 @@ def at_worst(state: ClusterState, workload: Workload, edited: Workload, likely: 
 
 def endings(state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction) -> Iterator[Ending]:
     """Yields how it ends if the old pods of a tight zone go last, and slowly. `state` stays as it was."""
-    if not likely.restarted or not workload.traits.scales_down_by_cost:
+    if not likely.restarted or not workload.traits.template_hash_label:
         return
     for zone in _tight_zones(state, workload, edited, likely):
         for other_timing in (False, True):

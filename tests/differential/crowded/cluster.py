@@ -35,6 +35,7 @@ class CrowdedCluster:
         self.random = random = Random(seed)
         self.nodes, self.residents, self.storage = [], [], []
         self._shared_claims = []
+        self._single_pod_claims = set()
         for number in range(random.randint(3, 6)):
             self._add_node(f"n{number}", "abc"[number % 3])
         self.statuses = [self._status(minute) for minute in random.sample(range(600), len(self.residents))]
@@ -111,7 +112,10 @@ class CrowdedCluster:
         random = self.random
         draw = random.random()
         if draw < 0.3 and self._shared_claims:
-            return random.choice(self._shared_claims)
+            shared = random.choice(self._shared_claims)
+            # Residents bypass the scheduler, which would never let two of them have such a claim.
+            if not (name.startswith("resident") and shared in self._single_pod_claims):
+                return shared
         if draw < 0.45 and not name.endswith("-more"):
             self.storage.append(m.claim(NAMESPACE, name, "limited"))
             return name
@@ -121,6 +125,7 @@ class CrowdedCluster:
             volume["spec"]["awsElasticBlockStore"] = {"volumeID": f"vol-{len(self.storage)}"}
         elif draw < 0.66:
             volume["spec"]["accessModes"] = claim["spec"]["accessModes"] = ["ReadWriteOncePod"]
+            self._single_pod_claims.add(name)
         self.storage += [volume, claim]
         self._shared_claims.append(name)
         return name
