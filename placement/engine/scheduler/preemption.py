@@ -106,6 +106,8 @@ def _hopeful_nodes(state: ClusterState, pod: Pod, nodes: NodeSet) -> tuple[NodeS
     """Returns those of the nodes on which evictions may help, and those on which more than room has a say."""
     # A victim may be the very pod that its affinity needs.
     beyond_room = nodes if any(not term.anti and not term.weight for term in pod.spec.rules.pod_terms) else 0
+    # Or one of its volumes may be attached only thanks to a victim, on a node that is over its limit.
+    beyond_room |= nodes if pod.claims and state.attach_limits else 0
     for rejection in fit(state, pod).rejections:
         if rejection.cause is not Cause.RESOURCES and rejection.nodes & nodes:
             nodes &= ~rejection.nodes | _may_be_lifted_on(state, pod, rejection)
