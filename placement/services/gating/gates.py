@@ -105,11 +105,9 @@ def _notes(answer: Answer, manifests: Manifests, snapshot: Snapshot) -> Iterator
     if manifests.skipped:
         skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(manifests.skipped.items())), most=12)
         yield f"Not judged: {skipped}."
-    for resource in resources.RESOURCES:
-        if resource.field in snapshot.missing and not resource.optional:
-            yield f"The cluster's {resource.field.replace('_', ' ')} were not read. Not judged: {resource.needed_for}."
-    if snapshot.missing.issuperset(WEBHOOK_KINDS):
-        yield "The cluster's webhook configurations were not read, so one that would refuse new pods goes unseen."
+    unread = [kind.replace("_", " ") for kind in (*resources.WITHOUT, *WEBHOOK_KINDS) if kind in snapshot.missing]
+    if unread:
+        yield f"The cluster's {wording.listed(unread, most=12)} were not read, so what rests on them is not judged."
 
 
 def _within(answer: Answer, namespaces: Collection[str]) -> Answer:
