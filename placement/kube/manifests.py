@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from msgspec.structs import replace
 
-from placement.engine.cluster import labels, selectors, wording
+from placement.engine.cluster import kinds, labels, selectors, wording
 from placement.engine.cluster.objects import Key, Namespace, Object, UnreadableObject, Workload
 from placement.engine.gate.answer import CODES
 from placement.engine.gate.proposal import ACCEPT, DAEMON_SETS, PRIORITY_CLASSES, Manifest, Origin, PriorityClass
@@ -49,6 +49,8 @@ _READ = {
         PRIORITY_CLASSES, "PriorityClass", "scheduling.k8s.io/v1", "", _PriorityClass, _priority_class, namespaced=False
     ),
 }
+# A workload with a misspelt kind must not pass as one that is not judged.
+_BY_LOOSE_SPELLING = {kind.lower(): kind for kind in _READ if kinds.of(kind).mirrored_as}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -95,6 +97,8 @@ class Manifests:
     def _add(self, loader: _Loader, node: yaml.Node, inherited: dict[str, str], origin: Origin) -> None:
         kind, api_version = (_text(node, name) or inherited.get(name, "") for name in ("kind", "apiVersion"))
         resource = _READ.get(kind)
+        if resource is None and (meant := _BY_LOOSE_SPELLING.get(kind.lower().strip(" .").removesuffix("s"))):
+            raise Unreadable(f"{origin}: There is no kind {kind}. Did you mean {meant}?")
         if resource is None or (api_version and api_version.rpartition("/")[0] != resource.group):
             self.skipped[wording.storable(kind, 63) or "without a kind"] += 1
             return

@@ -136,5 +136,7 @@ def improvements(old: Reading, new: Reading, worse: list[Worsening]) -> Iterator
     for code, rank in old.look.ranks.items():
         is_better = rank < new_ranks.get(code, _ABSENT) and all(each.code != code for each in worse)
         if is_better and code != FindingCode.OBJECTIVE_MISSED and not new.look.assessment.pending:
-            now = f"Now {SEVERITIES[new_ranks[code]]}" if code in new_ranks else "No longer so"
-            yield code, f"{now}: {old.look.finding(code).message}"
+            if code in new_ranks:
+                yield code, f"Only {SEVERITIES[new_ranks[code]]} now: {new.look.finding(code).message}"
+            else:
+                yield code, f"No longer so: {old.look.finding(code).message}"

@@ -97,6 +97,7 @@ def changed(manifest, **spec):
         ('{"kind": "List",\n "items": [}', "0.yaml:2: This is not valid JSON"),
         (b"a: 1\nb: caf\xe9\n", "0.yaml:2: The file is not Unicode text"),
         ("a: " + "[" * 150 + "]" * 150, "nested more deeply"),
+        ("kind: deployment\n", "0.yaml:1: There is no kind deployment. Did you mean Deployment?"),
         ("kind: Deployment\n", "0.yaml:1: This Deployment cannot be read: it has no metadata"),
         ("kind: Deployment\nmetadata: {name: web}\nspec: {replicas: 2}\n", "what `kustomize build` makes"),
         (changed(web(), replicas="three"), "spec.replicas"),
