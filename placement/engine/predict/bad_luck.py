@@ -5,16 +5,20 @@ The controller stops old pods without regard to where the new ones need room, an
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from random import Random
 
 from msgspec.structs import replace
 
-from placement.engine.cluster import replicas
+from placement.engine.cluster import labels, replicas
 from placement.engine.cluster.objects import Pod, Workload
+from placement.engine.cluster.rules import PodTerm, Rules, Spread
 from placement.engine.predict import rollout
 from placement.engine.predict.rollout import Ending, RolloutPrediction
 from placement.engine.scheduler.fit import Cause, fit
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
+
+_MOST_SHUFFLED_PLACEMENTS = 240
 
 
 def at_worst(state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction) -> RolloutPrediction:
@@ -38,7 +42,7 @@ def endings(state: ClusterState, workload: Workload, edited: Workload, likely: R
 
 
 def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Ending]:
-    """Yields both usual timings and, unless the end is certain, how it ends if any one zone's old pods go last."""
+    """Yields both usual timings and, unless the end is certain, how it ends if the old pods stop in other orders."""
     for other_timing in (False, True):
         with state.trial():
             ending = rollout.Play(state, workload, edited, other_timing).run()
@@ -48,6 +52,18 @@ def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> I
         yield from endings(state, workload, edited, likely)
     elif likely.restarted and workload.traits.template_hash_label:
         yield from _with_zones_last(state, workload, edited, list(likely.before))
+        for seed in range(_MOST_SHUFFLED_PLACEMENTS // edited.replicas if _counts_old_pods(edited) else 0):
+            with state.trial():
+                ending = _ShuffledPlay(state, workload, edited, other_timing=False, dice=Random(seed)).run()
+            yield ending
+
+
+def _counts_old_pods(workload: Workload) -> bool:
+    """Whether a rule on zones lets the pods that are about to stop steer their successors."""
+    rules = workload.template.spec.rules if workload.template else Rules()
+    counting: list[Spread | PodTerm] = [*rules.spread, *rules.pod_terms]
+    own_revision = workload.traits.template_hash_label
+    return any(rule.key in labels.ZONE_KEYS and own_revision not in rule.match_label_keys for rule in counting)
 
 
 def _with_zones_last(state: ClusterState, workload: Workload, edited: Workload, zones: list[str]) -> Iterator[Ending]:
@@ -97,3 +113,25 @@ class _UnluckyPlay(rollout.Play):
         while self.waiting and self.terminating:
             self.state.remove(self.terminating.pop(0))
             super()._place_waiting()
+
+
+@dataclass
+class _ShuffledPlay(rollout.Play):
+    """The dice are seeded, so that the same question always gets the same answer."""
+
+    dice: Random = field(default_factory=Random)
+
+    def _order_old_pods_for_scale_down(self) -> None:
+        self.dice.shuffle(self.old)
+        zone_of = self.state.snapshot.zone_of
+        last_zone = zone_of.get(self.old[0].node) if self.old and self.dice.random() < 0.5 else None
+        self.old.sort(key=lambda pod: zone_of.get(pod.node) == last_zone)
+        self.old.sort(key=lambda pod: (bool(pod.node), pod.ready, rollout.deletion_cost(pod)))
+
+    def _stopped_at_once(self, allowed: int) -> int:
+        """New pods turn ready one by one, and each lets one old pod go."""
+        return self.dice.randint(min(allowed, 1), allowed)
+
+    def _place_waiting(self) -> None:
+        self.other_timing = self.dice.random() < 0.5
+        super()._place_waiting()

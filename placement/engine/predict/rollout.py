@@ -314,7 +314,7 @@ class Play:
                 self._place_on_standing_room()
             # The controller counts old pods as if all were up, and takes those that are not first.
             to_stop = min(len(self.old) + len(self.new) - (wanted - unavailable), len(self.old) - step.old_pods)
-            for pod in self.old[: max(to_stop, 0)]:
+            for pod in self.old[: self._stopped_at_once(max(to_stop, 0))]:
                 self._stop(pod)
             self._place_on_standing_room()
             # A node takes minutes to arrive, by when the controller has done all that it can without one.
@@ -322,6 +322,10 @@ class Play:
                 self._place_waiting()
             if self._progress() == progress:
                 return
+
+    def _stopped_at_once(self, allowed: int) -> int:
+        """The new pods are taken to turn ready together."""
+        return allowed
 
     def _place_on_standing_room(self) -> None:
         with self.state.standing_room_only():

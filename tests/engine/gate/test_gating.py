@@ -97,6 +97,12 @@ def test_a_sidecar_that_admission_added_is_added_again():
     assert ("web", "rollout-deadlock") in codes(gated([web(cpu="2500m", rules=sound())], cluster).regressions)
 
 
+def test_a_rule_that_counts_old_pods_is_judged_in_many_orders_of_their_stopping():
+    rules = [m.spread("web")]
+    cluster = live(web(6, rules=rules), "a1 b1 c1 c2 d1 d2", on=nodes("abcd"))
+    assert ("web", "skew-exceeded") in codes(gated([web(6, rules=rules, image="-2")], cluster).regressions)
+
+
 def test_a_scale_down_is_judged_by_the_worst_choice_of_pods():
     answer = gated([web(2, rules=sound())], live(web(6, rules=sound()), "a1 a2 b1 b2 c1 c2"))
     assert {"objective-missed", "single-zone"} <= {each.code for each in answer.regressions}
