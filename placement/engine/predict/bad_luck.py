@@ -5,14 +5,13 @@ The controller stops old pods without regard to where the new ones need room, an
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from random import Random
 
 from msgspec.structs import replace
 
 from placement.engine.cluster import labels, replicas
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import PodTerm, Rules, Spread
-from placement.engine.predict import rollout
+from placement.engine.predict import orders, rollout
 from placement.engine.predict.rollout import Ending, RolloutPrediction
 from placement.engine.scheduler.fit import Cause, fit
 from placement.engine.scheduler.nodeset import union
@@ -54,7 +53,7 @@ def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> I
         yield from _with_zones_last(state, workload, edited, list(likely.before))
         for seed in range(_MOST_SHUFFLED_PLACEMENTS // edited.replicas if _counts_old_pods(edited) else 0):
             with state.trial():
-                ending = _ShuffledPlay(state, workload, edited, other_timing=False, dice=Random(seed)).run()
+                ending = _ShuffledPlay(state, workload, edited, other_timing=False, seed=seed).run()
             yield ending
 
 
@@ -119,19 +118,24 @@ class _UnluckyPlay(rollout.Play):
 class _ShuffledPlay(rollout.Play):
     """The dice are seeded, so that the same question always gets the same answer."""
 
-    dice: Random = field(default_factory=Random)
+    seed: int = 0
+    throws: int = 0
+
+    def _throw(self, sides: int) -> int:
+        self.throws += 1
+        return orders.scattered(self.seed, self.throws) % sides
 
     def _order_old_pods_for_scale_down(self) -> None:
-        self.dice.shuffle(self.old)
+        self.old.sort(key=lambda _: self._throw(2**32))
         zone_of = self.state.snapshot.zone_of
-        last_zone = zone_of.get(self.old[0].node) if self.old and self.dice.random() < 0.5 else None
+        last_zone = zone_of.get(self.old[0].node) if self.old and self._throw(2) else None
         self.old.sort(key=lambda pod: zone_of.get(pod.node) == last_zone)
         self.old.sort(key=lambda pod: (bool(pod.node), pod.ready, rollout.deletion_cost(pod)))
 
     def _stopped_at_once(self, allowed: int) -> int:
         """New pods turn ready one by one, and each lets one old pod go."""
-        return self.dice.randint(min(allowed, 1), allowed)
+        return 1 + self._throw(allowed) if allowed > 0 else allowed
 
     def _place_waiting(self) -> None:
-        self.other_timing = self.dice.random() < 0.5
+        self.other_timing = bool(self._throw(2))
         super()._place_waiting()

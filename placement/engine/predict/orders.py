@@ -31,7 +31,7 @@ def each_last(doubtful: list[Key], new_pods: NewPods) -> Iterator[Order]:
     last = len(new_pods) + 1
     for number, key in enumerate(by_size * rounds):
         is_first_round = number < len(by_size)
-        others = largest_last if is_first_round else {other: _scattered(number, other) % last for other in new_pods}
+        others = largest_last if is_first_round else {other: scattered(number, other) % last for other in new_pods}
         yield of_workloads(others | {key: last}, new_pods)
 
 
@@ -48,7 +48,7 @@ def shuffled(doubtful: list[Key], new_pods: NewPods) -> Iterator[Order]:
         ranks = {}
         for key, pods in new_pods.items():
             # A workload's own pods keep their order, on which a StatefulSet insists.
-            ranks[key] = sorted(_scattered(number, key, turn) for turn in range(len(pods)))
+            ranks[key] = sorted(scattered(number, key, turn) for turn in range(len(pods)))
         ranks[last][-1] = _AFTER_ALL
         yield Order(ranks, last_of_ties=number // len(doubtful) % 2 == 0)
 
@@ -61,6 +61,6 @@ def of_workloads(ranks: Mapping[Key, int], new_pods: NewPods) -> Order:
     return Order({key: [rank] * len(new_pods[key]) for key, rank in ranks.items()})
 
 
-def _scattered(*parts: object) -> int:
-    """A number that looks random, and is the same whenever the same cluster is drilled."""
+def scattered(*parts: object) -> int:
+    """A number that looks random, and is the same whenever the same question is asked."""
     return int.from_bytes(hashlib.blake2b(" ".join(map(str, parts)).encode(), digest_size=4).digest())
