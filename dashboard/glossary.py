@@ -27,6 +27,8 @@ FINDING_TITLES = {
     "template-single-zone": "Its next restart leaves it in too few zones",
     "autoscaler-floor": "Its autoscaler may leave too few pods",
     "dependency-fragile": "Others would fail with it",
+    "traffic-overload": "Routing by zone overloads a pod",
+    "traffic-hints-off": "Kubernetes drops its routing by zone",
 }
 
 # The regressions that are no finding.

@@ -25,6 +25,7 @@ from dashboard.api import (
     schedules,
     tokens,
     topology,
+    traffic,
     unreadable,
     workloads,
 )
@@ -51,6 +52,7 @@ for prefix, name, view in (
     ("changes", "change", jobs.Changes),
     ("drills", "drill", drills.Drills),
     ("capacity", "capacity", capacity.Capacities),
+    ("traffic", "traffic", traffic.Traffics),
     ("gates", "gate", gates.Gates),
     ("verifications", "verification", judgements.Verifications),
     ("safety", "cluster-safety", safety.Safety),

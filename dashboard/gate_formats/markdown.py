@@ -25,6 +25,8 @@ def write(answer: Answer) -> str:
     lines += _folded("Better", answer.improvements)
     lines += _folded("Worse, but accepted", answer.accepted)
     lines += _folded("Worse, but below the severity that fails", answer.minor)
+    if answer.traffic:
+        lines += ["", _text(shared.PEAK_LOAD), "", *(f"- {_text(change)}" for change in shared.load_changes(answer))]
     if answer.notes:
         lines += ["", *(f"- {_text(note)}" for note in answer.notes[:_MOST_LISTED])]
     return "\n".join(lines)

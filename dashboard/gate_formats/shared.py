@@ -3,9 +3,11 @@
 import re
 
 from placement.engine.cluster.objects import Key
-from placement.engine.gate.answer import Improvement, Regression, TriedFix
+from placement.engine.gate.answer import Answer, Improvement, Regression, TriedFix
 
 BY_CHANCE = "Ties and timing decide, and this is the worst of the likely ends."
+PEAK_LOAD = "Peak load of Services that are routed by zone, now -> afterwards:"
+_MOST_SERVICES = 10
 
 
 def one_line(text: str) -> str:
@@ -58,3 +60,9 @@ def by_manifest(regressions: list[Regression]) -> list[Group]:
         manifest = regression.caused_by or str(Key(regression.namespace, regression.kind, regression.name))
         found.setdefault((regression.file, regression.line, manifest), []).append(regression)
     return [Group(own) for own in found.values()]
+
+
+def load_changes(answer: Answer) -> list[str]:
+    shown = [one_line(str(change)) for change in answer.traffic[:_MOST_SERVICES]]
+    rest = len(answer.traffic) - len(shown)
+    return [*shown, f"And {rest} more."] if rest else shown

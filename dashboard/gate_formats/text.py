@@ -16,6 +16,8 @@ def write(answer: Answer) -> str:
     lines += _section("Better:", answer.improvements)
     lines += _section("Worse, but accepted:", answer.accepted)
     lines += _section("Worse, but below the severity that fails:", answer.minor)
+    if answer.traffic:
+        lines += ["", shared.PEAK_LOAD, *(f"  {change}" for change in shared.load_changes(answer))]
     if answer.notes:
         lines += ["", *map(shared.one_line, answer.notes)]
     return "\n".join(lines)

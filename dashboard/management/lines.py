@@ -1,10 +1,13 @@
 """Lines of text that several commands print, so that they read the same in all of them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from placement.engine.cluster.objects import Key
 from placement.engine.findings.subject import FindingCode
+from placement.engine.traffic.answer import LoadChange
 
 _MOST_OBJECTIVES = 10
 
@@ -14,7 +17,7 @@ def problem(stored: Mapping[str, Any]) -> str:
 
 
 def objective_changes(stored: Mapping[str, Any] | None) -> list[str]:
-    """Says how each workload of a stored Impact would fare if a zone were lost, now and afterwards."""
+    """Says how each workload of a stored Impact would fare if a zone were lost, and each Service's peak load."""
     if not stored or not stored["changes"]:
         return []
     found = ["If a zone is lost, now -> afterwards:"]
@@ -25,6 +28,16 @@ def objective_changes(stored: Mapping[str, Any] | None) -> list[str]:
         found.append(f"  And {rest} more, which -o json lists.")
     if not stored["room_is_shared"]:
         found.append("  On a cluster this large, recovery is judged here as if no other workload needed the room.")
+    return [*found, *load_changes(msgspec.convert(stored.get("traffic", []), list[LoadChange]))]
+
+
+def load_changes(changes: Sequence[LoadChange], after: str = "afterwards") -> list[str]:
+    if not changes:
+        return []
+    found = [f"Peak load of Services that are routed by zone, now -> {after}:"]
+    found += [f"  {change}" for change in changes[:_MOST_OBJECTIVES]]
+    if rest := len(changes[_MOST_OBJECTIVES:]):
+        found.append(f"  And {rest} more.")
     return found
 
 

@@ -63,6 +63,10 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "worsened",
             "may grow",
             "at its limit",
+            "overloaded",
+            "hints off",
+            "drops requests",
+            "not safe",
         ),
     ),
     "good": (
@@ -85,6 +89,7 @@ _LOOKS: dict[str, tuple[str, tuple[str, ...]]] = {
             "safe",
             "as predicted",
             "grows",
+            "zone-local",
         ),
     ),
     "busy": (

@@ -24,9 +24,10 @@ from placement.services.base.access import Actor
 from placement.services.base.errors import NotFound
 from placement.services.editing import exports, policies, previews, simulations
 from placement.services.mirroring import mutes
-from placement.services.reports import history, judgements
+from placement.services.reports import history, judgements, traffic
 
 _SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7)}
+_MOST_SERVICES = 3
 
 
 def _find(actor: Actor, cluster: Cluster, key: dict[str, str]) -> Workload:
@@ -108,6 +109,7 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         finding.code == mute_form["code"].value() and not finding.muted_reason for finding in findings
     ):
         messages.error(request, "Nothing was muted: that finding has gone, or has been muted since.")
+    services = list(traffic.of_workload(actor, workload)[: _MOST_SERVICES + 1])
     timeline = history.timeline(actor, workload, timezone.now(), _SPANS.get(request.GET.get("span", "")))
     return show_page(
         request,
@@ -121,6 +123,8 @@ def show(request: HttpRequest, actor: Actor, /, cluster: Cluster, **key: str) ->
         template_holder=_template_holder(actor, cluster, workload),
         mutes=mutes.listed(actor, cluster.name).filter(**workload.identity),
         pods=paged(request, _pods(actor, cluster, workload), size=25),
+        services=[row.traffic for row in services[:_MOST_SERVICES]],
+        more_services=len(services) > _MOST_SERVICES,
         timeline=timeline,
         chart=charts.history(timeline, [zone.name for zone in cluster.zones.all()]) if timeline else None,
         spans=_SPANS,

@@ -10,6 +10,7 @@ from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.engine.constraints.operators import POD_CREATING_KINDS
 from placement.engine.objectives.judgement import Judgement
+from placement.engine.traffic.answer import Traffic
 from placement.models.clusters import Cluster, Room
 
 
@@ -115,6 +116,29 @@ class UnreadableObject(Mirrored):
         constraints = [
             models.UniqueConstraint(fields=["cluster", "kind", "namespace", "name"], name="unreadableobject_identity")
         ]
+
+
+class ServiceTraffic(Mirrored):
+    """Where a Service's requests go. Its `value` is a Traffic; the Service itself is among the other objects."""
+
+    routing = models.CharField(max_length=20)
+    zone_local = models.BooleanField(null=True)
+    cross_zone_share = models.FloatField(null=True)
+    peak_load = models.FloatField(null=True)
+    needs_attention = models.BooleanField()
+    # The mark of each workload whose pods it selects. SQLite cannot search within JSON.
+    workloads = models.TextField(blank=True)
+
+    class Meta(Mirrored.Meta):
+        ordering = ["-needs_attention", "cluster_id", "namespace", "name"]
+
+    @staticmethod
+    def mark_of(key: Key) -> str:
+        return f"<{key.kind}/{key.name}>"
+
+    @property
+    def traffic(self) -> Traffic:
+        return msgspec.json.decode(self.value, type=Traffic)
 
 
 class Workload(Mirrored):

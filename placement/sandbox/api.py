@@ -14,6 +14,7 @@ _VERSIONS = {resource.kind: resource.api_version for resource in RESOURCES} | {
     "ServiceAccount": "v1",
     "LimitRange": "v1",
     "ResourceQuota": "v1",
+    "EndpointSlice": "discovery.k8s.io/v1",
     "Lease": "coordination.k8s.io/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "RuntimeClass": "node.k8s.io/v1",

@@ -150,6 +150,10 @@ class ControlPlane:
         common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]
         self.processes.start(program, [self.programs[program], f"--kubeconfig={self.kubeconfig}", *common, *flags])
 
+    def start_controllers(self, *names: str) -> None:
+        """Runs only these controllers, for a control plane that was started without any."""
+        self._start_client("kube-controller-manager", f"--controllers={','.join(names)}")
+
     def start_scheduler(self, configuration: Document | None = None) -> None:
         flags = []
         if configuration:

@@ -70,6 +70,20 @@ def _requiring(objective: str, manifest: Document) -> Document:
     return manifest
 
 
+def _services() -> list[Document]:
+    by_hints = {labels.TOPOLOGY_MODE: "Auto"}
+    return [
+        manifests.service("shop", "search", trafficDistribution="PreferClose"),
+        # Its six pods are in two zones, and all its callers in one of them.
+        manifests.service("shop", "catalog", {labels.CALLER: "deployment/checkout"}, trafficDistribution="PreferClose"),
+        # Four pods cannot be shared among three zones.
+        manifests.service("payments", "ledger", by_hints),
+        manifests.service("shop", "cart"),
+        manifests.service("shop", "storefront"),
+        manifests.service("platform", "ingress", type="NodePort", externalTrafficPolicy="Local"),
+    ]
+
+
 def _placed_with_all_zones_up() -> list[Document]:
     on_gpus: Document = {
         "nodeSelector": {"pool": "gpu"},
@@ -113,6 +127,7 @@ def _placed_with_all_zones_up() -> list[Document]:
         *(stateful_set("data", f"ingester-zone-{zone}", 2, affinity=manifests.in_zones(zone)) for zone in ZONES),
         manifests.workload("DaemonSet", "platform", "log-agent", None, cpu="50m"),
         manifests.job("data", "nightly-backup"),
+        *_services(),
         deployment("ml", "inference", 3, rules=_sound("inference"), cpu="2", memory="8Gi", **on_gpus),
     ]
 

@@ -143,6 +143,15 @@ def autoscaler(namespace: str, name: str, most: int) -> Document:
     }
 
 
+def service(namespace: str, name: str, annotations: dict[str, str] | None = None, **spec: Any) -> Document:
+    """Returns a Service in front of the app of the same name."""
+    return {
+        "kind": "Service",
+        "metadata": {"namespace": namespace, "name": name, "annotations": annotations or {}},
+        "spec": {"selector": {"app": name}, "ports": [{"port": 80}], **spec},
+    }
+
+
 def storage_class(name: str, *, waits: bool = True, zones: list[str] | None = None) -> Document:
     return {
         "kind": "StorageClass",

@@ -12,11 +12,12 @@ from placement.kube.resources import BY_KIND
 from placement.sandbox.processes import wait_for
 
 _BATCH = 100
+_FOLDERS = {"Node": "minions", "Service": "services/specs"}
 
 
 def _put(manifest):
     resource, metadata = BY_KIND[manifest["kind"]], manifest["metadata"]
-    folder = "minions" if resource.kind == "Node" else resource.plural
+    folder = _FOLDERS.get(resource.kind, resource.plural)
     key = "/".join(filter(None, ("/registry", folder, metadata.get("namespace"), metadata["name"])))
     value = msgspec.json.encode({"apiVersion": resource.api_version, **manifest})
     return {"requestPut": {"key": base64.b64encode(key.encode()).decode(), "value": base64.b64encode(value).decode()}}

@@ -131,10 +131,20 @@ class Fleet:
         yield (replica_set := controller("ReplicaSet", f"{app}-{revision[labels.TEMPLATE_HASH]}", revision, deployment))
         for number, node in enumerate(self._places(style, replicas) if running else [None] * replicas):
             yield self._pod(replica_set, f"{number:05}", node)
+        yield self._service(namespace, app)
         if self.random.random() < 0.3:
             yield self._stored(manifests.budget(namespace, app, app, maxUnavailable=1))
         if self.random.random() < 0.2:
             yield self._stored(manifests.autoscaler(namespace, app, 2 * replicas))
+
+    def _service(self, namespace, app):
+        """One in five is routed by zone."""
+        annotations = {labels.TOPOLOGY_MODE: "Auto"} if app.endswith("1") else {}
+        preference = {"trafficDistribution": "PreferClose"} if app.endswith("6") else {}
+        service = manifests.service(namespace, app, annotations, **preference)
+        # Its identity draws no random number, so that the workloads are the same with and without Services.
+        service["metadata"] |= {"uid": str(uuid.uuid5(uuid.NAMESPACE_DNS, app)), "creationTimestamp": bulk.CREATED}
+        return service
 
     def _priority(self, app):
         return {}

@@ -34,7 +34,7 @@ ADMINS_PAGES = {"drain", "settings", "import", "people", "person", "notification
 ADMINS_PAGES |= {"state-pool", "delete-pool"}
 # They touch only the caller's own session and account, or store nothing. Other tests cover them.
 FOR_ONESELF = {"sign-in", "sign-out", "account", "api-drill-list", "api-capacity-list", "api-verification-list"}
-FOR_ONESELF |= {"gate", "api-gate-list"}
+FOR_ONESELF |= {"gate", "api-gate-list", "api-traffic-list"}
 
 
 def writes(hidden, saved):
@@ -145,6 +145,12 @@ def searches(own, hidden):
         "evidence": ["download=html", "download=json"],
         "drill": ["zone=a", "nodes=a1,b1", *(f"zone=a&{each}" for each in fishing[:2])],
         "capacity": ["zone=a", "max=on&further=d"],
+        "traffic": [
+            *fishing,
+            "routing=PreferClose",
+            f"service={hidden.ns}/{hidden.web.name}",
+            f"caller={hidden.ns}/deploy/cover-web",
+        ],
         "map": ["node=a1", "workload=cover-web", f"workload={hidden.web.name}", f"workload={own.web.name}"],
         "simulation": ["constraints=zones%3Da,b", "constraints=spread%3Dhard+zones%3Dall"],
         "draft": [

@@ -10,6 +10,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from placement import models
+from placement.engine.cluster import labels
 from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key, UnreadableObject
 from placement.engine.rebalance.guards import Guards
@@ -63,6 +64,7 @@ class Tenant:
         self.stuck = Key(self.ns, "Deployment", f"{word}-stuck")
         world.sandbox.create(
             m.deployment(self.ns, self.web.name, 2, affinity=m.in_zones("a")),
+            m.service(self.ns, self.web.name, {labels.TOPOLOGY_MODE: "Auto"}),
             m.deployment(self.ns, self.stuck.name, 1, cpu="64"),
             *(m.stateful_set(self.ns, key.name, 2) for key in self.sets),
         )
@@ -102,6 +104,7 @@ class Tenant:
             "change": models.Change.objects.filter(**keyed).first(),
             "sample": models.Sample.objects.filter(**keyed).first(),
             "pod": models.Pod.objects.filter(**scope).first(),
+            "traffic": models.ServiceTraffic.objects.filter(**scope).first(),
             "node": models.Node.objects.first(),
             "zone": models.Zone.objects.first(),
             "region": models.Region.objects.first(),

@@ -8,7 +8,7 @@ from placement.sandbox import manifests
 from placement.sandbox.processes import wait_for
 
 NAMESPACED = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "PodDisruptionBudget",
-              "HorizontalPodAutoscaler", "LimitRange", "Pod", "PersistentVolumeClaim")  # fmt: skip
+              "HorizontalPodAutoscaler", "LimitRange", "Pod", "Service", "PersistentVolumeClaim")  # fmt: skip
 
 
 class World:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from dashboard.management import base
+from dashboard.management import base, lines
 from placement.engine.cluster import pools, wording
 from placement.engine.objectives.judged_drill import JudgedDrill, JudgedLoss
 from placement.engine.predict.headroom import Headroom
@@ -123,6 +123,8 @@ class Command(base.Command):
             self.say(f"{wording.listed(names)}: {explanation}")
         if names_by_explanation:
             self.say()
+        if result.traffic:
+            self.say("\n".join(lines.load_changes(result.traffic, "at the moment of the loss")) + "\n")
         self.table(["WHEN", "WHAT"], [[phase.when, phase.message] for phase in result.timeline])
         self.say()
         self.table(

@@ -35,6 +35,12 @@ REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "k
 # On a node: the node controller leaves it out when it judges a zone's health.
 EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
+CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# On a Service.
+TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
+LEGACY_TOPOLOGY_MODE = "service.kubernetes.io/topology-aware-hints"
+CALLER = "zonewise.io/caller"
+
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR_POD = "kubernetes.io/config.mirror"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"

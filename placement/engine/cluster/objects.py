@@ -1,5 +1,6 @@
 """What placement needs to know of each kind of Kubernetes object."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from placement.engine.cluster import kinds
@@ -273,8 +274,42 @@ class Namespace(Object, frozen=True):
     objective: str | None = None
 
 
+class Routing(StrEnum):
+    """How a Service asks for its requests to be kept close."""
+
+    NONE = "none"
+    PREFER_CLOSE = "PreferClose"
+    PREFER_SAME_ZONE = "PreferSameZone"
+    PREFER_SAME_NODE = "PreferSameNode"
+    AUTO = "Auto"
+    # The internal traffic policy, and the external one.
+    LOCAL = "Local"
+    EXTERNAL_LOCAL = "ExternalLocal"
+    # A value that Kubernetes leaves to a network plugin.
+    OTHER = "other"
+
+    @property
+    def is_by_zone(self) -> bool:
+        return self in _BY_ZONE
+
+    @property
+    def setting(self) -> str:
+        """How a manifest asks for a routing by zone."""
+        return f"{known.TOPOLOGY_MODE}: Auto" if self is Routing.AUTO else f"trafficDistribution: {self}"
+
+
+_BY_ZONE = {Routing.PREFER_CLOSE, Routing.PREFER_SAME_ZONE, Routing.PREFER_SAME_NODE, Routing.AUTO}
+
+
 class Service(Object, frozen=True):
     selector: Selector | None = None
+    routing: Routing = Routing.NONE
+    headless: bool = False
+    external_local: bool = False
+    # With `publishNotReadyAddresses`, every pod that it selects gets requests.
+    serves_unready: bool = False
+    # The workload that its annotation names as the one that calls it, as typed.
+    caller: str = ""
 
 
 class PodWebhook(Value, frozen=True):

@@ -9,7 +9,7 @@ from placement.engine.cluster import labels, replicas, wording
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import Value
 from placement.engine.constraints import line, present
-from placement.engine.findings import of_objective, of_restarts, of_rules, of_zones
+from placement.engine.findings import of_objective, of_restarts, of_rules, of_traffic, of_zones
 from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Subject
 from placement.engine.objectives.judge import Judge
 from placement.engine.objectives.judgement import Judgement, Result
@@ -23,7 +23,7 @@ Answer = Literal["yes", "no", "unknown", "not-applicable"]
 Check = Callable[[Subject], Iterator[Finding]]
 
 _ALWAYS: tuple[Check, ...] = (of_rules.ineffective_rules, of_restarts.unplaceable_restarts)
-_WITH_PODS: tuple[Check, ...] = (of_restarts.deadlocked_rollout, of_zones.blocking_budgets)
+_WITH_PODS: tuple[Check, ...] = (of_restarts.deadlocked_rollout, of_zones.blocking_budgets, of_traffic.zone_routing)
 _WHEN_REPLICATED: tuple[Check, ...] = (
     of_zones.single_zone,
     of_zones.missing_zone_rule,

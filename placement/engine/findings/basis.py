@@ -60,6 +60,7 @@ class _Notes:
     everything: bool = False
     scored: bool = False
     services: bool = False
+    others: set[Key] = field(default_factory=set)
     selectors: dict[tuple[str, Selector], list[PodGroup]] = field(default_factory=dict)
     labels: list[dict[str, str]] = field(default_factory=list)
     spare_nodes: dict[tuple[str, Requests], None] = field(default_factory=dict)
@@ -79,7 +80,7 @@ class RecordingState(ClusterState):
         self._notes = _Notes()
         if notes.open_fits or notes.everything:
             return assessment, Basis(everything=True)
-        neighbours = {sibling.key for sibling in snapshot.siblings(workload.key)}
+        neighbours = {sibling.key for sibling in snapshot.siblings(workload.key)} | notes.others
         for counted in notes.selectors.values():
             neighbours.update(snapshot.top_owner(group.example) for group in counted)
         neighbours.discard(workload.key)
@@ -121,6 +122,10 @@ class RecordingState(ClusterState):
         if selector is not None:
             self._notes.selectors[namespace, selector] = found
         return found
+
+    def pods_of_another(self, key: Key) -> list[Pod]:
+        self._notes.others.add(key)
+        return super().pods_of_another(key)
 
     def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
         self._notes.everything |= term.namespace_selector is not None

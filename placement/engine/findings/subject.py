@@ -46,9 +46,12 @@ class FindingCode(StrEnum):
     TEMPLATE_SINGLE_ZONE = "template-single-zone"
     AUTOSCALER_FLOOR = "autoscaler-floor"
     DEPENDENCY_FRAGILE = "dependency-fragile"
+    TRAFFIC_OVERLOAD = "traffic-overload"
+    TRAFFIC_HINTS_OFF = "traffic-hints-off"
 
 
 CODES = tuple(code.value for code in FindingCode)
+OF_TRAFFIC = (FindingCode.TRAFFIC_OVERLOAD, FindingCode.TRAFFIC_HINTS_OFF)
 
 
 class Finding(Value, frozen=True, omit_defaults=False):

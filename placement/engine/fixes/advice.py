@@ -12,8 +12,8 @@ from placement.engine.cluster.snapshot import Restatement
 from placement.engine.constraints import fields, line
 from placement.engine.constraints.edit import edit
 from placement.engine.constraints.policy import Policy, PolicyError
-from placement.engine.findings.subject import Finding, FindingCode
-from placement.engine.fixes import edits, looks, moving, on_growth, rebuilding
+from placement.engine.findings.subject import OF_TRAFFIC, Finding, FindingCode
+from placement.engine.fixes import edits, looks, moving, on_growth, on_traffic, rebuilding
 from placement.engine.fixes.looks import Look
 from placement.engine.fixes.remedies import Advice, AdviceCode, Delivery, Remainder
 from placement.engine.fixes.search import HARMS_ANOTHER, Search, Way
@@ -92,6 +92,8 @@ class Adviser:
             yield from self._more_replicas(finding.code, judgement)
             yield from self._more_zones(judgement)
             yield from self._on_its_group(judgement)
+        elif finding.code in OF_TRAFFIC:
+            yield from on_traffic.advice(self.search.bench, self.search.key, finding)
         if finding.code == FindingCode.AUTOSCALER_FLOOR and finding.fields["enough"]:
             message = f"Raise minReplicas of autoscaler {finding.fields['autoscaler']} to {finding.fields['enough']}."
             yield Advice(AdviceCode.AUTOSCALER_MINIMUM, message, {"minimum": finding.fields["enough"]})
@@ -102,8 +104,10 @@ class Adviser:
 
     def _by_hand(self, finding: Finding) -> Iterator[Advice]:
         """The finding's own suggestions that are neither an edit nor a move. Those have been tried, and did not do."""
+        if finding.code in OF_TRAFFIC:
+            yield on_traffic.without_routing(finding)
         # Of a workload without a manifest, a suggested edit has no line, and is not told from the others by that.
-        if self._workload.editable or finding.code not in (FindingCode.NO_SPREAD, FindingCode.SINGLE_ZONE):
+        elif self._workload.editable or finding.code not in (FindingCode.NO_SPREAD, FindingCode.SINGLE_ZONE):
             for fix in finding.fixes:
                 if not (fix.constraints or fix.rebalance or fix.search):
                     yield Advice(AdviceCode.BY_HAND, f"{fix.description}.", {"manifest": fix.manifest})

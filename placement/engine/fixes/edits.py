@@ -23,7 +23,7 @@ from placement.engine.scheduler.state import ClusterState
 # Findings that more even zones, or looser rules, may mend although they name no line themselves.
 OF_UNEVEN_ZONES = {
     *(FindingCode.SINGLE_ZONE, FindingCode.NO_SPREAD, FindingCode.SKEW_EXCEEDED),
-    *(FindingCode.OBJECTIVE_MISSED, FindingCode.DEPENDENCY_FRAGILE),
+    *(FindingCode.OBJECTIVE_MISSED, FindingCode.DEPENDENCY_FRAGILE, FindingCode.TRAFFIC_OVERLOAD),
 }
 _OF_STRICT_RULES = {
     *(FindingCode.RESTART_PENDING, FindingCode.RECOVERY_BLOCKED, FindingCode.OBJECTIVE_MISSED),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from placement.engine.findings.assess import Assessment
-from placement.engine.findings.subject import SEVERITIES, Finding, FindingCode, Severity
+from placement.engine.findings.subject import OF_TRAFFIC, SEVERITIES, Finding, FindingCode, Severity
 from placement.engine.objectives.judgement import Judgement, Result
 from placement.engine.predict.stranding import Failure
 
@@ -75,6 +75,9 @@ def harm(before: Look, after: Look) -> str:
         if code == FindingCode.OBJECTIVE_MISSED or (
             code == FindingCode.NO_HOST_SPREAD and _stacks_no_more(before, after)
         ):
+            continue
+        # Five pods in one zone share their load better than 2/2/1 do, which is no reason to leave them there.
+        if code in OF_TRAFFIC and before.result == Result.FAIL != after.result:
             continue
         if rank < old_ranks.get(code, _INFO):
             return f"the finding {code}"

@@ -20,6 +20,7 @@ from placement.engine.scheduler.state import ClusterState
 MENDED_BY_MOVES = {
     *(FindingCode.SINGLE_ZONE, FindingCode.NO_SPREAD, FindingCode.SKEW_EXCEEDED, FindingCode.OBJECTIVE_MISSED),
     *(FindingCode.DEPENDENCY_FRAGILE, FindingCode.RESTART_PENDING, FindingCode.RECOVERY_BLOCKED),
+    FindingCode.TRAFFIC_OVERLOAD,
 }
 # For the moves that make up for a rollout which ended in another of its likely ways.
 EVENING_OUT = Guards(toward_objective=True, move_local_storage=True, max_new_nodes=0)

@@ -62,6 +62,7 @@ class AdviceCode(StrEnum):
     GROW_POOL = "grow-pool"
     FIX_DEPENDENCY = "fix-dependency"
     WITH_DOWNTIME = "with-downtime"
+    OTHER_ROUTING = "other-routing"
     SPEED_UP = "speed-up"
     NOT_NOW = "not-now"
     CANNOT_MOVE = "cannot-move"

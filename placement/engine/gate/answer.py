@@ -7,6 +7,7 @@ from placement.engine.cluster.objects import Key
 from placement.engine.cluster.rules import Document, Value
 from placement.engine.findings.subject import CODES as FINDING_CODES
 from placement.engine.findings.subject import Severity
+from placement.engine.traffic.answer import LoadChange
 
 
 class GateCode(StrEnum):
@@ -73,6 +74,8 @@ class Answer(Value, frozen=True, omit_defaults=False):
     accepted: list[Regression] = []
     improvements: list[Improvement] = []
     notes: list[str] = []
+    # The Services that are routed by zone, and whose load changes.
+    traffic: list[LoadChange] = []
 
     @property
     def headline(self) -> str:

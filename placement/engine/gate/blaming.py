@@ -5,7 +5,7 @@ from functools import cached_property
 
 from placement.engine.cluster import pools, selectors
 from placement.engine.cluster.objects import Budget, HorizontalPodAutoscaler, Key, Service
-from placement.engine.findings.subject import FindingCode
+from placement.engine.findings.subject import OF_TRAFFIC, FindingCode
 from placement.engine.gate.applying import Applied
 from placement.engine.gate.proposal import DAEMON_SETS, Manifest
 from placement.engine.objectives.judgement import Judgement
@@ -30,7 +30,9 @@ class Blame:
         snapshot = self._applied.snapshot
         if code in _OF_BUDGETS:
             yield from self._selecting("budgets", key)
-        if code == FindingCode.AUTOSCALER_FLOOR:
+        if code in OF_TRAFFIC:
+            yield from self._selecting("services", key)
+        if code in (FindingCode.AUTOSCALER_FLOOR, *OF_TRAFFIC):
             yield from self._scaling(key)
         roots = judgement.roots if judgement else ()
         if code == FindingCode.OBJECTIVE_MISSED and judgement and judgement.fails_only_by_dependency:

@@ -23,12 +23,15 @@ from placement.engine.objectives import outlook
 from placement.engine.objectives.outlook import Comebacks
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.state import ClusterState
+from placement.engine.traffic import changes
+from placement.engine.traffic.answer import LoadChange
 
 MOST_MANIFESTS_MENDED = 50
 _OF_OBJECTIVES = (FindingCode.OBJECTIVE_MISSED, GateCode.OBJECTIVE_UNKNOWN, *weakening.CODES)
 _OF_WHERE_PODS_LAND = (
     *(FindingCode.OBJECTIVE_MISSED, FindingCode.SINGLE_ZONE, FindingCode.SKEW_EXCEEDED, FindingCode.VOLUME_PINNED),
     *(FindingCode.ROLLOUT_DEADLOCK, FindingCode.DEPENDENCY_FRAGILE, GateCode.STRANDS_PODS),
+    FindingCode.TRAFFIC_OVERLOAD,
 )
 
 
@@ -89,7 +92,15 @@ class _Gate:
             minor=[regression for regression, _ in open_ones if not self._fails(regression.severity)],
             accepted=[regression for regression, _ in found if regression.excuse],
             improvements=compared.improvements,
+            traffic=self._traffic(),
         )
+
+    def _traffic(self) -> list[LoadChange]:
+        snapshots = self.before, self.applied.snapshot
+        # Where no Service is routed by zone, this spares building the two states.
+        if not any(service.routing.is_by_zone for each in snapshots for service in each.objects("services").values()):
+            return []
+        return changes.between(*map(ClusterState, snapshots))
 
     def _urgency(self, regression: Regression, manifest: Manifest) -> tuple[bool, int]:
         return regression.key != manifest.key, SEVERITIES.index(regression.severity)

@@ -16,6 +16,8 @@ from placement.engine.predict import providers
 from placement.engine.predict.harm import ProblemCode
 from placement.engine.predict.stranding import Failure
 from placement.engine.scheduler.state import ClusterState
+from placement.engine.traffic import changes as traffic_changes
+from placement.engine.traffic.answer import LoadChange
 
 # Up to this many pods, every workload is judged. Above it, drilling every zone twice takes too long for a preview.
 MOST_PODS_JUDGED_IN_FULL = 500
@@ -68,6 +70,8 @@ class Impact(Value, frozen=True, omit_defaults=False):
     warnings: list[Reason] = []
     # False if recovery was judged without the other workloads' displaced pods, which compete for the room.
     room_is_shared: bool = True
+    # The Services that are routed by zone, and that the changed workloads serve or call.
+    traffic: list[LoadChange] = []
 
     def told_to(self, namespace: str) -> "Impact":
         """What a record in this namespace may hold, with a few warnings and a count of the rest. A blank is all."""
@@ -79,7 +83,8 @@ class Impact(Value, frozen=True, omit_defaults=False):
             where = "" if len(named) > len(warnings) else " in other namespaces"
             message = f"It would break the objective of {whose}{where}."
             warnings.append(Reason(ProblemCode.BREAKS_OBJECTIVE, message, {"workloads": rest}))
-        return replace(self, changes=changes, warnings=warnings)
+        traffic = [change for change in self.traffic if namespace in ("", change.namespace)]
+        return replace(self, changes=changes, warnings=warnings, traffic=traffic)
 
 
 def _within(warning: Reason, namespace: str) -> Reason:
@@ -116,7 +121,8 @@ def compare(
             changes.append(change)
             if change.is_broken:
                 warnings.append(_warning(after, key, will_be, changed))
-    return Impact(sorted(changes, key=lambda change: not change.is_broken), warnings, room_is_shared)
+    traffic = traffic_changes.of_workloads(before, after, changed)
+    return Impact(sorted(changes, key=lambda change: not change.is_broken), warnings, room_is_shared, traffic)
 
 
 def _warning(after: ClusterState, key: Key, judgement: Judgement, changed: Collection[Key]) -> Reason:

@@ -17,6 +17,8 @@ from placement.engine.predict.comeback import Comeback
 from placement.engine.predict.losses import Drill, Loss
 from placement.engine.predict.timeline import Phase
 from placement.engine.scheduler.state import ClusterState
+from placement.engine.traffic import changes
+from placement.engine.traffic.answer import LoadChange
 
 _RANK = {result: rank for rank, result in enumerate(Result)}
 
@@ -81,6 +83,8 @@ class JudgedDrill(Drill, frozen=True, omit_defaults=False):
     workloads: list[JudgedLoss]  # type: ignore[assignment]
     roots: list[Root] = []
     timeline: list[Phase] = []
+    # The Services that are routed by zone, at the moment of the loss.
+    traffic: list[LoadChange] = []
 
 
 def of(
@@ -120,6 +124,7 @@ def of(
         new_nodes=result.new_nodes,
         roots=roots,
         timeline=timeline.of(result.paces, judged),
+        traffic=changes.of_loss(state, frozenset(nodes), shown),
     )
 
 

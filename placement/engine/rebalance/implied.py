@@ -1,4 +1,4 @@
-"""The zone rule that a workload is moved toward, on request, when it has none that serves its objective."""
+"""The zone rule that a workload is moved toward, on request, when its own serves neither objective nor traffic."""
 
 from placement.engine.cluster import selectors
 from placement.engine.cluster.objects import Pod, Workload
@@ -7,6 +7,8 @@ from placement.engine.constraints import present
 from placement.engine.objectives.choosing import Chooser
 from placement.engine.scheduler import spread
 from placement.engine.scheduler.state import ClusterState
+from placement.engine.traffic import changes
+from placement.engine.traffic.routing import Router
 
 
 def zone_rule(state: ClusterState, workload: Workload, specimen: Pod) -> Spread | None:
@@ -18,7 +20,7 @@ def zone_rule(state: ClusterState, workload: Workload, specimen: Pod) -> Spread 
         return None
     own_rule = present.zone_rule(state, workload, specimen.spec.rules)
     has_own = own_rule is not None and spread.is_effective(state, specimen, own_rule)
-    if has_own and not _keeps_too_few(state, workload, pods):
+    if has_own and not (_keeps_too_few(state, workload, pods) or _is_overloaded(state, workload)):
         return None
     shared_labels = {name: value for name, value in specimen.labels.items() if _all_carry(pods, name, value)}
     if not shared_labels:
@@ -28,6 +30,10 @@ def zone_rule(state: ClusterState, workload: Workload, specimen: Pod) -> Spread 
 
 def _all_carry(pods: list[Pod], name: str, value: str) -> bool:
     return all(pod.labels.get(name) == value for pod in pods)
+
+
+def _is_overloaded(state: ClusterState, workload: Workload) -> bool:
+    return any(Router(state).of(service).is_overloaded for service in changes.routed_by_zone(state, workload.key))
 
 
 def _keeps_too_few(state: ClusterState, workload: Workload, pods: list[Pod]) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from placement.engine.cluster import pools
 from placement.engine.cluster.labels import NAMESPACE_NAME
-from placement.engine.cluster.objects import Budget, HostPort, Node, Pod, Service
+from placement.engine.cluster.objects import Budget, HostPort, Key, Node, Pod, Service
 from placement.engine.cluster.rules import PodTerm
 from placement.engine.cluster.selecting import LabelledItems, SelectingItems
 from placement.engine.cluster.selectors import Selector, matches
@@ -30,7 +30,7 @@ PodsByNode = dict[int, int]
 # selector would accept a namespace with no labels. The terms of running pods keep their meaning.
 NEGATIVE_SELECTOR_COVERS_ALL_IN = 34
 
-_ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating")
+_ALIKE = attrgetter("namespace", "labels", "spec", "claims", "terminating", "ready")
 
 
 @dataclass
@@ -43,6 +43,8 @@ class PodGroup:
     counted: PodsByNode = field(default_factory=dict)
     # None of them is below this. It is not raised again when a pod goes.
     lowest_priority: int = 0
+    # Those of the counted pods that are not ready.
+    unready: PodsByNode = field(default_factory=dict)
 
 
 @dataclass
@@ -99,7 +101,7 @@ class ClusterState:
         self._standing_room_only = False
         # Kept for the module `offers`.
         self.catalogue: Any = None
-        # Answers of the module `spread`, which hold for as long as the snapshot and the nodes do.
+        # Answers of `spread` and `traffic.routing`, which hold for as long as the snapshot and the nodes do.
         self.spread_answers: dict[Hashable, Any] = {}
         position = self.index.position
         self._loaded = [pod for pod in snapshot.pods_by_name if pod.node in position and not pod.finished]
@@ -231,6 +233,8 @@ class ClusterState:
         _adjust(group.present, positions, change)
         if not pod.terminating:
             _adjust(group.counted, positions, change)
+            if not pod.ready:
+                _adjust(group.unready, positions, change)
         for term in pod.spec.rules.pod_terms:
             holders = self._holders_of(pod, term)
             holders.lowest_priority = min(holders.lowest_priority, pod.spec.priority)
@@ -297,6 +301,10 @@ class ClusterState:
         if selector is None or namespace not in self._groups_in:
             return []
         return self._groups_in[namespace].selected_by(selector)
+
+    def pods_of_another(self, key: Key) -> list[Pod]:
+        """Returns a workload's pods to a check of some other workload. The state in findings.basis notes that."""
+        return self.snapshot.pods_of(key)
 
     def groups_for_term(self, term: PodTerm, holder_namespace: str) -> list[PodGroup]:
         """Returns the pods that a term of the pod being placed applies to."""

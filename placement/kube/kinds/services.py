@@ -1,22 +1,59 @@
-"""Services, of which only the selector matters: it tells which workloads serve together."""
+"""Services: the selector tells which workloads serve together, and the routing where their requests go."""
 
-from placement.engine.cluster import objects, selectors
+from msgspec import field
+
+from placement.engine.cluster import labels, objects, selectors
+from placement.engine.cluster.objects import Routing
 from placement.kube import wire
 from placement.kube.mirrored import Resource
+
+_PREFERENCES = (Routing.PREFER_CLOSE, Routing.PREFER_SAME_ZONE, Routing.PREFER_SAME_NODE)
 
 
 class ServiceSpec(wire.Wire, frozen=True):
     selector: dict[str, str] | None = None
+    type: str | None = None
+    cluster_ip: str | None = field(default=None, name="clusterIP")
+    traffic_distribution: str | None = None
+    internal_traffic_policy: str | None = None
+    external_traffic_policy: str | None = None
+    publish_not_ready_addresses: bool | None = None
 
 
 class Service(wire.Object, frozen=True):
     spec: ServiceSpec = ServiceSpec()
 
 
+def _routing(spec: ServiceSpec, annotations: dict[str, str]) -> Routing:
+    """Returns the one that prevails for callers inside the cluster, if they have any."""
+    # The API server refuses a Service on which the two differ.
+    mode = annotations.get(labels.LEGACY_TOPOLOGY_MODE, annotations.get(labels.TOPOLOGY_MODE, ""))
+    if spec.internal_traffic_policy == "Local":
+        return Routing.LOCAL
+    if mode in ("Auto", "auto"):
+        return Routing.AUTO
+    if spec.traffic_distribution:
+        return Routing(spec.traffic_distribution) if spec.traffic_distribution in _PREFERENCES else Routing.OTHER
+    if "/" in mode:
+        return Routing.OTHER
+    return Routing.EXTERNAL_LOCAL if spec.external_traffic_policy == "Local" else Routing.NONE
+
+
 def service(source: Service) -> objects.Service:
-    # Unlike other empty selectors, a Service's selects no pod.
-    selector = selectors.equal_to(source.spec.selector) if source.spec.selector else None
-    return objects.Service(source.metadata.namespace, source.metadata.name, selector)
+    spec, annotations = source.spec, source.metadata.annotations or {}
+    headless = spec.cluster_ip == "None"
+    # Unlike other empty selectors, a Service's selects no pod. Neither does that of a mere DNS alias.
+    selector = selectors.equal_to(spec.selector) if spec.selector and spec.type != "ExternalName" else None
+    return objects.Service(
+        namespace=source.metadata.namespace,
+        name=source.metadata.name,
+        selector=selector,
+        routing=Routing.NONE if headless else _routing(spec, annotations),
+        headless=headless,
+        external_local=spec.external_traffic_policy == "Local",
+        serves_unready=bool(spec.publish_not_ready_addresses),
+        caller=annotations.get(labels.CALLER, "").strip(),
+    )
 
 
 RESOURCE = Resource(
@@ -27,6 +64,6 @@ RESOURCE = Resource(
     wire_type=Service,
     convert=service,
     optional=True,
-    needed_for="whether workloads share a spread rule on purpose",
+    needed_for="traffic, and whether workloads share a spread rule on purpose",
     rarely_needed=True,
 )

@@ -133,4 +133,5 @@ def _within(answer: Answer, namespaces: Collection[str]) -> Answer:
         accepted=seen(answer.accepted),
         improvements=seen(answer.improvements),
         notes=[told(note) for note in answer.notes],
+        traffic=[change for change in answer.traffic if change.namespace in namespaces],
     )

@@ -32,6 +32,7 @@ from placement.services.mirroring import (
     missing,
     mute_rows,
     node_rows,
+    traffic_rows,
     upkeep,
     version,
     waiting,
@@ -281,7 +282,9 @@ def _update(cluster: Cluster, before: Snapshot, after: Snapshot, requested: bool
     state = RecordingState(after)
     results = analysis.analyse(cluster, state, difference)
     of_nodes = node_rows.writes(cluster, state, difference, results.at)
-    return _Update(after, [*mirror.object_writes(cluster, difference), *of_nodes, results], results.judgements)
+    of_traffic = traffic_rows.writes(cluster, state, difference, all_of_them=requested)
+    writes = [*mirror.object_writes(cluster, difference), *of_nodes, of_traffic]
+    return _Update(after, [*writes, results], results.judgements)
 
 
 def _commit(cluster: Cluster, lease: Lease, update: _Update, facts: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from placement.engine.cluster import kinds
 from placement.engine.objectives.judgement import Result
-from placement.models import Cluster, Finding, Forecast, Job, Notification, Role, Workload, Zone
+from placement.models import Cluster, Finding, Forecast, Job, Notification, Role, ServiceTraffic, Workload, Zone
 from placement.models.job_data import JobAction, StepAction
 from placement.services.base.access import Actor
 from placement.services.base.database import consistent_read, values
@@ -44,6 +44,7 @@ def collect(actor: Actor) -> list[Family]:
             *_of_workloads(actor),
             *_of_objectives(actor),
             *_of_findings(actor),
+            *_of_traffic(actor),
             *_of_ended_jobs(actor, live_names),
             *_of_open_jobs(actor, live_names),
             *(_of_notifications() if actor.can(Role.VIEWER) else ()),
@@ -159,6 +160,21 @@ def _of_findings(actor: Actor) -> Iterator[Family]:
     yield Family("findings", "Workloads with the finding, unmuted.", ["cluster", "code", "severity"], _summed(counts))
     labels = [*_WORKLOAD, "code", "severity"]
     yield Family("workload_finding", "1 for each unmuted warning or critical finding.", labels, serious)
+
+
+def _of_traffic(actor: Actor) -> Iterator[Family]:
+    identity = ("cluster_id", "namespace", "name", "routing")
+    known = actor.visible(ServiceTraffic).filter(peak_load__isnull=False).order_by(*identity)
+    rows = list(known.values_list(*identity, "zone_local", "cross_zone_share", "peak_load"))
+    labels = ["cluster", "service_namespace", "service", "routing"]
+    local = [(*service, zone_local) for *service, zone_local, _, _ in rows]
+    yield Family(
+        "service_zone_local", "1 if its requests are kept in the caller's zone where they can be.", labels, local
+    )
+    crossing = [(*service, share) for *service, _, share, _ in rows]
+    yield Family("service_cross_zone_ratio", "The modelled share of its requests that cross zones.", labels, crossing)
+    peaks = [(*service, peak) for *service, _, _, peak in rows]
+    yield Family("service_peak_load_ratio", "Its busiest pod's modelled requests over the mean.", labels, peaks)
 
 
 def _of_ended_jobs(actor: Actor, clusters: Sequence[str]) -> Iterator[Family]:

@@ -7,7 +7,7 @@ import pytest
 
 from placement.engine.cluster.snapshot import Snapshot
 from placement.engine.constraints.policy import Policy
-from placement.engine.findings.subject import CODES
+from placement.engine.findings.subject import CODES, OF_TRAFFIC
 from placement.engine.objectives import outlook
 from placement.engine.predict import trying
 from placement.engine.scheduler.state import ClusterState
@@ -53,7 +53,8 @@ def test_the_clusters_reach_every_code():
         for remedy in case(seed)[1]:
             mended.update(remedy.clears, remedy.eases)
             advised.update(remainder.code for remainder in remedy.remains)
-    assert mended == set(CODES) - ONLY_ADVICE - FROM_RECORDS
+    # These clusters have no Service that is routed by zone. tests/engine/traffic/test_fixes.py adds some.
+    assert mended == set(CODES) - ONLY_ADVICE - FROM_RECORDS - set(OF_TRAFFIC)
     assert advised >= ONLY_ADVICE
 
 

@@ -102,3 +102,24 @@ def test_pods_that_allow_one_a_zone_run_again_after_a_zone_is_lost(world, cluste
     ):
         assert job.state == "succeeded", job.message
     assert [sum(world.zones(key).values()) for key in (by_line, by_fix)] == [3, 3]
+
+
+def test_an_overload_that_the_rule_allows_is_previewed_and_mended(world, cluster):
+    world.nodes("a", 3)
+    web = world.deploy("web", 3, rules=[m.sound_spread("web", max_skew=2)])
+    for zone, replicas in (("b", 5), ("c", 6)):
+        world.nodes(zone, 3)
+        world.api.patch(web.kind, web.namespace, web.name, {"spec": {"replicas": replicas}})
+        world.settle(web)
+    world.api.create(m.service(web.namespace, "web", trafficDistribution="PreferClose"))
+
+    def traffic():
+        (row,) = json.loads(command("traffic", "-n", web.namespace, "-o", "json")[0])
+        return row["endpoints"], row["peak_load"]
+
+    assert traffic() == ({"a": 3, "b": 2, "c": 1}, 2)
+    previewed, *_ = command("apply", "deploy/web", "-n", web.namespace, "--constraints", "max-skew=1", "--dry-run")
+    assert "/web: 2.00x with 6 pods -> 1.00x with 6 pods" in previewed
+    (fixed,) = json.loads(command("fix", "deploy/web", "-n", web.namespace, "-o", "json")[0])
+    assert (fixed["clears"], fixed["job"]["steps"][-1]["state"]) == (["traffic-overload"], "succeeded")
+    assert traffic() == ({"a": 2, "b": 2, "c": 2}, 1)

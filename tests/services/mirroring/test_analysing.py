@@ -1,6 +1,7 @@
 """A mirror that is kept up step by step holds what a first sync would store, and writes only what changed."""
 
 import dataclasses
+from itertools import product
 from random import Random
 
 import pytest
@@ -8,7 +9,9 @@ from django.db import connection
 from msgspec.structs import replace
 
 from placement import models
-from placement.engine.cluster.snapshot import Snapshot
+from placement.engine.cluster import selectors
+from placement.engine.cluster.objects import Routing, Service
+from placement.engine.cluster.snapshot import Snapshot, by_name
 from placement.engine.findings.basis import RecordingState
 from placement.engine.findings.subject import CODES
 from placement.models.mirror import Mirrored
@@ -20,10 +23,11 @@ from tests.support.snapshots import NS, deployment, nodes, state_of
 TABLES = [*Mirrored.__subclasses__(), models.Zone, models.Region]
 
 
-def store(snapshot):
+def store(snapshot, *, requested=True):
     cluster, _ = models.Cluster.objects.get_or_create(name="c", defaults={"imported": True})
     with Lease.take(cluster) as lease:
-        sync.request_analysis(cluster.name)
+        if requested:
+            sync.request_analysis(cluster.name)
         sync.store(cluster, lease, mirror.load(cluster), snapshot)
 
 
@@ -76,6 +80,35 @@ def test_step_by_step_equals_all_at_once(db, seed):
             mirror._remembered.clear()
         store(snapshot)
         stepwise = stored()
+        undo = connection.savepoint()
+        for model in TABLES:
+            model.objects.all().delete()
+        models.Cluster.objects.update(revision="")
+        store(snapshot)
+        assert stepwise == stored(), step
+        connection.savepoint_rollback(undo)
+
+
+def services_drawn(random):
+    """Selectors cut across workloads, and callers are in another namespace."""
+    for namespace, app in product(("red", "green"), ("web", "queue", "db")):
+        routing = random.choice([Routing.NONE, Routing.PREFER_CLOSE, Routing.AUTO, Routing.PREFER_SAME_NODE])
+        caller = random.choice(["", "red/deploy/canary", "green/sts/queue"])
+        yield Service(namespace, app, selectors.equal_to({"app": app}), routing, caller=caller)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_traffic_that_is_kept_up_by_polls_equals_that_of_a_first_sync(db, seed):
+    random = Random(seed)
+    services = by_name(services_drawn(random))
+    for step, drifted in enumerate(history(seed, 16)):
+        if step % 4 == 3:
+            services = services | by_name([random.choice(list(services_drawn(random)))])
+            services.pop(random.choice(list(services)))
+        snapshot = drifted.with_objects({"services": services})
+        store(snapshot, requested=False)
+        stepwise = stored()
+        assert len(stepwise["ServiceTraffic"]) == len(services)
         undo = connection.savepoint()
         for model in TABLES:
             model.objects.all().delete()
