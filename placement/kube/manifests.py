@@ -41,9 +41,8 @@ def _daemon_set(source: wire.Workload) -> Workload:
 
 
 # Nodes, and what controllers make, are the cluster's to say. A Job has no objective, and its room is soon free again.
-_READ = {
-    kind: each for kind, each in BY_KIND.items() if kind not in ("Node", "CSINode", "Pod", "ReplicaSet", "Job")
-} | {
+_NOT_GATED = ("Node", "CSINode", "Pod", "ReplicaSet", "Job")
+_READ = {kind: each for kind, each in BY_KIND.items() if kind not in _NOT_GATED} | {
     "DaemonSet": Resource(DAEMON_SETS, "DaemonSet", "apps/v1", "daemonsets", wire.Workload, _daemon_set),
     "PriorityClass": Resource(
         PRIORITY_CLASSES, "PriorityClass", "scheduling.k8s.io/v1", "", _PriorityClass, _priority_class, namespaced=False

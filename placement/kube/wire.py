@@ -115,7 +115,6 @@ class PodSpec(Wire, frozen=True):
     volumes: list[PodVolume] | None = None
     host_network: bool = False
     priority: shapes.Int32 = 0
-    priority_class_name: str = ""
     preemption_policy: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Wire] | None = None
@@ -123,6 +122,7 @@ class PodSpec(Wire, frozen=True):
     security_context: SecurityContext | None = None
     dns_policy: str = ""
     termination_grace_period_seconds: int | None = None
+    priority_class_name: str = ""
 
 
 class PodStatus(Wire, frozen=True):

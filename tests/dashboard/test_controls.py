@@ -109,7 +109,7 @@ def test_nobody_is_shown_a_control_that_they_cannot_use_on_a_live_cluster(tenant
         start += [tenant.addresses()[route] for route in ("preview", "batch", "fix-plan")]
 
     faults, shown, posted = walk(sign_in(Role.VIEWER), start)
-    assert (faults, posted) == ([], {"account"})
+    assert (faults, posted) == ([], {"account", "gate"})
     assert shown >= {"schedule", "default", "rebalance", "workload", "plan", "job", "change"}
 
     # They also see the other namespace, and so the pages on which they may do nothing.

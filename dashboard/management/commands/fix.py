@@ -43,7 +43,9 @@ class Command(base.Command):
             self._write_into_checkout(self.fresh_cluster(), scope)
             return
         cluster = self.fresh_cluster(self.unless_dry_run(runner.REBALANCE_TURN))
-        plan = fix_plans.make(self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"])
+        plan = fix_plans.make(
+            self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"], may_fork=True
+        )
         remedies = fix_plans.remedies_of(plan)
         rows = self._rows(cluster, remedies)
         if not self.wants_json:

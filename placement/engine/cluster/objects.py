@@ -310,6 +310,13 @@ class Service(Object, frozen=True):
     serves_unready: bool = False
     # The workload that its annotation names as the one that calls it, as typed.
     caller: str = ""
+    # Of the type ExternalName, which is only a name in DNS.
+    is_alias: bool = False
+
+    @property
+    def sends_to_pods(self) -> bool:
+        """Without a selector its endpoints are kept by someone else, and are not read."""
+        return bool(self.selector) and not self.is_alias
 
 
 class PodWebhook(Value, frozen=True):

@@ -158,6 +158,16 @@ class RecordingState(ClusterState):
             self._notes = notes
 
 
+def _where_routing_changed(difference: Difference) -> set[str]:
+    """Returns the namespaces of the changed Services that are, or were, routed by zone."""
+    namespaces = set()
+    for snapshot in (difference.before, difference.after):
+        services = snapshot.objects("services")
+        changed = [services[name] for name in difference.names.get("services", ()) if name in services]
+        namespaces |= {service.namespace for service in changed if service.routing.is_by_zone}
+    return namespaces
+
+
 class Review:
     """Tells which assessments of the snapshot before a change still hold after it. `state` is of the one after."""
 
@@ -175,6 +185,7 @@ class Review:
         self._budgets_changed_in = {namespace for namespace, _ in names["budgets"] | names["autoscalers"]}
         self._claims_changed_in = {namespace for namespace, _ in names["claims"]}
         self._services_changed_in = {namespace for namespace, _ in names.get("services", ())}
+        self._routing_changed_in = _where_routing_changed(difference)
         self._volumes_changed = bool(names["volumes"] or names["storage_classes"])
         self._free: dict[str, list[int]] = {}
         if self._nothing_holds:
@@ -223,7 +234,7 @@ class Review:
         namespace = workload.namespace
         if workload.key in self._touched or not self._touched.isdisjoint(basis.neighbours):
             return False
-        if namespace in self._budgets_changed_in:
+        if namespace in self._budgets_changed_in or namespace in self._routing_changed_in:
             return False
         if basis.services and namespace in self._services_changed_in:
             return False

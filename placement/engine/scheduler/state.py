@@ -406,6 +406,18 @@ class ClusterState:
         return {service.name for service in in_namespace.selecting(pod.labels)} if in_namespace else set()
 
     @cached_property
+    def _zone_routed_in(self) -> dict[str, SelectingItems[Service]]:
+        found: dict[str, SelectingItems[Service]] = defaultdict(SelectingItems)
+        for service in self.snapshot.objects("services").values():
+            if service.routing.is_by_zone:
+                found[service.namespace].add(service.selector, service)
+        return dict(found)
+
+    def zone_routed_services_of(self, pod: Pod) -> list[Service]:
+        in_namespace = self._zone_routed_in.get(pod.namespace)
+        return list(in_namespace.selecting(pod.labels)) if in_namespace else []
+
+    @cached_property
     def attach_limits(self) -> Limits:
         return limits_of(self.snapshot, self.index)
 

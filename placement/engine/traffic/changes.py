@@ -1,6 +1,8 @@
 """What an edit, a move or an outage does to the Services that are routed by zone."""
 
 from collections.abc import Collection
+from itertools import groupby
+from operator import attrgetter
 
 from placement.engine.cluster.objects import Key, Service
 from placement.engine.scheduler.state import ClusterState
@@ -11,15 +13,11 @@ from placement.engine.traffic.routing import Router
 
 def routed_by_zone(state: ClusterState, key: Key) -> list[Service]:
     """Returns the Services that ask for routing by zone, and select one of the workload's pods."""
-    snapshot = state.snapshot
-    pods = snapshot.pods_of(key)
+    found: dict[str, Service] = {}
     # Pods of one revision differ in their labels only where each has an identity, as a StatefulSet's do.
-    unlike = [
-        pod for pod, earlier in zip(pods, [None, *pods], strict=False) if not earlier or earlier.labels != pod.labels
-    ]
-    names = {name for pod in unlike for name in state.services_of(pod)}
-    selecting = [snapshot.objects("services")[key.namespace, name] for name in sorted(names)]
-    return [service for service in selecting if service.routing.is_by_zone]
+    for _, alike in groupby(state.snapshot.pods_of(key), attrgetter("labels")):
+        found |= {service.name: service for service in state.zone_routed_services_of(next(alike))}
+    return [found[name] for name in sorted(found)]
 
 
 def of_workloads(before: ClusterState, after: ClusterState, changed: Collection[Key]) -> list[LoadChange]:
@@ -27,7 +25,7 @@ def of_workloads(before: ClusterState, after: ClusterState, changed: Collection[
     reached = {(key.namespace, service.name): service for key in changed for service in routed_by_zone(after, key)}
     for service in after.snapshot.objects("services").values():
         is_called = service.caller and routing.parse_caller(service.caller, service.namespace) in changed
-        if is_called and service.selector and service.routing.is_by_zone:
+        if is_called and service.sends_to_pods and service.routing.is_by_zone:
             reached[service.namespace, service.name] = service
     if not reached:
         return []

@@ -1,7 +1,7 @@
 """Finds a Service's ready pods and its callers in a cluster state, and routes the one to the other."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -29,8 +29,7 @@ def parse_caller(text: str, namespace: str) -> Key | None:
 
 
 def services(state: ClusterState) -> list[Service]:
-    """Returns those that select pods. The endpoints of any other are kept by someone else, and are not read."""
-    return [service for _, service in sorted(state.snapshot.objects("services").items()) if service.selector]
+    return [service for _, service in sorted(state.snapshot.objects("services").items()) if service.sends_to_pods]
 
 
 class _Nodes:
@@ -45,6 +44,7 @@ class _Nodes:
         # A cluster of control plane nodes alone runs its workloads on those.
         callers = [position for position in self.living if hints.is_worker(nodes[position])] or self.living
         self._cpu = {self.places[position]: nodes[position].allocatable.get("cpu", 0) for position in sorted(callers)}
+        self.answers: dict[Hashable, Traffic] = {}
 
     @cached_property
     def callers_by_node(self) -> dict[Place, float]:
@@ -142,6 +142,21 @@ class Router:
         return _with_shares(counted, found, zone_local=True)
 
     def _by_hints(self, counted: Traffic, callers: Mapping[Place, float]) -> Traffic:
+        # Thousands of Services, and the counts in their autoscalers' ranges, share a few hundred distributions.
+        question = counted.routing, counted.hints_off, *counted.endpoints.items(), *callers.items()
+        answers = self._nodes.answers
+        if question not in answers:
+            answers[question] = self._worked_out(counted, callers)
+        return replace(
+            answers[question],
+            namespace=counted.namespace,
+            name=counted.name,
+            caller=counted.caller,
+            workloads=counted.workloads,
+            notes=counted.notes,
+        )
+
+    def _worked_out(self, counted: Traffic, callers: Mapping[Place, float]) -> Traffic:
         own = counted.endpoints
         if counted.routing is Routing.AUTO and (cause := hints.why_withheld(self.sizes, sum(own.values()))):
             counted = replace(counted, hints_off=cause)

@@ -41,18 +41,19 @@ def _routing(spec: ServiceSpec, annotations: dict[str, str]) -> Routing:
 
 def service(source: Service) -> objects.Service:
     spec, annotations = source.spec, source.metadata.annotations or {}
-    headless = spec.cluster_ip == "None"
-    # Unlike other empty selectors, a Service's selects no pod. Neither does that of a mere DNS alias.
-    selector = selectors.equal_to(spec.selector) if spec.selector and spec.type != "ExternalName" else None
+    headless, is_alias = spec.cluster_ip == "None", spec.type == "ExternalName"
+    # Unlike other empty selectors, a Service's selects no pod.
+    selector = selectors.equal_to(spec.selector) if spec.selector else None
     return objects.Service(
         namespace=source.metadata.namespace,
         name=source.metadata.name,
         selector=selector,
-        routing=Routing.NONE if headless else _routing(spec, annotations),
+        routing=Routing.NONE if headless or is_alias else _routing(spec, annotations),
         headless=headless,
         external_local=spec.external_traffic_policy == "Local",
         serves_unready=bool(spec.publish_not_ready_addresses),
         caller=annotations.get(labels.CALLER, "").strip(),
+        is_alias=is_alias,
     )
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from placement.services.editing import previews
 from placement.services.mirroring import identity, mirror, missing, outlooks, workloads
 from placement.services.mirroring.connections import require_live
 from placement.services.rebalance import plans
+from placement.services.reports import forked_drills
 
 # Each takes a few calls to the API server. The job previews every edit again before it makes it.
 MOST_EDITS_DRY_RUN = 50
@@ -42,10 +44,16 @@ def remedies_of(plan: FixPlan) -> list[Remedy]:
 
 
 def make(
-    actor: Actor, cluster: Cluster, scope: Key, *, namespaces: Sequence[str] = (), least: str = "warning"
+    actor: Actor,
+    cluster: Cluster,
+    scope: Key,
+    *,
+    namespaces: Sequence[str] = (),
+    least: str = "warning",
+    may_fork: bool = False,
 ) -> FixPlan:
     """Searches the fixes on the mirror as it stands, and saves them. Blank parts of `scope` stand for everything."""
-    remedies = search(actor, cluster, scope, namespaces=namespaces, least=least)
+    remedies = search(actor, cluster, scope, namespaces=namespaces, least=least, may_fork=may_fork)
     subject = workloads.in_snapshot(mirror.load(cluster), scope).key if scope.name else scope
     return FixPlan.objects.create(
         cluster=cluster.name,
@@ -65,10 +73,12 @@ def search(
     namespaces: Sequence[str] = (),
     least: str = "warning",
     edits_only: bool = False,
+    may_fork: bool = False,
 ) -> list[Remedy]:
     """Returns the remedies in the order in which to take them, and changes nothing.
 
     `namespaces` narrows a scope that is the whole cluster. `edits_only` is for a repository, in which no pod moves.
+    `may_fork` says that the caller is a command, with no other thread.
     """
     actor.require(Role.OPERATOR, cluster.name, scope.namespace)
     if (scope.kind or scope.name) and not all(scope):
@@ -87,7 +97,7 @@ def search(
         troubled = _codes_by_workload(worth_fixing)
         keys = [key for key in keys if key in troubled]
     request = dataclasses.replace(
-        _request(cluster, snapshot, keys, drills_all=not scope.name),
+        _request(cluster, snapshot, keys, drills_all=not scope.name, may_fork=may_fork),
         least=severity,
         vet=None if cluster.imported else _DryRuns(actor, cluster),
         with_alternatives=bool(scope.name),
@@ -113,11 +123,15 @@ def _lacks_forecast(cluster: Cluster, snapshot: Snapshot) -> bool:
     return outlooks.rests_on_forecasts(cluster, len(snapshot.pods)) and not outlooks.has_forecast(cluster)
 
 
-def _request(cluster: Cluster, snapshot: Snapshot, keys: Sequence[Key], *, drills_all: bool) -> planning.Request:
+def _request(
+    cluster: Cluster, snapshot: Snapshot, keys: Sequence[Key], *, drills_all: bool, may_fork: bool = False
+) -> planning.Request:
     """Adds to a search what only Zonewise's own records know."""
     drills = None
     if _is_large(snapshot) and _lacks_forecast(cluster, snapshot):
-        drills = outlook.of(ClusterState(snapshot), only=None if drills_all else keys)
+        state = ClusterState(snapshot)
+        forks = may_fork and drills_all and len(snapshot.pods) > settings.LARGE_CLUSTER_PODS
+        drills = forked_drills.of(state) if forks else outlook.of(state, only=None if drills_all else keys)
     elif _is_large(snapshot):
         drills = outlooks.of(cluster, snapshot)
     muted = models.Finding.objects.filter(workload__cluster=cluster).exclude(muted_reason="")

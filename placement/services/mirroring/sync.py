@@ -229,7 +229,7 @@ def _read_and_store(cluster: Cluster, lease: Lease, connection: Connection, *, e
 
 
 def _update_with(cluster: Cluster, before: Snapshot, changes: dict[str, read.Changes], requested: bool) -> _Update:
-    cluster.missing_kinds = [field for field, change in changes.items() if change.missing]
+    cluster.missing_kinds = sorted(field for field, change in changes.items() if change.missing)
     analysis_due = requested or before.missing != set(cluster.missing_kinds)
     return _update(cluster, before, _merged(before, changes), analysis_due)
 

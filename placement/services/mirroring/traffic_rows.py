@@ -24,7 +24,7 @@ def writes(cluster: Cluster, state: ClusterState, difference: Difference, *, all
     changed, gone = [], []
     for name in sorted(_reached(state, difference)):
         service: Service | None = state.snapshot.objects("services").get(name)
-        if service and service.selector:
+        if service and service.sends_to_pods:
             changed.append(_row(cluster, router.of(service)))
         else:
             gone.append((cluster.name, *name))

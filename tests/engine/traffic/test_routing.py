@@ -73,6 +73,11 @@ def test_which_routing_prevails(annotations, spec, expected):
     assert (traffic.routing, traffic.peak_load is None) == (expected, expected == "other")
 
 
+def test_a_service_that_sends_nothing_to_pods_of_its_own_is_not_listed():
+    others = close("alias", type="ExternalName"), close("by-hand", selector=None)
+    assert [each.name for each in routing.services(state_of(*nodes(), close(), *others))] == ["web"]
+
+
 def test_only_ready_pods_on_ready_nodes_are_endpoints():
     web = deployment("a1 a2 b1 b2 c1 -")
     web[2]["status"]["conditions"] = []
