@@ -120,7 +120,7 @@ class _Gate:
                     **worse._asdict(),
                     **manifest.origin._asdict(),
                     caused_by="" if manifest.key == key else str(manifest.key).removeprefix("/"),
-                    certain=key not in applied.by_chance or worse.code not in _OF_WHERE_PODS_LAND,
+                    certain=_is_certain(applied, key, worse),
                     excuse=self._excuse(key, worse, new, manifest),
                 )
                 compared.regressions.append((regression, manifest))
@@ -196,6 +196,13 @@ class _Gate:
             way = f"{hint.description} (not tried)" if hint else f"Take back the change to {subject}"
         code = GateCode.HARMS_OTHERS if regression.caused_by and manifest.workload else regression.code
         return f'{way}. To accept it instead, annotate {subject} with {ACCEPT}{code}: "your reason".'
+
+
+def _is_certain(applied: Applied, key: Key, worse: Worsening) -> bool:
+    if worse.code == FindingCode.NO_HOST_SPREAD and worse.severity == "warning":
+        # No rule decides which node of a zone a pod gets.
+        return False
+    return key not in applied.by_chance or worse.code not in _OF_WHERE_PODS_LAND
 
 
 def _notes(applied: Applied) -> list[str]:

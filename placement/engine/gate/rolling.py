@@ -157,8 +157,8 @@ def _unevenness(zones: dict[str, int]) -> tuple[int, int, int]:
     return max(zones.values(), default=0), -len(zones), -min(zones.values(), default=0)
 
 
-def _badness(ending: Ending) -> tuple[int, int, int, tuple[int, int, int], int]:
+def _badness(ending: Ending) -> tuple[int, int, int, tuple[int, int, int], tuple[int, int]]:
     prediction = ending.prediction
     on_node = Counter(pod.node for pod in (*ending.kept, *ending.created) if pod.node)
-    stacked = max(on_node.values(), default=0)
+    stacked = max(on_node.values(), default=0), -len(on_node)
     return prediction.stuck, prediction.stranded, len(ending.victims), _unevenness(prediction.after), stacked

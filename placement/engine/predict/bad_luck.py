@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from placement.engine.cluster import labels, replicas
 from placement.engine.cluster.objects import Pod, Workload
 from placement.engine.cluster.rules import PodTerm, Rules, Spread
+from placement.engine.constraints import present
 from placement.engine.predict import orders, rollout
 from placement.engine.predict.rollout import Ending, RolloutPrediction
 from placement.engine.scheduler.fit import Cause, fit
@@ -41,20 +42,27 @@ def endings(state: ClusterState, workload: Workload, edited: Workload, likely: R
 
 
 def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> Iterator[Ending]:
-    """Yields both usual timings and, unless the end is certain, how it ends if the old pods stop in other orders."""
+    """Yields both usual timings and, where it can matter, how it ends if the old pods stop in other orders."""
     for other_timing in (False, True):
         with state.trial():
             ending = rollout.Play(state, workload, edited, other_timing).run()
         yield ending
     likely = ending.prediction
-    if likely.certain:
-        yield from endings(state, workload, edited, likely)
-    elif likely.restarted and workload.traits.template_hash_label:
-        yield from _with_zones_last(state, workload, edited, list(likely.before))
-        for seed in range(_MOST_SHUFFLED_PLACEMENTS // edited.replicas if _counts_old_pods(edited) else 0):
+    if not likely.restarted or not workload.traits.template_hash_label:
+        return
+    zones = _tight_zones(state, workload, edited, likely) if likely.certain else list(likely.before)
+    yield from _with_zones_last(state, workload, edited, zones)
+    if _may_stack(edited) or (not likely.certain and _counts_old_pods(edited)):
+        for seed in range(_MOST_SHUFFLED_PLACEMENTS // max(edited.replicas, 1)):
             with state.trial():
                 ending = _ShuffledPlay(state, workload, edited, other_timing=False, seed=seed).run()
             yield ending
+
+
+def _may_stack(workload: Workload) -> bool:
+    """Whether only room keeps its pods off one node, so that it matters which node an old pod has just left."""
+    pod = workload.template
+    return pod is not None and workload.replicas > 1 and bool(pod.spec.rules.spread) and present.host_mode(pod) == "off"
 
 
 def _counts_old_pods(workload: Workload) -> bool:

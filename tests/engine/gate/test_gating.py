@@ -103,6 +103,13 @@ def test_a_rule_that_counts_old_pods_is_judged_in_many_orders_of_their_stopping(
     assert ("web", "skew-exceeded") in codes(gated([web(6, rules=rules, image="-2")], cluster).regressions)
 
 
+def test_pods_with_no_host_rule_are_judged_by_the_node_that_each_old_one_may_leave():
+    pod = {"rules": [m.sound_spread("web")], "affinity": m.in_zones("a", "b")}
+    cluster = live(web(4, cpu="1500m", **pod), "a1 a2 b1 b1", on=[*nodes("a"), *nodes("bc", 1)])
+    (regression,) = gated([web(4, cpu="500m", **pod)], cluster).regressions
+    assert (regression.code, regression.certain) == ("no-host-spread", False)
+
+
 def test_a_scale_down_is_judged_by_the_worst_choice_of_pods():
     answer = gated([web(2, rules=sound())], live(web(6, rules=sound()), "a1 a2 b1 b2 c1 c2"))
     assert {"objective-missed", "single-zone"} <= {each.code for each in answer.regressions}
