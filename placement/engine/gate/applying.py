@@ -35,6 +35,7 @@ class Applied:
     wanted: dict[Key, Workload] = field(default_factory=dict)
     predictions: dict[Key, RolloutPrediction] = field(default_factory=dict)
     by_chance: set[Key] = field(default_factory=set)
+    stacking: set[Key] = field(default_factory=set)
     unknown_classes: set[str] = field(default_factory=set)
 
 
@@ -197,6 +198,7 @@ class _Applier:
     def _keep(self, state: ClusterState, rolled: rolling.Rolled) -> None:
         self.result.predictions |= rolled.predictions
         self.result.by_chance |= rolled.by_chance
+        self.result.stacking |= rolled.stacking
         for change in rolled.changes.values():
             trying.adopt(state, change)
         self._displace(state, rolled.victims)

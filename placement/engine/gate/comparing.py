@@ -52,6 +52,18 @@ def worsenings(old: Reading | None, new: Reading, rollout: RolloutPrediction | N
     return list(found.values())
 
 
+def with_stacking(found: list[Worsening], old: Reading | None, new: Reading, *, has_base: bool) -> list[Worsening]:
+    """The end that was judged is the worst for the zones. This adds that another end stacks pods on a node."""
+    code, info = FindingCode.NO_HOST_SPREAD, SEVERITIES.index("info")
+    old_rank = old.look.ranks.get(code, _ABSENT) if old else _ABSENT
+    # A plain restart of a base that lacks a host rule could do the same.
+    is_old = old_rank < info or (has_base and old_rank == info)
+    if is_old or new.look.ranks.get(code) != info:
+        return found
+    message = "It has no host rule, so its rollout can leave pods on one node while another in that zone has none."
+    return [*(worse for worse in found if worse.code != code), Worsening(code, "warning", message)]
+
+
 def _stranding(old: Reading | None, new: Reading, rollout: RolloutPrediction | None) -> list[Worsening]:
     pending, were_pending = new.look.assessment.pending, old.look.assessment.pending if old else 0
     if rollout and rollout.stuck and (rollout.restarted or pending > were_pending or not _was_rolling(old)):

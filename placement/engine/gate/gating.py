@@ -113,6 +113,8 @@ class _Gate:
         for key, new in compared.readings.items():
             old, judgement = self.old.get(key), new.look.judgement
             worsenings = comparing.worsenings(old, new, applied.predictions.get(key))
+            if key in applied.stacking:
+                worsenings = comparing.with_stacking(worsenings, old, new, has_base=bool(self.question.base))
             for worse in worsenings:
                 manifest = blame.of(key, worse.code, judgement)
                 regression = Regression(

@@ -25,6 +25,8 @@ class Rolled:
     predictions: dict[Key, RolloutPrediction] = field(default_factory=dict)
     # The workloads whose pods could have ended in other zones.
     by_chance: set[Key] = field(default_factory=set)
+    # Those that in some end, not always the worst, have pods share a node while another of its zone has none.
+    stacking: set[Key] = field(default_factory=set)
     # The pods of other workloads that are preempted.
     victims: list[Pod] = field(default_factory=list)
 
@@ -117,8 +119,19 @@ class _Roller:
         self.rolled.predictions[before.key] = replace(prediction, unknown=unknown)
         if any(_badness(ending)[:4] != _badness(worst)[:4] for ending in endings):
             self.rolled.by_chance.add(before.key)
+        if prediction.restarted and any(map(self._stacks, endings)):
+            self.rolled.stacking.add(before.key)
         self.rolled.victims += worst.victims
         self._adopt(trying.rolled_out(self.state, before, after, worst))
+
+    def _stacks(self, ending: Ending) -> bool:
+        index, zone_of = self.state.index, self.state.snapshot.zone_of
+        pods = [pod for pod in (*ending.kept, *ending.created) if pod.node in index.position]
+        on_node = Counter(pod.node for pod in pods)
+        unused = index.open_to(pods[-1].spec) & ~index.named(on_node) if pods else 0
+        # As in the finding, only the fullest node counts.
+        fullest = max(sorted(on_node), key=on_node.__getitem__, default="")
+        return on_node[fullest] > 1 and bool(unused & index.zones[zone_of[fullest]])
 
     def _adopt(self, change: Restatement) -> None:
         key = change.workload.key

@@ -110,6 +110,15 @@ def test_pods_with_no_host_rule_are_judged_by_the_node_that_each_old_one_may_lea
     assert (regression.code, regression.certain) == ("no-host-spread", False)
 
 
+def test_pods_may_stack_in_an_end_that_is_not_the_worst_for_the_zones():
+    pod = {"rules": [m.spread("another")], "cpu": "1"}
+    cluster = live(web(6, **pod), "b1 b1 b2 c1 c1 c2", on=[*nodes("a", 1), *nodes("bc")])
+    cluster += running(web(3, "other", cpu="1"), "a1 a1 b1")
+    found = {each.code: each for each in gated([web(6, image="-2", **pod)], cluster).regressions}
+    assert "its rollout can leave pods on one node" in found["no-host-spread"].message
+    assert found["no-host-spread"].fix
+
+
 def test_a_scale_down_is_judged_by_the_worst_choice_of_pods():
     answer = gated([web(2, rules=sound())], live(web(6, rules=sound()), "a1 a2 b1 b2 c1 c2"))
     assert {"objective-missed", "single-zone"} <= {each.code for each in answer.regressions}
