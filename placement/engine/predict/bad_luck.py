@@ -1,6 +1,7 @@
-"""The other ways in which a rollout by ReplicaSets can end where room is short.
+"""The other ways in which a rollout can end where room is short.
 
 The controller stops old pods without regard to where the new ones need room, and a pod holds its room until it is gone.
+A pod that has been Pending all along is ahead of the new ones in the scheduler's queue.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from placement.engine.cluster.rules import PodTerm, Rules, Spread
 from placement.engine.constraints import present
 from placement.engine.predict import orders, rollout
 from placement.engine.predict.rollout import Ending, RolloutPrediction
-from placement.engine.scheduler.fit import Cause, fit
+from placement.engine.scheduler.fit import Cause, feasible_nodes, fit
 from placement.engine.scheduler.nodeset import union
 from placement.engine.scheduler.state import ClusterState
 
@@ -25,6 +26,9 @@ def at_worst(state: ClusterState, workload: Workload, edited: Workload, likely: 
     """Returns the prediction of a way in which the rollout fails, if it has one, and otherwise the likely one."""
     if likely.stuck:
         return likely
+    for ending in _with_pending_rivals(state, workload, edited, likely):
+        if ending.prediction.stranded > likely.stranded:
+            return ending.prediction
     doubts = list(likely.unknown)
     for ending in endings(state, workload, edited, likely):
         unlucky = ending.prediction
@@ -48,6 +52,7 @@ def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> I
             ending = rollout.Play(state, workload, edited, other_timing).run()
         yield ending
     likely = ending.prediction
+    yield from _with_pending_rivals(state, workload, edited, likely)
     if not likely.restarted or not workload.traits.template_hash_label:
         return
     zones = _tight_zones(state, workload, edited, likely) if likely.certain else list(likely.before)
@@ -56,6 +61,31 @@ def every_ending(state: ClusterState, workload: Workload, edited: Workload) -> I
         for seed in range(_MOST_SHUFFLED_PLACEMENTS // max(edited.replicas, 1)):
             with state.trial():
                 ending = _ShuffledPlay(state, workload, edited, other_timing=False, seed=seed).run()
+            yield ending
+
+
+def _with_pending_rivals(
+    state: ClusterState, workload: Workload, edited: Workload, likely: RolloutPrediction
+) -> Iterator[Ending]:
+    """Yields how it ends if Pending pods of other workloads take the room that its old pods leave, where any can."""
+    snapshot = state.snapshot
+    if not likely.restarted or not snapshot.unplaced_pods:
+        return
+    own = snapshot.pods_of(workload.key)
+    waiting = [pod for pod in snapshot.unplaced_pods if pod.unschedulable and snapshot.top_owner(pod) != workload.key]
+    freed = state.index.named(pod.node for pod in own)
+    with state.trial():
+        for pod in own if waiting else ():
+            state.remove(pod)
+        one_of_each_spec = {pod.spec: pod for pod in waiting}
+        fitting = {spec for spec, pod in one_of_each_spec.items() if feasible_nodes(state, pod, among=freed)}
+    if rivals := [pod for pod in waiting if pod.spec in fitting]:
+        for other_timing in (False, True):
+            with state.trial():
+                ending = _OutrunPlay(state, workload, edited, other_timing, rivals=list(rivals)).run()
+            if ending.prediction.stranded > likely.stranded:
+                cause = f"{ending.prediction.cause}. A pod that is Pending now can take the room that an old pod leaves"
+                ending = ending._replace(prediction=replace(ending.prediction, cause=cause))
             yield ending
 
 
@@ -120,6 +150,19 @@ class _UnluckyPlay(rollout.Play):
         while self.waiting and self.terminating:
             self.state.remove(self.terminating.pop(0))
             super()._place_waiting()
+
+
+@dataclass
+class _OutrunPlay(rollout.Play):
+    rivals: list[Pod] = field(default_factory=list)
+
+    def _stop(self, pod: Pod) -> None:
+        super()._stop(pod)
+        freed = self.state.index.named([pod.node])
+        for rival in list(self.rivals):
+            if feasible_nodes(self.state, rival, among=freed):
+                self.rivals.remove(rival)
+                self.state.add(replace(rival, node=pod.node, phase="Running", ready=True))
 
 
 @dataclass

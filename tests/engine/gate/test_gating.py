@@ -13,7 +13,7 @@ from placement.sandbox import manifests as m
 from tests.services.gating.changes import Repository
 from tests.support.gating import annotated, codes, gated, pasted_into, sound, web
 from tests.support.judging import service, webhook
-from tests.support.snapshots import NS, karpenter_nodes, node_pool, nodes, running
+from tests.support.snapshots import NS, judged, karpenter_nodes, node_pool, nodes, running, state_of
 
 WEB = Key(NS, "Deployment", "web")
 IN_A = m.in_zones("a")
@@ -117,6 +117,21 @@ def test_pods_may_stack_in_an_end_that_is_not_the_worst_for_the_zones():
     found = {each.code: each for each in gated([web(6, image="-2", **pod)], cluster).regressions}
     assert "its rollout can leave pods on one node" in found["no-host-spread"].message
     assert found["no-host-spread"].fix
+
+
+def test_a_pod_that_is_pending_takes_the_room_that_a_restart_frees():
+    def database(image):
+        manifest = m.stateful_set(NS, "web", 2, cpu="3")
+        manifest["spec"]["template"]["spec"]["containers"][0]["image"] += image
+        return manifest
+
+    cluster = live(database(""), "a1 b1", on=nodes("ab", 1))
+    assert gated([database("-2")], cluster).regressions == []
+    cluster += running(web(1, "other", cpu="2"), "-")
+    first, *_ = gated([database("-2")], cluster).regressions
+    assert first.code == "rollout-deadlock"
+    assert "A pod that is Pending now can take the room" in first.detail
+    assert [refusal.code for refusal in judged(state_of(*cluster), "spread=soft").refusals] == ["rollout-deadlock"]
 
 
 def test_a_scale_down_is_judged_by_the_worst_choice_of_pods():
