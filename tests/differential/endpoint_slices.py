@@ -85,7 +85,7 @@ def _hinted(endpoints):
 
 
 def observe(sandbox, seed):
-    """Returns the cluster as the model reads it, and the hints that the controller gave each Service."""
+    """Returns the cluster's objects, and the hints that the controller gave each Service."""
     api, chance, namespace = sandbox.api, random.Random(seed), f"s{seed}"
     nodes = _nodes(chance, seed)
     services = [_service(chance, namespace, f"app-{number}") for number in range(SERVICES_A_CLUSTER)]
@@ -115,11 +115,13 @@ def observe(sandbox, seed):
     for kind in ("Service", "Pod", "EndpointSlice"):
         api.delete(kind, namespace)
     api.delete("Node")
-    return state_of(*json.loads(json.dumps(read))), hinted
+    return read, hinted
 
 
-def compare(state, hinted):
+def compare(objects, hinted):
     """Returns counts of what the cases covered, and the disagreements."""
+    # A state remembers its answers, so a model that a test has spoiled needs a new one.
+    state = state_of(*json.loads(json.dumps(objects)))
     counts, disagreements = Counter(), []
     router = Router(state)
     for service in routing.services(state):
