@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ from placement.engine.gate.proposal import DAEMON_SETS, PRIORITY_CLASSES, Manife
 from placement.engine.predict import trying
 from placement.engine.predict.rollout import RolloutPrediction
 from placement.engine.scheduler import placing
+from placement.engine.scheduler.fit import feasible_nodes
 from placement.engine.scheduler.state import ClusterState
 
 # The API server refuses a change to what matters in these, and fills them in itself.
@@ -199,16 +201,25 @@ class _Applier:
         self.result.predictions |= rolled.predictions
         self.result.by_chance |= rolled.by_chance
         self.result.stacking |= rolled.stacking
-        for change in rolled.changes.values():
+        replaced = []
+        for key, change in rolled.changes.items():
+            staying = {pod.name for pod in change.pods}
+            replaced += [pod for pod in state.snapshot.pods_of(key) if pod.node and pod.name not in staying]
             trying.adopt(state, change)
-        self._displace(state, rolled.victims)
+        self._displace(state, rolled.victims, replaced)
 
-    def _displace(self, state: ClusterState, victims: list[Pod]) -> None:
-        """Evicts the pods, and places their successors, which may evict others in turn."""
+    def _displace(self, state: ClusterState, victims: list[Pod], replaced: Sequence[Pod] = ()) -> None:
+        """Evicts the pods, and places their successors, which may evict others in turn.
+
+        A successor is made at once, while the pods that a rollout has `replaced` by its end may still hold their room.
+        """
         waiting = self._evict(state, victims)
         while waiting:
             successor = max(waiting, key=lambda pod: pod.spec.priority)
             waiting.remove(successor)
+            if early := _placed_beside(state, successor, replaced):
+                _swap(state, successor, early)
+                continue
             with state.trial():
                 placed = placing.place(state, successor)
             if placed:
@@ -225,6 +236,17 @@ class _Applier:
                 _swap(state, victim, successor)
                 successors += [successor] if successor else []
         return successors
+
+
+def _placed_beside(state: ClusterState, pod: Pod, leaving: Sequence[Pod]) -> Pod | None:
+    """The pod on the node that it gets before those that are leaving have gone, if one has room for it then."""
+    if not leaving:
+        return None
+    with state.trial():
+        for old in leaving:
+            state.add(replace(old, terminating=True))
+        placed = placing.place(state, pod) if feasible_nodes(state, pod) else None
+    return placed.pod if placed else None
 
 
 def _swap(state: ClusterState, old: Pod, new: Pod | None) -> None:

@@ -248,6 +248,14 @@ def test_the_victims_of_a_new_priority_are_named():
     assert "priority class urgent" in unknown.notes[0]
 
 
+def test_a_victims_successor_is_placed_before_the_rollout_has_given_its_room_back():
+    def pinned(image):
+        return web(1, "pinned", "keep=0 recover=no", image, cpu="2", affinity=m.in_zones("c"), priority=100)
+
+    cluster = live(web(rules=[m.sound_spread("web", hard=False)]), on=nodes(per_zone=1)) + running(pinned(""), "c1")
+    assert ("web", "skew-exceeded") in codes(gated([pinned("-2")], cluster).regressions)
+
+
 def test_a_rollout_may_use_the_room_that_a_later_one_gives_back():
     big = web(name="zoo", cpu="3", rules=sound("zoo"))
     cluster = live(big, on=nodes(per_zone=1))
