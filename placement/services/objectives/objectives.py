@@ -5,6 +5,7 @@ from collections.abc import Collection
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from msgspec.structs import replace
 
 from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key
@@ -71,7 +72,7 @@ def _canonical_line(text: str, namespace: str) -> str:
         needs = set()
         for needed in objective.needs:
             needs.add(Key("" if needed.namespace == namespace else needed.namespace, needed.kind.lower(), needed.name))
-        written = line.format_line(line.Objective(objective.keep, objective.recover, tuple(sorted(needs))))
+        written = line.format_line(replace(objective, needs=tuple(sorted(needs))))
         # The standard form may be longer than what was typed. Reading it back also merges two spellings of one kind.
         return line.format_line(line.parse(written))
     except PolicyError as error:

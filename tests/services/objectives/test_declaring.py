@@ -9,6 +9,7 @@ from django.utils import timezone
 from placement import models
 from placement.engine.cluster.declared import Target
 from placement.engine.cluster.objects import Key
+from placement.engine.objectives.line import KEYS
 from placement.models import Role
 from placement.sandbox import manifests as m
 from placement.services.base.access import Actor, Scope
@@ -53,6 +54,15 @@ def test_the_narrowest_objective_applies_at_once_and_the_next_when_it_is_deleted
         assert judged() == results.pop()
         command("objective", "delete", *scope)
     assert judged() == results.pop()
+
+
+def test_every_key_of_a_line_is_stored(prod):
+    every_key = "keep=1 recover=10m needs=statefulset/db-a room=standing"
+    assert {word.partition("=")[0] for word in every_key.split()} == set(KEYS)
+    for line in (every_key, "room=standing"):
+        command("objective", "set", "deploy/web", "-n", "shop", "--require", line)
+        assert set(models.Objective.objects.get().line.split()) == set(line.split())
+        assert "room=standing" in judged()[2]
 
 
 def test_a_group_is_judged_as_a_whole(prod, admin):
