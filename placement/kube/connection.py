@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +12,10 @@ from urllib.parse import urlencode
 import urllib3
 
 from placement.kube import errors, kubeconfig
-from placement.kube.statuses import error_from_status
+from placement.kube.statuses import error_from_status, status_document
 from placement.kube.transport import Transport
 
+JSON = "application/json"
 _READ_ATTEMPTS = 4
 _LONGEST_RETRY_WAIT = 3
 # How many times its timeout a whole answer may take.
@@ -34,7 +35,8 @@ class _Call:
     method: str
     target: str
     body: bytes | None = None
-    content_type: str = "application/json"
+    content_type: str = JSON
+    accept: str = JSON
     # How long the server was asked to keep its answer open.
     watch_seconds: float = 0
 
@@ -71,7 +73,7 @@ class Connection:
             raise errors.Unreachable(f"Cannot reach {self._transport.route}: {error.__cause__ or error}") from error
 
     def _send(self, call: _Call) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": "application/json", "Content-Type": call.content_type}
+        headers = {"Accept": call.accept, "Content-Type": call.content_type}
         return self._transport.send(call.method, call.target, call.body, headers, self.timeout)
 
     def _chunks(self, response: urllib3.BaseHTTPResponse, watch_seconds: float = 0) -> Iterator[bytes]:
@@ -105,7 +107,7 @@ class Connection:
         response = self._send(call)
         if response.status < 300:
             return response, None
-        return response, error_from_status(response.status, _status_object(b"".join(self._chunks(response))))
+        return response, error_from_status(response.status, status_document(b"".join(self._chunks(response))))
 
     def _answer(self, call: _Call) -> Iterator[bytes]:
         """Yields the body of the answer, after making the call again wherever that is safe and may help."""
@@ -134,7 +136,7 @@ class Connection:
         path: str,
         query: Mapping[str, Any] | None = None,
         body: object = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
     ) -> bytes:
         sent = None if body is None else json.dumps(body).encode()
         return b"".join(self._answer(_Call(method, _target(path, query), sent, content_type)))
@@ -142,16 +144,17 @@ class Connection:
     def get(self, path: str, query: Mapping[str, Any] | None = None) -> bytes:
         return self.request("GET", path, query)
 
-    def lines(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
-        """The whole lines of a streamed answer. A line that was cut short is dropped."""
+    def stream(self, path: str, query: Mapping[str, Any], accept: str = JSON) -> Iterator[bytes]:
+        """An answer's body as it arrives."""
         watch_seconds = float(query.get("timeoutSeconds", math.inf)) if "watch" in query else 0
-        rest = b""
-        for chunk in self._answer(_Call("GET", _target(path, query), watch_seconds=watch_seconds)):
-            *whole, rest = (rest + chunk).split(b"\n")
-            yield from whole
+        return self._answer(_Call("GET", _target(path, query), accept=accept, watch_seconds=watch_seconds))
+
+    def lines(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
+        """The whole lines of a streamed answer in JSON."""
+        return whole_lines(self.stream(path, query))
 
     def _get_object(self, path: str) -> dict[str, Any]:
-        found = _status_object(self.get(path))
+        found = status_document(self.get(path))
         if not found:
             raise errors.Unreadable(f"{self.host} does not answer like a Kubernetes API server.")
         return found
@@ -177,9 +180,9 @@ def _target(path: str, query: Mapping[str, Any] | None) -> str:
     return f"{path}?{urlencode(spelled)}"
 
 
-def _status_object(body: bytes) -> dict[str, Any]:
-    try:
-        found = json.loads(body)
-    except ValueError:
-        return {}
-    return found if isinstance(found, dict) else {}
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A last line that was cut short is dropped."""
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from whole

@@ -14,7 +14,7 @@ import msgspec
 from placement.engine.cluster import rules, selectors, wording
 from placement.engine.cluster.objects import Object, Owner, Pod, UnreadableObject
 from placement.engine.cluster.snapshot import Name
-from placement.kube import decode_pods, faults, shapes, wire
+from placement.kube import decode_pods, faults, protobuf, shapes, wire
 from placement.kube.mirrored import Resource
 
 T = TypeVar("T")
@@ -45,6 +45,15 @@ def from_json(resource: Resource, body: bytes | msgspec.Raw) -> Object:
         return convert(resource, resource.object_decoder.decode(body))
     except Exception as error:
         return _unreadable(resource, json.loads(bytes(body).decode(errors="replace")), error)
+
+
+def from_protobuf(resource: Resource, encoded: bytes) -> Object:
+    """Like `from_json`. Raises msgspec's DecodeError if the message is cut short."""
+    document = protobuf.document(encoded, resource.wire_type)
+    try:
+        return convert(resource, msgspec.convert(document, resource.wire_type))
+    except Exception as error:
+        return _unreadable(resource, document, error)
 
 
 def from_document(resource: Resource, document: dict[str, Any]) -> Object:

@@ -9,7 +9,9 @@ from urllib.parse import quote
 import msgspec
 
 from placement.engine.cluster.objects import Object
-from placement.kube import wire
+from placement.kube import envelopes, wire
+from placement.kube.connection import JSON
+from placement.kube.numbering import NUMBERINGS
 from placement.kube.permissions import Permission
 
 
@@ -20,7 +22,7 @@ class Resource:
     kind: str
     api_version: str
     plural: str
-    # The fields that are read from Kubernetes' JSON, and the function that makes the engine's value of them.
+    # The fields that are read from the server's objects, and the function that makes the engine's value of them.
     wire_type: type[wire.Object]
     convert: Callable[[Any], Object]
     namespaced: bool = True
@@ -40,6 +42,11 @@ class Resource:
         """The type that `convert` returns, as which the mirror's rows are read back."""
         returned: type[Object] = self.convert.__annotations__["return"]
         return returned
+
+    @property
+    def accept(self) -> str:
+        """The encodings in which to ask for its lists and watches."""
+        return envelopes.PROTOBUF_OR_JSON if self.wire_type in NUMBERINGS else JSON
 
     @property
     def permissions(self) -> tuple[Permission, ...]:

@@ -62,11 +62,15 @@ def _parsed(address: str, source: str) -> Url:
     return proxy
 
 
+def is_loopback(server: Url) -> bool:
+    address = _as_address((server.host or "").strip("[]"))
+    return address.is_loopback if address else server.host == "localhost"
+
+
 def _is_exempt(server: Url) -> bool:
-    host = (server.host or "").strip("[]")
-    address = _as_address(host)
-    if host == "localhost" or (address and address.is_loopback):
+    if is_loopback(server):
         return True
+    host = (server.host or "").strip("[]")
     port = server.port or (443 if server.scheme == "https" else 80)
     entries = _from_environment("NO_PROXY").lower().split(",")
     return any(_covers(entry.strip(), host, port) for entry in entries)

@@ -1,6 +1,5 @@
 """Reads a cluster: one paged list of each kind, and from then on only what changed."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -11,13 +10,13 @@ from typing import NamedTuple, Self, cast
 
 import msgspec
 
+from placement import progress
 from placement.engine.cluster.objects import Key, Object, UnreadableObject, Workload
 from placement.engine.cluster.snapshot import Name
-from placement.kube import containing, errors, wire
+from placement.kube import containing, errors, replies, wire
 from placement.kube.connection import Connection
 from placement.kube.mirrored import Resource
 from placement.kube.resources import BY_KIND, PODS, RESOURCES
-from placement.kube.statuses import error_from_status
 
 PAGE_SIZE = 1000
 MOST_ADDED_KINDS = 32
@@ -27,9 +26,7 @@ _LULL_SECONDS = 0.1
 _MOST_WATCHES = 10
 _LIST_ATTEMPTS = 3
 
-_events = msgspec.json.Decoder(wire.Event)
 _versioned = msgspec.json.Decoder(wire.Versioned)
-_any_page = msgspec.json.Decoder(wire.Page[msgspec.Raw])
 
 
 @dataclass
@@ -138,31 +135,9 @@ def list_objects(connection: Connection, resource: Resource) -> Changes:
     return _list_pages(connection, resource)
 
 
-class _Page(NamedTuple):
-    metadata: wire.ListMetadata
-    body: bytes
-    # None if some item does not fit the kind's wire type.
-    items: list[wire.Object] | None
-
-
-def _page(connection: Connection, resource: Resource, token: str = "") -> _Page:
-    query = {"limit": PAGE_SIZE, **({"continue": token} if token else {})}
-    body = connection.get(resource.path(), query)
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        page = resource.page_decoder.decode(body)
-        return _Page(page.metadata, body, page.items or [])
-    try:
-        return _Page(_any_page.decode(body).metadata, body, None)
-    except msgspec.DecodeError as error:
-        raise errors.Unreadable(f"The list of {resource.plural} was cut short or malformed: {error}") from error
-
-
-def _values(resource: Resource, page: _Page) -> list[Object]:
-    """Converts the page whole, which is fastest. Only if that fails is each item decoded by itself."""
-    if page.items is not None:
-        with suppress(Exception):
-            return [containing.convert(resource, item) for item in page.items]
-    return [containing.from_json(resource, item) for item in _any_page.decode(page.body).items or ()]
+def _page(connection: Connection, resource: Resource, token: str = "", limit: int = 0) -> replies.Page:
+    query = {"limit": limit or PAGE_SIZE, **({"continue": token} if token else {})}
+    return replies.page(resource, b"".join(connection.stream(resource.path(), query, resource.accept)))
 
 
 def _list_pages(connection: Connection, resource: Resource) -> Changes:
@@ -173,29 +148,27 @@ def _list_pages(connection: Connection, resource: Resource) -> Changes:
             # The server encodes the next page while this one is converted.
             token = page.metadata.next_page
             following = pool.submit(_page, connection, resource, token) if token else None
-            for value in _values(resource, page):
+            for value in page.values():
                 changes.objects[value.namespace, value.name] = value
             changes.version = page.metadata.resource_version
             if following is None:
                 return changes
+            read = len(changes.objects)
+            progress.note(f"{read:,} of {read + page.metadata.remaining_item_count:,} {resource.plural}")
             page = following.result()
-
-
-def _peek(connection: Connection, resource: Resource) -> wire.Page[msgspec.Raw]:
-    return _any_page.decode(connection.get(resource.path(), {"limit": 1}))
 
 
 def count_pods(connection: Connection) -> int:
     """Estimates the number of pods without listing them. 0 if that is forbidden, which a sync will then report."""
     try:
-        page = _peek(connection, PODS)
+        page = _page(connection, PODS, limit=1)
     except errors.Forbidden:
         return 0
-    return len(page.items or ()) + page.metadata.remaining_item_count
+    return page.length + page.metadata.remaining_item_count
 
 
 def _present_version(connection: Connection, resource: Resource) -> int:
-    return int(_peek(connection, resource).metadata.resource_version)
+    return int(_page(connection, resource, limit=1).metadata.resource_version)
 
 
 def _watch(connection: Connection, resource: Resource, changes: _Watched) -> bool:
@@ -222,16 +195,12 @@ def _replay(connection: Connection, resource: Resource, changes: _Watched, targe
         "allowWatchBookmarks": "true",
     }
     changes.last_heard = time.monotonic()
-    for line in connection.lines(resource.path(), query):
-        event = _events.decode(line)
-        if event.type == "ERROR":
-            status = json.loads(bytes(event.object))
-            raise error_from_status(status.get("code", 500), status)
-        version = int(_versioned.decode(event.object).metadata.resource_version)
+    for event in replies.events(resource, connection.stream(resource.path(), query, resource.accept)):
+        version = event.version
         # A cluster that never falls silent is caught up with once we pass the moment at which we began. What
         # came after that is the next poll's, so that it cannot spoil the work done since the lull.
         if event.type != "BOOKMARK" and version <= target:
-            value = containing.from_json(resource, event.object)
+            value = event.value()
             changes.objects[value.namespace, value.name] = None if event.type == "DELETED" else value
         changes.version = str(min(version, target))
         if version >= target:

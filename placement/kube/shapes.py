@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from placement.engine.cluster.rules import PREFERRED, REQUIRED, Natural
+from placement.kube.numbering import numbered
 
 LONGEST_NAME = 253
 LONGEST_NAMESPACE = 63
@@ -80,42 +81,52 @@ class Shape(Struct, rename="camel", frozen=True, gc=False):
     pass
 
 
+@numbered(key=1, operator=2, values=3)
 class LabelRequirement(Shape, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: list[str] | None = None
 
 
+@numbered(match_labels=1, match_expressions=2)
 class LabelSelector(Shape, frozen=True):
     match_labels: dict[str, str] | None = None
     match_expressions: list[LabelRequirement] | None = None
 
 
+@numbered(key=1, operator=2, values=3)
 class NodeRequirement(Shape, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: list[str] | None = None
 
 
+@numbered(match_expressions=1, match_fields=2)
 class NodeTerm(Shape, frozen=True):
     match_expressions: list[NodeRequirement] | None = None
     match_fields: list[NodeRequirement] | None = None
 
 
+@numbered(node_selector_terms=1)
 class NodeSelector(Shape, frozen=True):
     node_selector_terms: list[NodeTerm] | None = None
 
 
+@numbered(weight=1, preference=2)
 class PreferredNodes(Shape, frozen=True):
     weight: _Weight
     preference: NodeTerm
 
 
+@numbered(required=1, preferred=2)
 class NodeAffinity(Shape, frozen=True):
     required: NodeSelector | None = field(default=None, name=REQUIRED)
     preferred: list[PreferredNodes] | None = field(default=None, name=PREFERRED)
 
 
+@numbered(
+    label_selector=1, namespaces=2, topology_key=3, namespace_selector=4, match_label_keys=5, mismatch_label_keys=6
+)
 class PodTerm(Shape, frozen=True):
     topology_key: str
     label_selector: LabelSelector | None = None
@@ -125,22 +136,35 @@ class PodTerm(Shape, frozen=True):
     mismatch_label_keys: list[str] | None = None
 
 
+@numbered(weight=1, pod_affinity_term=2)
 class PreferredPods(Shape, frozen=True):
     weight: _Weight
     pod_affinity_term: PodTerm
 
 
+@numbered(required=1, preferred=2)
 class PodAffinity(Shape, frozen=True):
     required: list[PodTerm] | None = field(default=None, name=REQUIRED)
     preferred: list[PreferredPods] | None = field(default=None, name=PREFERRED)
 
 
+@numbered(node_affinity=1, pod_affinity=2, pod_anti_affinity=3)
 class Affinity(Shape, frozen=True):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
+@numbered(
+    max_skew=1,
+    topology_key=2,
+    when_unsatisfiable=3,
+    label_selector=4,
+    min_domains=5,
+    node_affinity_policy=6,
+    node_taints_policy=7,
+    match_label_keys=8,
+)
 class SpreadConstraint(Shape, frozen=True):
     topology_key: str
     max_skew: Annotated[int, Meta(ge=1, le=2**31 - 1)]

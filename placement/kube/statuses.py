@@ -4,13 +4,15 @@ The code, details and causes decide. Where they cannot, the first words of the m
 itself: an object's name and a webhook's text come only after them. Nothing is searched for inside a message.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from placement.kube import errors
+from placement.kube import envelopes, errors, protobuf
+from placement.kube.numbering import numbered
 
 _BY_CODE: dict[int, type[errors.KubeError]] = {
     401: errors.Unauthorized,
@@ -32,20 +34,33 @@ _AUTHORIZER_DENIAL = re.compile(r'(\S+ ("[^"]*" )?is )?forbidden: User "')
 _BUDGET_OVERLAP = "This pod has more than one PodDisruptionBudget"
 
 
+@numbered(reason=1, message=2, field=3)
 class _Cause(msgspec.Struct):
     reason: str = ""
     message: str = ""
     field: str = ""
 
 
+@numbered(kind=3, causes=4)
 class _Details(msgspec.Struct):
     kind: str = ""
     causes: list[_Cause] | None = None
 
 
+@numbered(message=3, details=5, code=6)
 class _Status(msgspec.Struct):
     message: str = ""
     details: _Details | None = None
+    code: int = 0
+
+
+def status_document(body: bytes) -> dict[str, Any]:
+    """The object in an answer's body, which is empty if there is none, as in a gateway's error page."""
+    try:
+        found = protobuf.document(envelopes.content(body), _Status) if envelopes.is_protobuf(body) else json.loads(body)
+    except (ValueError, msgspec.DecodeError):
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 def error_from_status(code: int, status: Mapping[str, Any]) -> errors.KubeError:

@@ -27,6 +27,9 @@ class Transport:
         self._server = _server_url(self._cluster.server)
         self.host = self._server.url
         self._proxy = proxies.proxy_for(self._server, self._cluster.proxy_url)
+        # On one machine, compressing costs more than it saves.
+        is_distant = self._proxy is not None or not proxies.is_loopback(self._server)
+        self._wants_gzip = is_distant and not self._cluster.disable_compression
         self._authority = tls.authority_of(selection)
         self._authenticator = authentication.Authenticator(selection, self._authority)
         self._opening = threading.Lock()
@@ -45,6 +48,8 @@ class Transport:
         proof = self._authenticator.proof(timeout)
         all_headers = urllib3.HTTPHeaderDict({"User-Agent": _USER_AGENT, **headers})
         all_headers.extend(self._authenticator.impersonation)
+        if self._wants_gzip:
+            all_headers["Accept-Encoding"] = "gzip"
         if proof.authorization:
             all_headers["Authorization"] = proof.authorization
         # A proxy that forwards plain HTTP needs the whole address. Anything else goes through a tunnel.

@@ -2,8 +2,10 @@
 
 from placement.engine.cluster import objects, selectors
 from placement.kube import shapes, wire
+from placement.kube.numbering import numbered
 
 
+@numbered(operations=1, api_groups=(2, 1), api_versions=(2, 2), resources=(2, 3), scope=(2, 4))
 class Rule(wire.Wire, frozen=True):
     api_groups: list[str] | None = None
     api_versions: list[str] | None = None
@@ -12,15 +14,20 @@ class Rule(wire.Wire, frozen=True):
     scope: str = "*"
 
 
+@numbered(namespace=1, name=2)
 class ServiceReference(wire.Wire, frozen=True):
     namespace: shapes.NamespaceName
     name: shapes.Name
 
 
+@numbered(service=1)
 class ClientConfig(wire.Wire, frozen=True):
     service: ServiceReference | None = None
 
 
+@numbered(
+    name=1, client_config=2, rules=3, failure_policy=4, namespace_selector=5, object_selector=10, match_conditions=11
+)
 class Webhook(wire.Wire, frozen=True):
     name: shapes.Name
     client_config: ClientConfig = ClientConfig()
@@ -31,8 +38,19 @@ class Webhook(wire.Wire, frozen=True):
     match_conditions: list[wire.Wire] | None = None
 
 
+@numbered(webhooks=2)
 class Configuration(wire.Object, frozen=True):
     webhooks: list[Webhook] | None = None
+
+
+@numbered(object_selector=11, match_conditions=12)
+class MutatingWebhook(Webhook, frozen=True):
+    """It has a validating webhook's fields, two of them under other numbers."""
+
+
+@numbered(webhooks=2)
+class MutatingConfiguration(wire.Object, frozen=True):
+    webhooks: list[MutatingWebhook] | None = None
 
 
 def _covers_new_pods(rule: Rule) -> bool:
@@ -45,7 +63,7 @@ def _covers_new_pods(rule: Rule) -> bool:
     )
 
 
-def configuration(source: Configuration) -> objects.WebhookConfiguration:
+def configuration(source: Configuration | MutatingConfiguration) -> objects.WebhookConfiguration:
     kept = []
     for webhook in source.webhooks or ():
         shapes.require(webhook.namespace_selector, shapes.LabelSelector)

@@ -15,6 +15,7 @@ class Proxy:
         # (method, path, status) of those that reached the API server.
         self.answered = []
         self.expired_tokens = set()
+        self.speaks_only_json = False
         # Given (method, path), returns None to pass the request on, or (status, body) to answer in its place.
         self.before = lambda method, path: None
         # Given (method, path, body), returns the body to deliver, or None to drop the connection.
@@ -45,6 +46,8 @@ class Proxy:
 
             def forward(self, sent):
                 headers = {name: self.headers[name] for name in ("Authorization", "Content-Type", "Accept")}
+                if proxy.speaks_only_json:
+                    headers["Accept"] = "application/json"
                 given = (headers["Authorization"] or "").removeprefix("Bearer ")
                 if given in proxy.expired_tokens:
                     return 401, {"kind": "Status", "code": 401, "message": "Unauthorized"}

@@ -3,14 +3,17 @@
 from placement.engine.cluster import objects, selectors
 from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 
+@numbered(min_available=1, selector=2, max_unavailable=3)
 class BudgetSpec(wire.Wire, frozen=True):
     selector: wire.LabelSelector | None = None
     min_available: shapes.Amount | None = None
     max_unavailable: shapes.Amount | None = None
 
 
+@numbered(spec=2)
 class Budget(wire.Object, frozen=True):
     spec: BudgetSpec = BudgetSpec()
 

@@ -3,8 +3,10 @@
 from placement.engine.cluster import objects
 from placement.kube import decode, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 
+@numbered(spec=2)
 class PersistentClaim(wire.Object, frozen=True):
     spec: wire.ClaimSpec = wire.ClaimSpec()
 

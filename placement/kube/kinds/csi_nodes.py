@@ -4,23 +4,28 @@ from placement.engine.cluster import objects
 from placement.engine.cluster.rules import Natural
 from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 _MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
+@numbered(count=1)
 class Allocatable(wire.Wire, frozen=True):
     count: Natural | None = None
 
 
+@numbered(name=1, allocatable=4)
 class Driver(wire.Wire, frozen=True):
     name: shapes.Name = ""
     allocatable: Allocatable | None = None
 
 
+@numbered(drivers=1)
 class CSINodeSpec(wire.Wire, frozen=True):
     drivers: list[Driver] | None = None
 
 
+@numbered(spec=2)
 class CSINode(wire.Object, frozen=True):
     spec: CSINodeSpec = CSINodeSpec()
 

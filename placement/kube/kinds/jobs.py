@@ -7,24 +7,31 @@ from msgspec import Meta
 from placement.engine.cluster import kinds, objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 _DEFAULT_BACKOFF_LIMIT = 6
 
 
+@numbered(type=1, status=2)
 class ConditionPattern(wire.Wire, frozen=True):
     type: str
     status: str = "True"
 
 
+@numbered(action=1, on_pod_conditions=3)
 class FailureRule(wire.Wire, frozen=True):
     action: str
     on_pod_conditions: list[ConditionPattern] | None = None
 
 
+@numbered(rules=1)
 class FailurePolicy(wire.Wire, frozen=True):
     rules: list[FailureRule] | None = None
 
 
+@numbered(
+    backoff_limit=7, pod_failure_policy=11, backoff_limit_per_index=12, max_failed_indexes=13, pod_replacement_policy=14
+)
 class JobSpec(wire.Wire, frozen=True):
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
@@ -33,12 +40,14 @@ class JobSpec(wire.Wire, frozen=True):
     pod_replacement_policy: str = ""
 
 
+@numbered(failed=6, failed_indexes=10)
 class JobStatus(wire.Wire, frozen=True):
     failed: int = 0
     # Numbers and ranges, such as "1,3-5".
     failed_indexes: Annotated[str, Meta(pattern=r"^(\d{1,10}([-,]\d{1,10})*)?$")] = ""
 
 
+@numbered(spec=2, status=3)
 class Job(wire.Object, frozen=True):
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()

@@ -7,28 +7,33 @@ from msgspec import field
 from placement.engine.cluster import labels, node_groups, objects
 from placement.kube import decode_pods, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 # A kubelet registers its Node with a Ready condition, whose time is from the kubelet's own clock.
 _REGISTRATION_SECONDS = 30
 
 
+@numbered(key=1, value=2, effect=3)
 class Taint(wire.Wire, frozen=True):
     key: str
     effect: str
     value: str = ""
 
 
+@numbered(provider_id=3, unschedulable=4, taints=5)
 class NodeSpec(wire.Wire, frozen=True):
     unschedulable: bool = False
     taints: list[Taint] | None = None
     provider_id: str = field(default="", name="providerID")
 
 
+@numbered(allocatable=2, conditions=4)
 class NodeStatus(wire.Wire, frozen=True):
     allocatable: wire.Quantities | None = None
     conditions: list[wire.Condition] | None = None
 
 
+@numbered(spec=2, status=3)
 class Node(wire.Object, frozen=True):
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()

@@ -6,10 +6,20 @@ from placement.engine.cluster import labels, objects, selectors
 from placement.engine.cluster.objects import Routing
 from placement.kube import wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 _PREFERENCES = (Routing.PREFER_CLOSE, Routing.PREFER_SAME_ZONE, Routing.PREFER_SAME_NODE)
 
 
+@numbered(
+    selector=2,
+    cluster_ip=3,
+    type=4,
+    external_traffic_policy=11,
+    publish_not_ready_addresses=13,
+    internal_traffic_policy=22,
+    traffic_distribution=23,
+)
 class ServiceSpec(wire.Wire, frozen=True):
     selector: dict[str, str] | None = None
     type: str | None = None
@@ -20,6 +30,7 @@ class ServiceSpec(wire.Wire, frozen=True):
     publish_not_ready_addresses: bool | None = None
 
 
+@numbered(spec=2)
 class Service(wire.Object, frozen=True):
     spec: ServiceSpec = ServiceSpec()
 

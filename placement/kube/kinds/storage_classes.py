@@ -4,19 +4,23 @@ from placement.engine.cluster import objects
 from placement.engine.cluster.selectors import Requirement, Selector
 from placement.kube import wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
+@numbered(key=1, values=2)
 class TopologyRequirement(wire.Wire, frozen=True):
     key: str
     values: list[str]
 
 
+@numbered(match_label_expressions=1)
 class TopologyTerm(wire.Wire, frozen=True):
     match_label_expressions: list[TopologyRequirement] | None = None
 
 
+@numbered(provisioner=2, volume_binding_mode=7, allowed_topologies=8)
 class StorageClass(wire.Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = ""

@@ -9,6 +9,7 @@ from placement.engine.cluster.selectors import Requirement, Selector
 from placement.engine.scheduler.attachments import SUCCEEDING_DRIVERS
 from placement.kube import shapes, wire
 from placement.kube.mirrored import Resource
+from placement.kube.numbering import numbered
 
 _ANY_NODE = Requirement(labels.NODE_NAME, "Exists")
 # By its field in a volume's spec, each in-tree plugin and the zone label of the CSI driver that succeeds it.
@@ -20,15 +21,25 @@ _MIGRATIONS = {
 }
 
 
+@numbered(required=1)
 class VolumeAffinity(wire.Wire, frozen=True):
     required: Annotated[wire.Json, shapes.Shaped(shapes.NodeSelector)] | None = None
 
 
+@numbered(driver=1, volume_handle=2)
 class CSISource(wire.Wire, frozen=True):
     driver: shapes.Name = ""
     volume_handle: str = ""
 
 
+@numbered(
+    gce_persistent_disk=(2, 1),
+    aws_elastic_block_store=(2, 2),
+    cinder=(2, 8),
+    azure_disk=(2, 16),
+    csi=(2, 22),
+    node_affinity=9,
+)
 class VolumeSpec(wire.Wire, frozen=True):
     node_affinity: VolumeAffinity | None = None
     aws_elastic_block_store: wire.Wire | None = None
@@ -38,6 +49,7 @@ class VolumeSpec(wire.Wire, frozen=True):
     csi: CSISource | None = None
 
 
+@numbered(spec=2)
 class Volume(wire.Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
 

@@ -94,7 +94,8 @@ def test_the_mirror_comes_right_after(world, proxied, proxy, admin, fault):
     def cut(method, path, body):
         if "/pods?watch" in path and not faults:
             faults.append(path)
-            return body[: body.index(b"\n") + 50]
+            # In the middle of its second event.
+            return body[: 4 + int.from_bytes(body[:4]) + 50]
         return body
 
     proxy.before, proxy.after = answer, cut

@@ -88,7 +88,7 @@ def test_a_sync_ends_whichever_field_is_spoiled_and_loses_no_object(world, proxi
     proxy.before = lambda method, path: (
         (200, with_copies(method, path, b"")) if path.partition("?")[0] in custom else None
     )
-    proxy.after = with_copies
+    proxy.after, proxy.speaks_only_json = with_copies, True
     snapshot = sync.fresh(proxied)
     assert (proxied.error, snapshot) == ("", from_the_database(proxied))
     for resource in resources.RESOURCES:
