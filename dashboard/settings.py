@@ -27,6 +27,7 @@ elif env.text("DATABASE_URL"):
     SECRET_KEY = env.required("SECRET_KEY", "DATABASE_URL", "Make one with: openssl rand -hex 32")
 else:
     _database = private_database(_home)
+    _durability = "OFF" if process.stores_for_this_run.is_set() else "FULL"
     SECRET_KEY = env.text("SECRET_KEY") or secret_key(_home)
     DATABASES = {
         "default": {
@@ -35,7 +36,7 @@ else:
             "OPTIONS": {
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 60,
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "init_command": f"PRAGMA journal_mode=WAL; PRAGMA synchronous={_durability}",
             },
         }
     }
@@ -130,6 +131,9 @@ INSTALLED_APPS = [
     "placement",
     "dashboard",
 ]
+if process.stores_for_this_run.is_set():
+    # Making the tables as they are now takes a fraction of the time that their history does.
+    MIGRATION_MODULES = {app.rpartition(".")[2]: None for app in INSTALLED_APPS}
 MIDDLEWARE = [
     "dashboard.middleware.log_requests",
     "dashboard.middleware.answer_probes",

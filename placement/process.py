@@ -11,6 +11,8 @@ from typing import Any
 writes_need_a_job = threading.Event()
 # Set before the settings are read, for a command that must work with no database and no data folder.
 stores_nothing = threading.Event()
+# Set where the database is a temporary one, which no other process opens and which goes when this one ends.
+stores_for_this_run = threading.Event()
 
 
 def set_up(**_: Any) -> None:

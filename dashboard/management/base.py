@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +15,8 @@ from django.core.management.base import BaseCommand, CommandParser, DjangoHelpFo
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError
 
-from dashboard.management import flags
+from dashboard import command_list
+from dashboard.management import flags, status_line
 from placement.engine.cluster import kinds
 from placement.engine.cluster.objects import Key
 from placement.models import Cluster, Job
@@ -53,6 +55,11 @@ def read_file(file: str, limit: int) -> bytes:
             return source.read(limit + 1)
     except OSError as error:
         raise Invalid(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def kubectl_config() -> str:
+    """The file or files that kubectl would read."""
+    return os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
 
 
 def printable(text: str) -> str:
@@ -111,6 +118,9 @@ class Command(BaseCommand):
     options: dict[str, Any]
     # Django sets this before it asks for the parser. Without it, bad usage raises instead of exiting.
     _called_from_command_line = False
+
+    def __init_subclass__(cls) -> None:
+        cls.help = command_list.SUMMARIES.get(cls.__module__.rpartition(".")[2], cls.help)
 
     def run(self) -> None:
         raise NotImplementedError
@@ -182,6 +192,10 @@ class Command(BaseCommand):
         """Writes to standard error, so that standard output holds only the result."""
         self.stderr.write(printable(message), style_func=str)
 
+    def working(self, title: str) -> AbstractContextManager[None]:
+        """Shows on a terminal what the block is doing. The block itself must print nothing."""
+        return status_line.showing(sys.stderr, printable(title))
+
     def say(self, text: str = "") -> None:
         self.stdout.write(printable(text))
 
@@ -222,6 +236,10 @@ class Command(BaseCommand):
         """Returns the cluster that --cluster names, or the only one, without contacting it."""
         return clusters.find(self.actor, self.options["cluster"])
 
+    def refresh(self, cluster: Cluster) -> None:
+        with self.working(f"Reading {cluster.name}"):
+            sync.fresh(cluster)
+
     def fresh_cluster(self, in_the_way: Collection[Key] = ()) -> Cluster:
         """Returns the cluster after refreshing its mirror, and says which of its jobs are waiting.
 
@@ -229,9 +247,9 @@ class Command(BaseCommand):
         are resumed first. No other job is run.
         """
         cluster = self.cluster()
-        sync.fresh(cluster)
+        self.refresh(cluster)
         if in_the_way and runner.make_way(cluster.name, in_the_way, self.progress):
-            sync.fresh(cluster)
+            self.refresh(cluster)
         self.note_waiting_jobs(cluster)
         self.tell_of_gaps(cluster)
         return cluster

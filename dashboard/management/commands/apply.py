@@ -6,8 +6,6 @@ from placement.services.editing import previews
 
 
 class Command(EditCommand):
-    help = "Preview a constraint line, patch the workload and follow its rollout"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--constraints", required=True, metavar="LINE", help='for example "zones=a,b spread=hard"')

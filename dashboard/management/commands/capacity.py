@@ -21,8 +21,6 @@ def _loss_row(loss: ZoneLoss) -> list[object]:
 
 
 class Command(base.Command):
-    help = "Work out the fewest nodes to add, so that no pod lacks room after a zone's loss; changes nothing"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--zone", metavar="Z", default="", help="only for the loss of this zone")
         parser.add_argument(
@@ -32,7 +30,8 @@ class Command(base.Command):
 
     def run(self) -> None:
         with self.last_known_cluster() as cluster:
-            found = capacity.work_out(self.actor, cluster, self.options["zone"], thorough=self.options["thorough"])
+            with self.working("Working out which nodes to add"):
+                found = capacity.work_out(self.actor, cluster, self.options["zone"], thorough=self.options["thorough"])
             if self.wants_json:
                 self.print_json(msgspec.to_builtins(found))
             else:

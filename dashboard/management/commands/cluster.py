@@ -17,8 +17,6 @@ def _table_row(cluster: Cluster) -> list[str]:
 
 
 class Command(base.Command):
-    help = "Add, import, list, configure, save or remove clusters"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="register a cluster")
@@ -88,7 +86,8 @@ class Command(base.Command):
 
     def _import(self) -> None:
         saved = base.read_file(self.options["file"], clusters.largest_import())
-        cluster, notes = clusters.import_saved(self.actor, self.options["name"], saved)
+        with self.working("Importing"):
+            cluster, notes = clusters.import_saved(self.actor, self.options["name"], saved)
         for note in notes:
             self.progress(note)
         self._show(cluster, "Imported")

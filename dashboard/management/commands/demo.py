@@ -7,8 +7,6 @@ from placement.services import demo
 
 
 class Command(serving.ServerCommand):
-    help = "Run the dashboard on a sandbox cluster with example workloads"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--kubernetes-version", metavar="VERSION", help="any that conda-forge has, such as 1.29.4")

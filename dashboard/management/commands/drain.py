@@ -8,8 +8,6 @@ from placement.services.worker import runner
 
 
 class Command(rebalance.Command):
-    help = "Cordon a zone and move out what can move; `restore` brings it back"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("zone", metavar="ZONE")
         parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")

@@ -82,8 +82,6 @@ def _headroom_row(room: Headroom) -> list[object]:
 
 
 class Command(base.Command):
-    help = "Predict what losing a zone, or some nodes, would do; changes nothing"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("zones", metavar="ZONE", nargs="?", type=base.comma_separated, default=[])
         parser.add_argument("--nodes", metavar="A,B", type=base.comma_separated, default=[], help="nodes to lose")
@@ -98,7 +96,8 @@ class Command(base.Command):
         if not options["zones"] and not options["nodes"]:
             self.fail("Give a ZONE, or --nodes.", base.BAD_USAGE)
         with self.last_known_cluster() as cluster:
-            result = drills.drill(self.actor, cluster, options["zones"], options["nodes"], options["namespace"])
+            with self.working("Placing the displaced pods"):
+                result = drills.drill(self.actor, cluster, options["zones"], options["nodes"], options["namespace"])
             if self.wants_json:
                 self.print_json(msgspec.to_builtins(result if options["full"] else result.workloads))
             else:

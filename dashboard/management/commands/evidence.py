@@ -23,8 +23,6 @@ def _file(text: str) -> Path:
 
 
 class Command(base.Command):
-    help = "Write how each objective fared over a period, for an auditor"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "--since", metavar="WHEN", default=periods.DEFAULT_SINCE, help="such as 90d (the default) or 2026-10-01"

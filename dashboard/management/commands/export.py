@@ -9,8 +9,6 @@ from placement.services.editing import applying, exports, operator_patches, poli
 
 
 class Command(base.Command):
-    help = "Print a change as a Kustomize patch, Helm values or a kubectl command, or write it into a checkout"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_workload(parser)
         parser.add_argument("--constraints", required=True, metavar="LINE")

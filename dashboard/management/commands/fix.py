@@ -24,8 +24,6 @@ _MOST_DELIVERIES_WRITTEN_OUT = 50
 
 
 class Command(base.Command):
-    help = "Find the least disruptive edits and moves that clear the findings, take them, and verify"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_scope(parser)
         parser.add_argument("--dry-run", action="store_true", help="show the fixes and change nothing")
@@ -43,9 +41,10 @@ class Command(base.Command):
             self._write_into_checkout(self.fresh_cluster(), scope)
             return
         cluster = self.fresh_cluster(self.unless_dry_run(runner.REBALANCE_TURN))
-        plan = fix_plans.make(
-            self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"], may_fork=True
-        )
+        with self.working("Trying fixes"):
+            plan = fix_plans.make(
+                self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"], may_fork=True
+            )
         remedies = fix_plans.remedies_of(plan)
         rows = self._rows(cluster, remedies)
         if not self.wants_json:
@@ -94,17 +93,19 @@ class Command(base.Command):
 
     def _write_into_checkout(self, cluster: Cluster, scope: Key) -> None:
         options = self.options
-        remedies = fix_plans.search(
-            self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"], edits_only=True
-        )
+        with self.working("Trying fixes"):
+            remedies = fix_plans.search(
+                self.actor, cluster, scope, namespaces=options["namespace"], least=options["severity"], edits_only=True
+            )
         previews = deliveries.of_edits(self.actor, cluster, remedies)
-        written = writing.into(
-            options["into"],
-            checkouts.changes_of(cluster, previews.values()),
-            helm=checkouts.helm_options(options, cluster),
-            overwrite=options["overwrite"],
-            dry_run=options["dry_run"],
-        )
+        with self.working("Editing and rendering the checkout"):
+            written = writing.into(
+                options["into"],
+                checkouts.changes_of(cluster, previews.values()),
+                helm=checkouts.helm_options(options, cluster),
+                overwrite=options["overwrite"],
+                dry_run=options["dry_run"],
+            )
         entries = dict(zip(previews, written.workloads, strict=True))
         if written.diff:
             self.progress(written.diff + ("This was a dry run, so nothing was written." if options["dry_run"] else ""))

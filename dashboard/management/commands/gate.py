@@ -32,8 +32,6 @@ def _format_and_file(given: str) -> list[tuple[str, Path]]:
 
 
 class Command(base.Command):
-    help = "Judge manifests before they are applied, and exit 1 if they make zone placement worse"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("files", metavar="FILE", nargs="+", help="a file or a folder; - for standard input")
         parser.add_argument(
@@ -78,13 +76,14 @@ class Command(base.Command):
         before = inputs.read(_files(options["base"]), options["namespace"], "base") if options["base"] else None
         manifests = inputs.read(_files(options["files"]), options["namespace"], "files")
         change = gates.Change(manifests, before, options["fail_on"], may_fork=True)
-        if options["cluster"] is not None:
-            return gates.against_cluster(self.actor, change, self.fresh_cluster())
-        if (saved := options["against"]) is not None:
-            return gates.against_saved(change, _file(saved, clusters.largest_import()))
-        return gates.against_ideal(
-            self.actor, change, gates.USUAL_ZONES if options["zones"] is None else options["zones"]
-        )
+        cluster = None if options["cluster"] is None else self.fresh_cluster()
+        with self.working("Playing the rollouts"):
+            if cluster:
+                return gates.against_cluster(self.actor, change, cluster)
+            if (saved := options["against"]) is not None:
+                return gates.against_saved(change, _file(saved, clusters.largest_import()))
+            zones = gates.USUAL_ZONES if options["zones"] is None else options["zones"]
+            return gates.against_ideal(self.actor, change, zones)
 
 
 def _files(names: list[str]) -> Iterator[File]:

@@ -6,8 +6,6 @@ from placement.services.fleet import groups
 
 
 class Command(base.Command):
-    help = "List or declare groups of per-zone StatefulSets, or split one into them"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         base.add_cluster(actions.add_parser("list", help="recognised and declared groups"))

@@ -17,8 +17,6 @@ def _row(job: Job) -> list[object]:
 
 
 class Command(base.Command):
-    help = "List, show and cancel jobs, or run those that wait"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         listing = actions.add_parser("list", help=f"the last {_MOST_LISTED} jobs, newest first")

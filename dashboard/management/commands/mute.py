@@ -6,8 +6,6 @@ from placement.services.mirroring import mirror, mutes, workloads
 
 
 class Command(base.Command):
-    help = "Mute one finding of a workload, or unmute it"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_workload(parser)
         parser.add_argument("code", metavar="CODE", help="the finding's code, such as single-zone")

@@ -7,8 +7,6 @@ from placement.services.monitoring import notifications
 
 
 class Command(base.Command):
-    help = "Send a test notification, or list recent ones"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         base.add_output(actions.add_parser("test", help="send a test message to every destination in ZONEWISE_NOTIFY"))

@@ -19,8 +19,6 @@ def _add_target(parser: ArgumentParser) -> None:
 
 
 class Command(base.Command):
-    help = "Say what workloads must withstand when a zone is lost, or exempt them"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         setting = actions.add_parser("set", help="set an objective, in place of any for the same target")

@@ -9,8 +9,6 @@ from placement.services.mirroring import workloads
 
 
 class Command(base.Command):
-    help = "Explain each Pending pod zone by zone, with what would let it run"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_namespaces(parser)
         base.add_cluster(parser)

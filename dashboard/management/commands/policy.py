@@ -35,8 +35,6 @@ def _table_row(default: DefaultPolicy) -> list[str]:
 
 
 class Command(base.Command):
-    help = "Set, apply, export and import default policies"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         change = actions.add_parser("set", help="create or change a default, and lift a halt")

@@ -27,8 +27,6 @@ def _add_statement(parser: ArgumentParser) -> None:
 
 
 class Command(base.Command):
-    help = "List the node pools, or state the zones and maximum of one that an autoscaler looks after"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         base.add_cluster(actions.add_parser("list", help="each pool, with what was read and what was assumed"))

@@ -14,8 +14,6 @@ def seconds(text: str) -> int:
 
 
 class Command(base.Command):
-    help = "Wait for the database and migrate it; safe to run from many processes at once"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--wait", type=seconds, default=0, metavar="SECONDS", help="for the database to answer")
 

@@ -39,8 +39,6 @@ def _move_row(move: dict[str, Any]) -> list[str]:
 
 
 class Command(base.Command):
-    help = "Plan the fewest evictions that meet the spread rules, and carry them out"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_scope(parser)
         parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
@@ -80,7 +78,7 @@ class Command(base.Command):
         if self.options["retry"] and not self.options["dry_run"]:
             for namespace in self.options["namespace"] or [scope.namespace]:
                 plans.clear_backoffs(self.actor, cluster.name, scope._replace(namespace=namespace))
-        with self.checking_names() as name_check:
+        with self.checking_names() as name_check, self.working("Planning the moves"):
             plan = plans.make(self.actor, cluster, scope, guards, name_check=name_check)
         self.present(plan)
 

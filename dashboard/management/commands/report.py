@@ -25,8 +25,6 @@ def _table_row(workload: dict[str, Any], zones: list[str]) -> list[object]:
 
 
 class Command(base.Command):
-    help = "List workloads by zone, worst first, with their verdicts and findings"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_namespaces(parser)
         parser.add_argument("--result", choices=results.FILTERS, help="only workloads with this result")

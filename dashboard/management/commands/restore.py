@@ -7,8 +7,6 @@ from placement.services.worker import runner
 
 
 class Command(base.Command):
-    help = "Uncordon the nodes that a drain cordoned, and offer a rebalance"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("zone", metavar="ZONE")
         base.add_cluster(parser)

@@ -1,17 +1,13 @@
-import os
 from argparse import ArgumentParser
-from pathlib import Path
 
 from dashboard import server
-from dashboard.management import serving
+from dashboard.management import base, serving
 from placement.models import Cluster
 from placement.services.base.errors import ClusterError
 from placement.services.mirroring import clusters
 
 
 class Command(serving.ServerCommand):
-    help = "Run the dashboard, with its worker and beat"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--kubeconfig", metavar="FILE", help="default: kubectl's, while no cluster is registered")
@@ -23,7 +19,7 @@ class Command(serving.ServerCommand):
         options = self.options
         server.end_on_termination()
         listener = server.listen(options["host"], options["port"])
-        kubeconfig = options["kubeconfig"] or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+        kubeconfig = options["kubeconfig"] or base.kubectl_config()
         if options["kubeconfig"] or options["context"]:
             clusters.adopt(self.actor, kubeconfig, options["context"])
         elif not options["web_only"] and not Cluster.objects.exists():

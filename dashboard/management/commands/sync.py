@@ -6,14 +6,13 @@ from placement.services.mirroring import chores, sync
 
 
 class Command(base.Command):
-    help = "Refresh the mirror and its analysis"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_cluster(parser)
 
     def run(self) -> None:
         cluster = self.cluster()
-        snapshot = sync.sync(self.actor, cluster)
+        with self.working(f"Reading {cluster.name}"):
+            snapshot = sync.sync(self.actor, cluster)
         self.note_waiting_jobs(cluster)
         if not cluster.imported and (due := chores.due(cluster.name, snapshot)):
             workloads = wording.plural(len(due), "workload")

@@ -17,8 +17,6 @@ def _with_dashes(row: list[object]) -> list[object]:
 
 
 class Command(base.Command):
-    help = "Create, list or revoke API tokens, or make a sign-in link"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         create = actions.add_parser("create", help="print an API token, creating the user if new")

@@ -29,8 +29,6 @@ def _switch_row(each: Switch) -> list[object]:
 
 
 class Command(base.Command):
-    help = "Show for each Service how much traffic crosses zones, and the busiest pod's load; changes nothing"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_namespaces(parser)
         parser.add_argument(

@@ -6,8 +6,6 @@ from placement.services.worker import runner
 
 
 class Command(EditCommand):
-    help = "Take back the last change to a workload"
-
     def preview(self) -> Preview:
         # Left to itself, an interrupted apply might roll back, and this undo would then take back an older change.
         for job in runner.interrupted(self.cluster().name):

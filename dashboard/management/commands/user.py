@@ -45,8 +45,6 @@ def _table_row(user: User) -> list[str]:
 
 
 class Command(base.Command):
-    help = "Add, list, disable or remove users, and grant them roles"
-
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         parsers = {name: actions.add_parser(name, help=text) for name, text in _ACTIONS.items()}

@@ -101,8 +101,10 @@ def _judge(state: ClusterState, workload: Workload, default: Default, history: H
     assert original.template is not None
     own_policy = present.policy_of(state, original, original.template)
     has_zone_rule = own_policy.spread != "off" or present.self_repelling_terms(original.template, labels.ZONE_KEYS)
-    if has_zone_rule or workload.key in state.snapshot.groups:
+    if has_zone_rule:
         return "own-rule", "The workload has a zone rule of its own, which a default never overrides.", ""
+    if workload.key in state.snapshot.groups:
+        return "own-rule", "The workload is one zone's member of a group, so a default does not spread it.", ""
     if reason := _skip_reason(state, workload, default, history):
         return "skipped", reason, ""
     if history.spread_turned_off:

@@ -47,6 +47,8 @@ class Request:
     with_alternatives: bool = False
     # For a repository: every workload but an operator's is edited as if Zonewise could patch it, and no pod is moved.
     edits_only: bool = False
+    # Told how many workloads of a round have been tried, and how many it has.
+    on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
 def plan(snapshot: Snapshot, request: Request) -> list[Remedy]:
@@ -93,7 +95,8 @@ class _Planner:
         # One workload's fix can free the room, or mend the count, that another's needs.
         while True:
             fixed = set()
-            for key in waiting:
+            for done, key in enumerate(waiting):
+                self.request.on_progress(done, len(waiting))
                 remedies.pop(key, None)
                 if remedy := self._remedy(key):
                     remedies[key] = remedy

@@ -14,6 +14,8 @@ from django.db.models import JSONField, Model, QuerySet, TextField
 from django.db.models.functions import Cast
 from filelock import FileLock
 
+from placement import process
+
 _ROWS_A_STATEMENT = 1000
 _MIGRATION_LOCK = 0x5A6F6E65
 
@@ -142,5 +144,6 @@ def migrate() -> None:
     """Applies any pending migrations, under a lock, so that processes which start together take turns."""
     with _migration_lock():
         executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        has_no_history = process.stores_for_this_run.is_set()
+        if has_no_history or executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", run_syncdb=has_no_history, verbosity=0, interactive=False, skip_checks=True)

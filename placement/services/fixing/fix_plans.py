@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from msgspec.structs import replace
 
-from placement import models
+from placement import models, progress
 from placement.engine.cluster import wording
 from placement.engine.cluster.objects import Key, Workload
 from placement.engine.cluster.reasons import Reason
@@ -143,6 +143,7 @@ def _request(
         delivered={policy.key: "Git" for policy in through_git},
         held=plans.held(cluster.name),
         drills=drills,
+        on_progress=lambda done, total: progress.note(f"{done:,} of {total:,} workloads"),
     )
 
 

@@ -11,7 +11,7 @@ import msgspec
 from django.db import connection
 from django.utils import timezone
 
-from placement import models
+from placement import models, progress
 from placement.engine.cluster import kinds
 from placement.engine.cluster.difference import Difference
 from placement.engine.cluster.objects import Key, Workload
@@ -123,7 +123,8 @@ def analyse(cluster: Cluster, state: RecordingState, difference: Difference) -> 
         gone=[(known.pk,) for key, known in stored.items() if key not in workloads],
         caught_up=decisions.caught_up,
     )
-    for key, workload in workloads.items():
+    for done, (key, workload) in enumerate(workloads.items()):
+        progress.note(f"{done:,} of {len(workloads):,} workloads assessed")
         muted = mutes.get(key, {})
         decided = decisions.about(key)
         grounds = _grounds(stored.get(key))

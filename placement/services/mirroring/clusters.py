@@ -29,6 +29,7 @@ from placement.services.mirroring import (
     mirror,
     missing,
     node_controller,
+    saved_settings,
     scheduler_profiles,
     sync,
     unreadable,
@@ -101,10 +102,10 @@ def adopt(actor: Actor, kubeconfig: str, context: str = "") -> Cluster:
         live = Cluster.objects.filter(imported=False)
         if known := live.filter(kubeconfig=credentials.kubeconfig, context=credentials.context).first():
             return known
-        return _register(actor, _free_name(credentials.context), credentials)
+        return _register(actor, free_name(credentials.context), credentials)
 
 
-def _free_name(context: str) -> str:
+def free_name(context: str) -> str:
     # Managed clusters have contexts such as arn:aws:eks:region:account:cluster/name.
     stem = re.sub(r"[^-A-Za-z0-9_.]+", "-", context.rpartition("/")[2]).strip("-_.")[:58] or "default"
     taken = set(Cluster.objects.values_list("name", flat=True))
@@ -116,10 +117,11 @@ def _free_name(context: str) -> str:
     return name
 
 
-def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[str]]:
+def import_saved(actor: Actor, name: str, data: bytes, *, with_settings: bool = False) -> tuple[Cluster, list[str]]:
     """Makes a read-only cluster from saved kubectl output, in place of any earlier import of the same name.
 
-    Returns it with notes on what was skipped, cannot be read or is missing.
+    Returns it with notes on what was skipped, cannot be read or is missing. `with_settings` is for a new name only:
+    it takes over the settings, objectives and exemptions that a file from `cluster snapshot` holds.
     """
     actor.require(Role.ADMIN)
     _check_name(name)
@@ -138,6 +140,8 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
             before = mirror.load(cluster)
             if cluster.synced_at:
                 _forget_file(cluster)
+            if with_settings:
+                saved_settings.restore(cluster, found.settings)
             sync.request_analysis(name)
             sync.store(
                 cluster,
@@ -152,7 +156,7 @@ def import_saved(actor: Actor, name: str, data: bytes) -> tuple[Cluster, list[st
         audit.record(actor.name, "import-cluster", name, audit.WHOLE_CLUSTER, f"Imported cluster {name} from a file.")
     skipped = wording.listed((f"{count} {kind}" for kind, count in sorted(found.skipped.items())), most=12)
     notes = [f"Skipped kinds that placement does not need: {skipped}."] if skipped else []
-    if found.taken_at:
+    if found.taken_at and not with_settings:
         notes.append("A snapshot's settings, objectives and mutes are not imported. `gate --against` uses them.")
     return cluster, notes + unreadable.notes(actor, cluster) + missing.notes(cluster)
 
