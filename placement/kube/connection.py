@@ -17,6 +17,7 @@ from placement.kube.transport import Transport
 
 JSON = "application/json"
 _READ_ATTEMPTS = 4
+_LARGEST_PIECE = 2**15
 _LONGEST_RETRY_WAIT = 3
 # How many times its timeout a whole answer may take.
 _TIMEOUTS_AN_ANSWER = 4
@@ -81,7 +82,7 @@ class Connection:
         # The socket's timeout restarts with every byte, so a trickling answer needs a limit of its own.
         deadline = time.monotonic() + watch_seconds + _TIMEOUTS_AN_ANSWER * self.timeout
         try:
-            while chunk := response.read1(2**20):
+            for chunk in _pieces(response):
                 yield chunk
                 if time.monotonic() > deadline:
                     raise errors.Unreachable(f"{self.host} took too long over one answer.")
@@ -171,6 +172,13 @@ class Connection:
                 "has another UID. Fix the kubeconfig, or register the new cluster under a new name."
             )
         return uid
+
+
+def _pieces(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+    """Neither way waits for more than has been sent. The first takes a third of the time over a long list."""
+    if response.chunked:
+        return response.read_chunked(_LARGEST_PIECE, decode_content=True)
+    return iter(lambda: response.read1(_LARGEST_PIECE), b"")
 
 
 def _target(path: str, query: Mapping[str, Any] | None) -> str:

@@ -20,5 +20,10 @@ def is_protobuf(body: bytes) -> bool:
     return body.startswith(_MAGIC)
 
 
+def message(body: bytes) -> memoryview:
+    """The envelope, whose second field is the object."""
+    return memoryview(body)[len(_MAGIC) :]
+
+
 def content(body: bytes) -> bytes:
-    return protobuf.decode(body.removeprefix(_MAGIC), _Envelope).content
+    return protobuf.decode(message(body), _Envelope).content

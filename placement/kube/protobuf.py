@@ -145,7 +145,7 @@ class _Schema:
                 inline[number[0]].append(_Field(field.encode_name, number[1], value))
         for number, fields in inline.items():
             reader = _Reader(self._declare(*fields), fields, individual=())
-            yield _Field(_INLINE, number, _Value(reader.message_type, reader.shared))
+            yield _Field(_INLINE, number, _Value(reader.message_type, reader.afresh))
 
     def _value(self, annotation: Any) -> _Value:
         expected = faults.unwrapped(annotation)
@@ -195,11 +195,11 @@ def _reader_of(wire_type: type) -> _Reader:
     return _Schema().reader(wire_type)
 
 
-def document(encoded: bytes, wire_type: type) -> Document:
+def document(encoded: bytes | memoryview, wire_type: type) -> Document:
     """Raises msgspec's DecodeError if the message is cut short or malformed, as JSON would."""
     reader = _reader_of(wire_type)
     try:
-        message = reader.message_type.FromString(encoded)
+        message = reader.message_type.FromString(encoded)  # type: ignore[arg-type]
     except DecodeError as error:
         raise msgspec.DecodeError("protobuf is truncated or malformed") from error
     # What is left of each part is then the same for pods that differ only in what is not kept.
@@ -207,5 +207,5 @@ def document(encoded: bytes, wire_type: type) -> Document:
     return reader.afresh(message)
 
 
-def decode(encoded: bytes, wire_type: type[T]) -> T:
+def decode(encoded: bytes | memoryview, wire_type: type[T]) -> T:
     return msgspec.convert(document(encoded, wire_type), wire_type)

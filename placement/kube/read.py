@@ -25,6 +25,8 @@ _SILENCE_SECONDS = 0.5
 _LULL_SECONDS = 0.1
 _MOST_WATCHES = 10
 _LIST_ATTEMPTS = 3
+# Lets the server answer from its watch cache. With the usual version 0, it would not answer in pages.
+_FROM_THE_CACHE = {"resourceVersion": 1, "resourceVersionMatch": "NotOlderThan"}
 
 _versioned = msgspec.json.Decoder(wire.Versioned)
 
@@ -50,6 +52,12 @@ class Changes:
 class _Watched(Changes):
     last_heard: float = math.inf
 
+    def note(self, name: Name, value: Object | None) -> None:
+        if value is None and self.listed:
+            self.objects.pop(name, None)
+        else:
+            self.objects[name] = value
+
 
 class LiveWorkload(NamedTuple):
     workload: Workload
@@ -59,11 +67,12 @@ class LiveWorkload(NamedTuple):
 class Reading:
     """Reads each kind's changes since its version in `versions`, or lists it if it has none or is in `relist`.
 
-    An idle watch lasts a second, so the kinds are read side by side.
+    An idle watch lasts a second, so the kinds are read side by side. Those in `relist` are taken to be small.
     """
 
     def __init__(self, connection: Connection, versions: Mapping[str, str], relist: Collection[str] = ()) -> None:
         self._connection = connection
+        self._relist = relist
         self._watched = {
             field: _Watched(version, listed=False)
             for field, version in versions.items()
@@ -88,7 +97,8 @@ class Reading:
             if watched and _watch(self._connection, resource, watched):
                 return watched
             self._watched.pop(resource.field, None)
-            return list_objects(self._connection, resource)
+            cached = None if resource.field in self._relist else self._read_from_the_cache(resource)
+            return cached or list_objects(self._connection, resource)
         except (errors.Forbidden, errors.NotFound) as error:
             if resource.optional:
                 return Changes("", listed=True, missing=True)
@@ -98,6 +108,23 @@ class Reading:
                 ) from error
             message = f"Missing permission to list and watch {resource.plural} in all namespaces. {error}"
             raise errors.Forbidden(message, error.status) from error
+
+    def _read_from_the_cache(self, resource: Resource) -> Changes | None:
+        """Lists a large kind from the server's memory, which spares etcd, and then watches what that lags behind.
+
+        Returns None if the kind is small, or the cache is too far behind to be caught up with.
+        """
+        present = _peek(self._connection, resource)
+        if present.length + present.metadata.remaining_item_count <= PAGE_SIZE:
+            return None
+        with suppress(errors.Expired, errors.Forbidden, ValueError):
+            target = int(present.metadata.resource_version)
+            listed = _list_pages(self._connection, resource, _FROM_THE_CACHE)
+            watched = self._watched[resource.field] = _Watched(listed.version, listed=True, objects=listed.objects)
+            if _catch_up(self._connection, resource, watched, target):
+                return watched
+        self._watched.pop(resource.field, None)
+        return None
 
     def at_first_lull(self) -> dict[str, Changes]:
         """The changes so far, once every kind has been listed or its watch has fallen quiet.
@@ -115,7 +142,7 @@ class Reading:
             return self._kinds[field].result()
         watched = self._watched.get(field)
         if watched and time.monotonic() - watched.last_heard >= _LULL_SECONDS:
-            return Changes(watched.version, listed=False, objects=watched.objects.copy())
+            return Changes(watched.version, watched.listed, watched.objects.copy())
         return None
 
     def result(self) -> dict[str, Changes]:
@@ -131,23 +158,28 @@ def list_objects(connection: Connection, resource: Resource) -> Changes:
     """Lists a kind page by page, and starts again if the server's continue token expires on the way."""
     for _ in range(_LIST_ATTEMPTS - 1):
         with suppress(errors.Expired):
-            return _list_pages(connection, resource)
-    return _list_pages(connection, resource)
+            return _list_pages(connection, resource, {})
+    return _list_pages(connection, resource, {})
 
 
-def _page(connection: Connection, resource: Resource, token: str = "", limit: int = 0) -> replies.Page:
-    query = {"limit": limit or PAGE_SIZE, **({"continue": token} if token else {})}
-    return replies.page(resource, b"".join(connection.stream(resource.path(), query, resource.accept)))
+def _page(connection: Connection, resource: Resource, query: Mapping[str, object]) -> replies.Page:
+    body = b"".join(connection.stream(resource.path(), {"limit": PAGE_SIZE, **query}, resource.accept))
+    return replies.page(resource, body)
 
 
-def _list_pages(connection: Connection, resource: Resource) -> Changes:
+def _peek(connection: Connection, resource: Resource) -> replies.Page:
+    """A page of one object, which tells the kind's present version and how many there are."""
+    return _page(connection, resource, {"limit": 1})
+
+
+def _list_pages(connection: Connection, resource: Resource, first_query: Mapping[str, object]) -> Changes:
     changes = Changes("", listed=True)
-    page = _page(connection, resource)
+    page = _page(connection, resource, first_query)
     with ThreadPoolExecutor(1, thread_name_prefix="page") as pool:
         while True:
             # The server encodes the next page while this one is converted.
             token = page.metadata.next_page
-            following = pool.submit(_page, connection, resource, token) if token else None
+            following = pool.submit(_page, connection, resource, {"continue": token}) if token else None
             for value in page.values():
                 changes.objects[value.namespace, value.name] = value
             changes.version = page.metadata.resource_version
@@ -161,28 +193,26 @@ def _list_pages(connection: Connection, resource: Resource) -> Changes:
 def count_pods(connection: Connection) -> int:
     """Estimates the number of pods without listing them. 0 if that is forbidden, which a sync will then report."""
     try:
-        page = _page(connection, PODS, limit=1)
+        page = _peek(connection, PODS)
     except errors.Forbidden:
         return 0
     return page.length + page.metadata.remaining_item_count
 
 
-def _present_version(connection: Connection, resource: Resource) -> int:
-    return int(_page(connection, resource, limit=1).metadata.resource_version)
-
-
 def _watch(connection: Connection, resource: Resource, changes: _Watched) -> bool:
     """Brings `changes` up to the present by watching. Returns False if the kind must be listed again instead."""
-    try:
-        target = _present_version(connection, resource)
+    with suppress(errors.Expired, ValueError):
+        target = int(_peek(connection, resource).metadata.resource_version)
         # A version from the future means that etcd was restored from a backup; a watch would wait for it in silence.
-        if int(changes.version) > target:
-            return False
+        return int(changes.version) <= target and _catch_up(connection, resource, changes, target)
+    return False
+
+
+def _catch_up(connection: Connection, resource: Resource, changes: _Watched, target: int) -> bool:
+    with suppress(msgspec.DecodeError):
         for _ in range(_MOST_WATCHES):
             if int(changes.version) >= target or _replay(connection, resource, changes, target):
                 return True
-    except (errors.Expired, msgspec.DecodeError, ValueError):
-        pass
     return False
 
 
@@ -201,7 +231,7 @@ def _replay(connection: Connection, resource: Resource, changes: _Watched, targe
         # came after that is the next poll's, so that it cannot spoil the work done since the lull.
         if event.type != "BOOKMARK" and version <= target:
             value = event.value()
-            changes.objects[value.namespace, value.name] = None if event.type == "DELETED" else value
+            changes.note((value.namespace, value.name), None if event.type == "DELETED" else value)
         changes.version = str(min(version, target))
         if version >= target:
             return True

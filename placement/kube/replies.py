@@ -22,8 +22,10 @@ _versioned = msgspec.json.Decoder(wire.Versioned)
 _any_page = msgspec.json.Decoder(wire.Page[msgspec.Raw])
 
 
-@numbered(metadata=1, items=2)
+@numbered(metadata=(2, 1), items=(2, 2))
 class _EncodedPage(wire.Wire, frozen=True):
+    """A list inside its envelope, read in one step because each step copies megabytes."""
+
     metadata: wire.ListMetadata
     items: list[bytes] | None = None
 
@@ -55,7 +57,7 @@ def page(resource: Resource, body: bytes) -> Page:
 
 
 def _protobuf_page(resource: Resource, body: bytes) -> Page:
-    encoded = protobuf.decode(envelopes.content(body), _EncodedPage)
+    encoded = protobuf.decode(envelopes.message(body), _EncodedPage)
     items = encoded.items or []
     return Page(encoded.metadata, len(items), lambda: [containing.from_protobuf(resource, item) for item in items])
 

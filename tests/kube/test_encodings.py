@@ -140,7 +140,7 @@ def differing_objects(server, resource):
     """Compares the wire values, which hold more than the converters keep."""
     body = body_of(server, resource, resource.accept)
     assert envelopes.is_protobuf(body)
-    encoded = protobuf.decode(envelopes.content(body), replies._EncodedPage).items
+    encoded = protobuf.decode(envelopes.message(body), replies._EncodedPage).items
     differing = []
     for item, written in zip(encoded, json.loads(body_of(server, resource, JSON))["items"], strict=True):
         try:
@@ -200,7 +200,7 @@ def test_a_refusal_in_protobuf_says_what_it_does_in_json(server):
 
 
 def test_text_that_is_not_utf_8_loses_no_pod(server):
-    item = protobuf.decode(envelopes.content(body_of(server, PODS, PODS.accept)), replies._EncodedPage).items[0]
+    item = protobuf.decode(envelopes.message(body_of(server, PODS, PODS.accept)), replies._EncodedPage).items[0]
     assert protobuf.document(item.replace(b"s0-0", b"s0-\xff"), PODS.wire_type)["metadata"]["name"] == "s0-\ufffd"
 
 

@@ -192,15 +192,13 @@ def _analyse_last_good_data(cluster: Cluster, lease: Lease) -> None:
         store(cluster, lease, snapshot, snapshot)
 
 
-def _kinds_to_list(cluster: Cluster, *, exact: bool) -> list[str]:
-    """The kinds to list again although a watch could follow them."""
+def _reading(cluster: Cluster, connection: Connection, *, exact: bool) -> read.Reading:
     if cluster.mirror_version != version.current():
         # A watch brings only what has changed, so every other object would keep the fields of the old version.
-        return list(cluster.resource_versions)
-    if exact:
-        # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
-        return [field for field, size in cluster.sizes.items() if size < read.PAGE_SIZE // 2]
-    return []
+        return read.Reading(connection, {})
+    # An idle watch lasts a second. A job that looks again and again is better served by one-page lists.
+    small = [field for field, size in cluster.sizes.items() if exact and size < read.PAGE_SIZE // 2]
+    return read.Reading(connection, cluster.resource_versions, small)
 
 
 def _read_and_store(cluster: Cluster, lease: Lease, connection: Connection, *, exact: bool) -> Snapshot:
@@ -211,7 +209,7 @@ def _read_and_store(cluster: Cluster, lease: Lease, connection: Connection, *, e
         "mirror_version": version.current(),
         "error": "",
     }
-    with read.Reading(connection, cluster.resource_versions, _kinds_to_list(cluster, exact=exact)) as reading:
+    with _reading(cluster, connection, exact=exact) as reading:
         before = mirror.load(cluster)
         owners.add_to(reading, connection, _merged(before, reading.at_first_lull()))
         # The analysis is done while the watches idle, and done again in the rare case that they brought more.

@@ -61,6 +61,28 @@ def test_one_paged_list_and_then_only_changes(world, proxied, proxy, admin, monk
     assert_mirror_equals_a_fresh_list(world, proxied)
 
 
+@pytest.mark.parametrize("cache", ["behind", "too far behind"])
+def test_a_large_kind_is_listed_from_the_servers_cache_and_brought_up_to_date(
+    world, proxied, proxy, monkeypatch, cache
+):
+    monkeypatch.setattr(read, "PAGE_SIZE", 4)
+    world.nodes()
+    key = world.deploy("web", 9)
+    old_page = world.api.connection.get("/api/v1/pods")
+    world.sandbox.scale(key.kind, key.namespace, key.name, 5)
+    world.settle(key)
+
+    def answer(method, path):
+        if path.startswith("/api/v1/pods?") and "NotOlderThan" in path:
+            return 200, old_page
+        return (410, EXPIRED) if "/pods?watch" in path and cache == "too far behind" else None
+
+    proxy.before = answer
+    assert len(sync.fresh(proxied).pods) == 5
+    assert len(pod_lists(proxy)) == (1 if cache == "behind" else 3)
+    assert_mirror_equals_a_fresh_list(world, proxied)
+
+
 def test_a_poll_writes_only_what_changed(world, cluster, admin):
     world.nodes()
     world.deploy("web", 3)
