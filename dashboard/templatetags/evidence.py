@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import ROUND_DOWN, Decimal
 
+import msgspec
 from django import template
+from django.template.loader import get_template
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
 
 from placement.engine.cluster import wording
-from placement.services.reports.evidence.values import ObjectiveRecord
+from placement.services.reports.evidence.values import Evidence, ObjectiveRecord
 
 register = template.Library()
 
@@ -41,3 +45,18 @@ def moment(at: datetime) -> str:
 @register.filter
 def having(records: Sequence[ObjectiveRecord], part: str) -> list[ObjectiveRecord]:
     return [record for record in records if getattr(record, part)]
+
+
+@register.simple_tag
+def objective_rows(evidence: Evidence) -> SafeString:
+    """Most of thousands of workloads have fared alike, so their cells are rendered once for them all."""
+    cells_template = get_template("evidence/objective_cells.html")
+    rendered: dict[bytes, str] = {}
+    rows = []
+    for record in evidence.objectives:
+        nameless = msgspec.structs.replace(record, namespace="", kind="", name="", lapses=[], revisions=[])
+        content = msgspec.json.encode(nameless)
+        if content not in rendered:
+            rendered[content] = cells_template.render({"record": nameless, "imported": evidence.imported})
+        rows.append((record.namespace, record.kind, record.name, rendered[content]))
+    return format_html_join("\n", '<tr>\n<td class="name">{}/{}/<strong>{}</strong></td>\n{}</tr>', rows)

@@ -168,7 +168,7 @@ def _shared_mapping(*entries: tuple[str, str]) -> dict[str, str]:
     return dict(entries)
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=4096)
 def _shared_spec(encoded: bytes) -> PodSpec:
     spec = msgspec.json.decode(encoded, type=wire.PodSpec)
     shapes.require(spec.affinity, shapes.Affinity)

@@ -11,6 +11,7 @@ from tests.benchmarks.recorded import Recorded
 
 FACTOR = 10
 MOST_GROWTH = 12
+MOST_MEGABYTES = 600
 
 
 def _measure(nodes, options, services):
@@ -45,7 +46,7 @@ def run(options, services, report):
     rows = []
     for row, (value, written) in small.items():
         growth = large[row][0] / value
-        rows.append(
-            [row, written(value), written(large[row][0]), report.judged(f"{ratio(growth)} x", growth, MOST_GROWTH)]
-        )
+        at_most = MOST_MEGABYTES if "peak memory" in row else None
+        larger = report.judged(written(large[row][0]), large[row][0], at_most)
+        rows.append([row, written(value), larger, report.judged(f"{ratio(growth)} x", growth, MOST_GROWTH)])
     report.table(["Operation", *(f"{nodes:,} nodes" for nodes in sizes), f"Growth, at most {MOST_GROWTH} x"], rows)

@@ -28,6 +28,14 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+def metered(command, env, may_fail=False):
+    """`may_fail` allows the status 1 with which a command gives its verdict."""
+    meter = [sys.executable, "-S", "-c", _METER]
+    result = subprocess.run([*meter, *map(str, command)], env=env, capture_output=True, text=True, check=False)
+    assert result.returncode in (0, may_fail) and "Traceback" not in result.stderr, result.stderr
+    return Cost(*map(float, result.stdout.split()))
+
+
 class Probe:
     """A process with the installation's settings, which runs the functions of operations.py when asked."""
 
@@ -69,11 +77,7 @@ class Installation(Product):
         self.ask("poll_every", name, 3600)
 
     def cost_of(self, *arguments, may_fail=False):
-        """`may_fail` allows the status 1 with which a command gives its verdict."""
-        command = [sys.executable, "-S", "-c", _METER, *self.command, *map(str, arguments)]
-        result = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False)
-        assert result.returncode in (0, may_fail) and "Traceback" not in result.stderr, result.stderr
-        return Cost(*map(float, result.stdout.split()))
+        return metered([*self.command, *arguments], self.env, may_fail)
 
     @contextmanager
     def running(self, workers=1):

@@ -6,20 +6,20 @@ from contextlib import ExitStack, closing
 from statistics import median
 
 from placement.sandbox.cluster import Sandbox
-from tests.benchmarks import filling, floor, pages
+from tests.benchmarks import descheduler, filling, floor, pages, server_load
 from tests.benchmarks.churn import Churn
 from tests.benchmarks.figures import duration, progress, ratio
 from tests.benchmarks.fleet import Fleet, FullFleet
-from tests.benchmarks.installation import Installation
+from tests.benchmarks.installation import Cost, Installation
 from tests.benchmarks.recorded import Recorded
 
-MOST_MEGABYTES = 500
+MOST_MEGABYTES = 300
 # As ratios to the floor.
 TARGETS = {
-    "First sync, as a command": 2,
-    "Poll, in a running worker": 0.25,
+    "First sync, as a command": 0.8,
+    "Poll, in a running worker": 0.08,
     "Poll, in a worker that is drilling": 0.25,
-    "Poll, as a command": 0.5,
+    "Poll, as a command": 0.2,
     "All findings": 0.4,
     "Zone drill": 1,
     "Zone drill, as a page": 1,
@@ -45,6 +45,8 @@ class _Run:
         # Samples by row, and then by database.
         self.samples = defaultdict(lambda: defaultdict(list))
         self.latencies = {}
+        # By reader of the whole cluster: its seconds, its peak memory and the server's load, for each run.
+        self.readers = defaultdict(list)
 
     def note(self, row, installation, value):
         self.samples[row][installation.database].append(value)
@@ -58,14 +60,21 @@ class _Run:
         """Floors and syncs take turns, so that they meet the same machine. Returns the last installations."""
         self.download()
         for _ in range(self.options.repeats):
-            self.floors.append(self.download())
+            with server_load.measuring(self.sandbox) as load:
+                self.floors.append(self.download())
+            self.readers["The floor"].append((Cost(self.floors[-1], 0), load))
+            if descheduler.PROGRAM:
+                with server_load.measuring(self.sandbox) as load:
+                    self.readers["descheduler's dry run"].append((descheduler.dry_run(self.sandbox), load))
             stack.close()
             installations = [
                 stack.enter_context(closing(Installation(each, services))) for each in self.options.databases
             ]
             for each in installations:
                 each.add(_CLUSTER, self.sandbox.kubeconfig)
-                cost = each.cost_of("sync")
+                with server_load.measuring(self.sandbox) as load:
+                    cost = each.cost_of("sync")
+                self.readers[f"First sync, {each.database}"].append((cost, load))
                 self.note("First sync, as a command", each, cost.seconds)
                 self.note("memory", each, cost.megabytes)
         return installations
@@ -150,6 +159,21 @@ class _Run:
         rows.insert(1, ["First sync, peak memory", f"{MOST_MEGABYTES} MB", *memory])
         rows.insert(5, ["Poll, rows written", "", *(f"{each:.0f}" for each in medians("rows"))])
         report.table(["Operation", "At most", *databases], rows)
+
+        rows = []
+        for reader, runs in self.readers.items():
+            costs, loads = zip(*runs, strict=True)
+            peak = max(cost.megabytes for cost in costs)
+            rows.append(
+                [
+                    reader,
+                    against_floor(median(cost.seconds for cost in costs)),
+                    f"{peak:.0f} MB" if peak else "",
+                    f"{median(load.megabytes for load in loads):.0f} MB",
+                    duration(median(load.cpu_seconds for load in loads)),
+                ]
+            )
+        report.table(["Reader", "Time", "Peak memory", "On the wire", "The API server's CPU"], rows)
 
         found = list(self.latencies.values())
         routes = sorted(found[0].busy, key=lambda name: -max(each.busy[name] for each in found))

@@ -9,7 +9,13 @@ from tests.benchmarks.installation import CHECKOUT
 
 TINY = "--nodes 9 --deployments 12 --pods 60 --small-nodes 6 --clusters 2 --repeats 1 --requests 1 --watch-seconds 1"
 ROWS = {
-    ("large", "SQLite"): [*large.TARGETS, "First sync, peak memory", "Poll, rows written"],
+    ("large", "SQLite"): [
+        *large.TARGETS,
+        "First sync, peak memory",
+        "Poll, rows written",
+        "The floor",
+        "First sync, SQLite",
+    ],
     ("growth", "SQLite"): [
         "First sync, SQLite",
         "Poll, as a command, SQLite",

@@ -1,7 +1,8 @@
 """What Django's ORM does not offer: a consistent read, fast bulk reads and writes and migration under a lock."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -42,15 +43,15 @@ def consistent_read() -> Iterator[None]:
             yield
 
 
-def _json_columns(model: type[Model]) -> set[str]:
+def json_columns(model: type[Model]) -> set[str]:
     return {str(field.column) for field in model._meta.fields if isinstance(field, JSONField)}
 
 
 def values(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
     """Returns what `QuerySet.values` would, but faster, by decoding each JSON column for all rows in one call."""
-    json_columns = _json_columns(rows.model)
-    to_decode = [column for column in columns if column in json_columns]
-    selected = [Cast(column, TextField()) if column in json_columns else column for column in columns]
+    in_json = json_columns(rows.model)
+    to_decode = [column for column in columns if column in in_json]
+    selected = [Cast(column, TextField()) if column in in_json else column for column in columns]
     found = [dict(zip(columns, row, strict=True)) for row in rows.values_list(*selected)]
     for column in to_decode:
         joined = ",".join([row[column] or "null" for row in found])
@@ -59,29 +60,30 @@ def values(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
     return found
 
 
-def upsert(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+def upsert(model: type[Model], unique: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     """Inserts rows, given by column name, and updates those that exist with the same `unique` columns.
 
     `bulk_create` spends five times as long building its instances and SQL.
     """
-    if not rows:
-        return
+    remaining = iter(rows)
+    while chunk := list(islice(remaining, _ROWS_A_STATEMENT)):
+        _upsert_chunk(model, unique, chunk)
+
+
+def _upsert_chunk(model: type[Model], unique: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     columns = list(rows[0])
     table = connection.ops.quote_name(model._meta.db_table)
     names = _quoted_list(columns)
     on_conflict = _on_conflict(unique, columns)
-    chunks = [rows[start : start + _ROWS_A_STATEMENT] for start in range(0, len(rows), _ROWS_A_STATEMENT)]
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             # One statement for each row would cost the driver and the server several times as much.
             source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, %s)"
-            for chunk in chunks:
-                cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [_as_json(chunk)])
+            cursor.execute(f"INSERT INTO {table} ({names}) {source} {on_conflict}", [_as_json(rows)])
         else:
             placeholders = ", ".join(["%s"] * len(columns))
-            for chunk in chunks:
-                parameters = _parameter_rows(model, columns, chunk)
-                cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", parameters)
+            parameters = _parameter_rows(model, columns, rows)
+            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({placeholders}) {on_conflict}", parameters)
 
 
 def _quoted_list(columns: Sequence[str]) -> str:
@@ -97,11 +99,11 @@ def _on_conflict(unique: Sequence[str], columns: Sequence[str]) -> str:
 
 
 def _parameter_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> list[Any]:
-    json_columns = _json_columns(model)
+    in_json = json_columns(model)
     by_column = []
     for column in columns:
         of_column = map(itemgetter(column), rows)
-        by_column.append(map(_as_json, of_column) if column in json_columns else of_column)
+        by_column.append(map(_as_json, of_column) if column in in_json else of_column)
     return list(zip(*by_column, strict=True))
 
 

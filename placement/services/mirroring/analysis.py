@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 Health = models.Workload.Health
 _SAMPLED = ("replicas", "zones", "pending", "rolling", "template_digest")
+_JSON_COLUMNS = database.json_columns(models.Workload).difference(_SAMPLED)
 
 
 def health(unmuted_severities: Iterable[str], verdicts: Mapping[str, Mapping[str, str]]) -> Health:
@@ -83,7 +84,9 @@ class Results:
         outdated = [(ids[key],) for key in self.findings if key in ids]
         database.delete(models.Finding, ["workload_id"], [*self.gone, *outdated])
         database.delete(models.Workload, ["id"], self.gone)
-        database.upsert(models.Workload, ("cluster_id", "namespace", "name", "kind"), list(self.rows.values()))
+        # The workload is encoded only now, so that the copies of all are never in memory together.
+        rows = (row | {"value": encode(row["value"])} for row in self.rows.values())
+        database.upsert(models.Workload, ("cluster_id", "namespace", "name", "kind"), rows)
         database.update(models.Workload, "basis", self.bases)
         if self.findings.keys() - ids.keys():
             stored = models.Workload.objects.filter(cluster=self.cluster).order_by()
@@ -204,7 +207,11 @@ def _add_if_changed(results: Results, assessed: _Assessed, known: _Stored | None
             results.bases.append((encode(grounds), known.pk))
         return
     row, findings = _rows(workload, assessment, muted)
-    row |= msgspec.to_builtins(governance | {"managers": ownership.managers(workload)})
+    row |= governance | {"managers": ownership.managers(workload)}
+    # Rows wait for the transaction, and as Python's dictionaries they would take several times the memory.
+    for column in _JSON_COLUMNS:
+        if row[column] is not None:
+            row[column] = msgspec.Raw(encode(row[column]))
     results.rows[workload.key] = row | {"cluster_id": results.cluster, "digest": digest, "basis": encode(grounds)}
     if old_grounds is None or old_grounds.findings_digest != grounds.findings_digest:
         results.findings[workload.key] = findings
@@ -247,7 +254,7 @@ def _rows(
     unmuted_severities = [finding["severity"] for finding in findings if not finding["muted_reason"]]
     row |= workload.key._asdict()
     row |= {
-        "value": encode(workload),
+        "value": workload,
         "editable": workload.editable,
         "replicas": workload.replicas,
         "replicas_known": workload.replicas_known,

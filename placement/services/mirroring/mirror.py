@@ -1,7 +1,7 @@
 """Moves snapshots into and out of the database."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import itemgetter
@@ -185,7 +185,7 @@ class Writes:
 
     model: type[Any]
     identity: tuple[str, ...]
-    changed: list[dict[str, Any]]
+    changed: Iterable[dict[str, Any]]
     gone: list[tuple[Any, ...]]
 
     def commit(self) -> None:
@@ -243,24 +243,20 @@ def _plain_writes(
 ) -> Writes:
     names = difference.names.get(kind, set())
     present = difference.after.objects(kind)
-    changed = [_row(cluster, present[name]) | columns for name in sorted(names) if name in present]
+    changed = (_row(cluster, present[name]) | columns for name in sorted(names) if name in present)
     gone = [(cluster.name, *name, *columns.values()) for name in names if name not in present]
     return Writes(model, (*IDENTITY, *columns), changed, gone)
 
 
 def _pod_writes(cluster: Cluster, difference: Difference) -> Writes:
+    """The rows are made as they are written. All at once, they would take as much memory as the snapshot."""
     snapshot = difference.after
-    names = difference.pods | _rezoned_pods(difference)
+    names = sorted(difference.pods | _rezoned_pods(difference))
     encode_spec = cache(encode)
-    changed = []
-    gone = []
-    for name in sorted(names):
-        pod = snapshot.pods.get(name)
-        if pod is None:
-            gone.append((cluster.name, *name))
-            continue
+
+    def row(pod: objects.Pod) -> dict[str, Any]:
         owner = snapshot.top_owner(pod)
-        row = {
+        return {
             "cluster_id": cluster.name,
             "namespace": pod.namespace,
             "name": pod.name,
@@ -272,8 +268,9 @@ def _pod_writes(cluster: Cluster, difference: Difference) -> Writes:
             "owner_name": owner.name,
             "spec": encode_spec(pod.spec),
         }
-        changed.append(row)
-    return Writes(models.Pod, IDENTITY, changed, gone)
+
+    changed = (row(snapshot.pods[name]) for name in names if name in snapshot.pods)
+    return Writes(models.Pod, IDENTITY, changed, [(cluster.name, *name) for name in names if name not in snapshot.pods])
 
 
 def _rezoned_pods(difference: Difference) -> set[Name]:

@@ -1,5 +1,6 @@
 """Supplies the analysis with each zone's drill: a fresh one where that is cheap, and else the stored forecast."""
 
+import weakref
 from collections import defaultdict
 from datetime import timedelta
 
@@ -30,6 +31,7 @@ class _StoredLoss(msgspec.Struct, frozen=True, gc=False):
 
 
 _decode_losses = msgspec.json.Decoder(list[_StoredLoss]).decode
+_latest: tuple[weakref.ref[Snapshot], dict[str, Comebacks]] | None = None
 
 
 def rests_on_forecasts(cluster: Cluster, pods: int) -> bool:
@@ -51,9 +53,22 @@ def has_forecast(cluster: Cluster) -> bool:
 def of(cluster: Cluster, snapshot: Snapshot, state: ClusterState | None = None) -> dict[str, Comebacks]:
     """`state` is that of the snapshot, if the caller has one already."""
     if not rests_on_forecasts(cluster, len(snapshot.pods)):
-        return outlook.of(state or ClusterState(snapshot))
+        return _drilled(state or ClusterState(snapshot))
     # The room that an old forecast counted on may be long gone.
     return stored(cluster) if has_forecast(cluster) else {}
+
+
+def _drilled(state: ClusterState) -> dict[str, Comebacks]:
+    global _latest
+    drills = outlook.of(state)
+    _latest = weakref.ref(state.snapshot), drills
+    return drills
+
+
+def just_drilled(snapshot: Snapshot) -> dict[str, Comebacks] | None:
+    """The drills that this process's last analysis made, if it was of this very snapshot."""
+    latest = _latest
+    return latest[1] if latest and latest[0]() is snapshot else None
 
 
 def stored(cluster: Cluster) -> dict[str, Comebacks]:

@@ -17,10 +17,11 @@ from placement.services.mirroring.mirror import IDENTITY, Writes, encode, reconc
 def writes(cluster: Cluster, state: ClusterState, difference: Difference, *, all_of_them: bool) -> Writes:
     router = Router(state)
     if all_of_them or difference.names["nodes"] or difference.unreadable_changed:
-        found = [router.of(service) for service in routing.services(state)]
+        rows = [_row(cluster, router.of(service)) for service in routing.services(state)]
         for unreadable in state.snapshot.unreadable_of("services").values():
-            found.append(Traffic(unreadable.namespace, unreadable.name, Routing.OTHER, {}, unknown=str(unreadable)))
-        return reconciling(models.ServiceTraffic, IDENTITY, cluster, [_row(cluster, each) for each in found])
+            unknown = Traffic(unreadable.namespace, unreadable.name, Routing.OTHER, {}, unknown=str(unreadable))
+            rows.append(_row(cluster, unknown))
+        return reconciling(models.ServiceTraffic, IDENTITY, cluster, rows)
     changed, gone = [], []
     for name in sorted(_reached(state, difference)):
         service: Service | None = state.snapshot.objects("services").get(name)

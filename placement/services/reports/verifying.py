@@ -19,7 +19,7 @@ from placement.engine.scheduler.state import ClusterState
 from placement.models import Cluster, Role
 from placement.services.base.access import Actor
 from placement.services.base.errors import Invalid
-from placement.services.mirroring import mirror, missing, unreadable
+from placement.services.mirroring import mirror, missing, outlooks, unreadable
 from placement.services.reports import forked_drills, judgements, verdict
 
 _RANKS = {result: rank for rank, result in enumerate(Result)}
@@ -74,7 +74,8 @@ def verify(
     """
     state = ClusterState(mirror.load(cluster))
     is_large = len(state.snapshot.pods) > settings.LARGE_CLUSTER_PODS
-    judge = Judge(state, forked_drills.of(state) if may_fork and is_large else None)
+    drills = outlooks.just_drilled(state.snapshot)
+    judge = Judge(state, drills or (forked_drills.of(state) if may_fork and is_large else None))
     seen: dict[Key, Judgement] = {}
     for key, judgement in judge.all().items():
         if actor.can(Role.VIEWER, cluster.name, key.namespace):
