@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard import posting
 from dashboard.forms.base import Form
-from dashboard.views import frame
+from dashboard.views import frame, navigation
 from dashboard.views.errors import framed_error
 from placement.models import Cluster
 from placement.services.base.access import Actor, actor_for
@@ -84,7 +84,7 @@ def show_page(
 
     `cluster` may be the name in a record, such as a job. If that cluster has been removed since, the frame has none.
     """
-    shared = frame.context(actor, cluster) | {"section": template.partition("/")[0]}
+    shared = frame.context(actor, cluster) | {"section": navigation.section_of(template)}
     return render(request, template, shared | context, status=status)
 
 

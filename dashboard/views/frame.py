@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dashboard.views import navigation
 from placement.models import Cluster, Job, Role
 from placement.services import demo
 from placement.services.base.access import Actor
@@ -18,6 +19,7 @@ def context(actor: Actor, cluster: Cluster | str | None) -> dict[str, Any]:
     return {
         "clusters": visible,
         "cluster": current,
+        "navigation": navigation.groups(actor, current),
         "zones": sorted(zones, key=lambda zone: not zone.name),
         "missing_essentials": missing.essentials(current) if current else "",
         "missing_notes": missing.notes(current) if current else [],
@@ -26,5 +28,5 @@ def context(actor: Actor, cluster: Cluster | str | None) -> dict[str, Any]:
         "operated_namespaces": operated,
         "manages_people": actor.can(Role.ADMIN),
         "open_jobs": actor.visible(Job).filter(cluster=current.name, state__in=Job.OPEN).count() if current else 0,
-        "demo": demo.controls(actor, current) if current else None,
+        "story": demo.story_of(actor, current) if current else None,
     }

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from placement.engine.cluster import labels
@@ -76,6 +76,8 @@ class Sandbox:
         overrule conditions and taints that are set by hand.
         """
         self.outage_times = outage_times
+        # For what serves the cluster from this process, such as a webhook, and has to end with it.
+        self.on_close = ExitStack()
         self._deleted_nodes: dict[str, Document] = {}
         self.control_plane = ControlPlane(version, outage_times)
         self.kubeconfig = self.control_plane.kubeconfig
@@ -91,6 +93,7 @@ class Sandbox:
             self.stand_ins.start()
 
     def close(self) -> None:
+        self.on_close.close()
         self.stand_ins.close()
         self.control_plane.close()
 

@@ -8,9 +8,9 @@ from contextlib import closing
 from django.utils import timezone
 
 from placement.models import Notification
+from placement.sandbox.self_signed import certificate_for
 from placement.services.monitoring import notifications
 from tests.support.inboxes import Mailbox, Webhook
-from tests.support.self_signed import certificate_for
 
 
 def deliver_everything():

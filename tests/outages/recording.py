@@ -10,7 +10,7 @@ from datetime import datetime
 
 from placement.engine.cluster import labels
 from placement.kube.errors import WebhookFailed
-from placement.sandbox import heartbeats, manifests
+from placement.sandbox import heartbeats, manifests, self_signed, webhooks
 from placement.sandbox.api import path
 from placement.sandbox.cluster import Sandbox, is_ready, is_unschedulable
 from placement.sandbox.control_plane import OutageTimes
@@ -18,7 +18,6 @@ from placement.sandbox.processes import wait_for
 from tests.outages import scenes
 from tests.outages.scenes import GATE, Scene
 from tests.outages.watching import Watcher
-from tests.support import admission, self_signed
 
 _NAMESPACED_KINDS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "PersistentVolumeClaim", "Service")
 _PATIENCE_SECONDS = 600
@@ -196,7 +195,7 @@ class _Trial:
             return None
 
         certificate, key = self_signed.certificate_for(f"{GATE}.{scene.name}.svc", self.sandbox.control_plane.folder)
-        port = stack.enter_context(admission.serving(certificate, key, answer))
+        port = stack.enter_context(webhooks.serving(certificate, key, answer))
         # With no network between pods, the Service leads to loopback. Its selector names the pods that it stands for.
         spec = {"type": "ExternalName", "externalName": "127.0.0.1", "selector": {"app": GATE}}
         webhook = {

@@ -10,7 +10,7 @@ from kombu import Connection
 from kombu.exceptions import OperationalError
 
 from placement.sandbox.processes import ProcessGroup, free_port, wait_for
-from tests.support.self_signed import certificate_for
+from placement.sandbox.self_signed import certificate_for
 
 
 def test_the_certificate_and_the_name_are_verified_unless_the_url_says_not_to(services, tmp_path, monkeypatch):

@@ -1,15 +1,12 @@
 """Real admission webhooks, served on loopback."""
 
 import base64
-import json
-import ssl
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from placement.kube.errors import KubeError
 from placement.sandbox.api import path
 from placement.sandbox.processes import wait_for
+from placement.sandbox.webhooks import serving
 
 
 def _evictions_are_refused(world):
@@ -20,37 +17,6 @@ def _evictions_are_refused(world):
     except KubeError as error:
         return "webhook" in str(error)
     return False
-
-
-@contextmanager
-def serving(certificate, key, answer):
-    """Yields the port of a webhook. `answer` turns a request into a response, or into None to hang up."""
-
-    class Review(BaseHTTPRequestHandler):
-        def do_POST(self):
-            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            response = answer(review["request"])
-            if response is None:
-                return
-            body = json.dumps({**review, "response": {"uid": review["request"]["uid"], **response}}).encode()
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Review) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
 
 
 @contextmanager

@@ -82,11 +82,5 @@ addEventListener("pageshow", (event) => {
   for (const field of document.getElementsByName("form_key")) field.value = key;
 });
 
-for (const details of document.querySelectorAll("details[data-remembered]")) {
-  const key = `zonewise-${details.id}`;
-  details.open = sessionStorage.getItem(key) !== "closed";
-  details.addEventListener("toggle", () => sessionStorage.setItem(key, details.open ? "open" : "closed"));
-}
-
 document.addEventListener("refreshed", showPicks);
 showPicks();
