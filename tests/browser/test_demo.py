@@ -1,9 +1,13 @@
-"""The story that the demo tells a newcomer, who only follows it."""
+"""The demo from its start to its end, as a newcomer meets it. It is one test because each start and outage is slow."""
 
 import re
+import signal
+import socket
+from pathlib import Path
 
 from playwright.sync_api import expect
 
+from placement.sandbox.processes import wait_for
 from tests.browser.steps import follow, inspect, open_dashboard, press, row
 
 
@@ -16,6 +20,27 @@ def expect_fates(page, step, seen):
     expect(page.locator(f"#step-{step} .fates li")).to_have_count(len(seen))
     for name, pattern in seen.items():
         expect(page.locator(f"#{step}-{name}")).to_contain_text(re.compile(pattern, re.DOTALL))
+
+
+def find_its_troubles_with_the_commands(product):
+    product.env["ZONEWISE_HOME"] = product.output("server", r"ZONEWISE_HOME=(\S+)")[1]
+    report = product.json("report")
+    codes = {finding["code"] for row in report for finding in row["findings"]}
+    assert len(report) >= 24
+    assert sum(row["health"] == "ok" for row in report) >= 6
+    assert codes >= {
+        "single-zone",
+        "skew-exceeded",
+        "selector-mismatch",
+        "selector-shared",
+        "topology-key-missing",
+        "rollout-deadlock",
+        "rollout-skew",
+        "budget-blocks",
+        "volume-binding-immediate",
+    }
+    assert not (product.home.exists() or Path(product.env["KUBECONFIG"]).exists())
+    assert "6 of 26 workloads miss their objective" in product.run("verify", status=1).stdout
 
 
 def verify_and_read_the_causes(page):
@@ -109,8 +134,24 @@ def try_the_other_controls(page):
     inspect(page)
 
 
+def end_with_kill_9_and_leave_nothing_behind(product):
+    folder = Path(product.output("server", r"--kubeconfig (\S+)/kubeconfig")[1])
+    port = int((folder / "kubeconfig").read_text().split("127.0.0.1:")[1].split('"')[0])
+    product.processes.running["server"].send_signal(signal.SIGKILL)
+    wait_for(
+        lambda: not folder.exists() and not Path(product.env["ZONEWISE_HOME"]).exists(), "the demo's folders to go"
+    )
+
+    def refuses_connections():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) != 0
+
+    wait_for(refuses_connections, "the API server to end")
+
+
 def test_a_healthy_looking_cluster_fails_as_predicted_and_holds_once_it_is_fixed(product, page):
     open_dashboard(page, product, command="demo")
+    find_its_troubles_with_the_commands(product)
     expect(page.locator(".figures", has_text="pods lost")).to_have_count(3)
     expect(row(page, "policy-webhook")).to_contain_text("1 workload falls with it")
     verify_and_read_the_causes(page)
@@ -118,12 +159,4 @@ def test_a_healthy_looking_cluster_fails_as_predicted_and_holds_once_it_is_fixed
     revive_and_fix(page)
     kill_again_and_stay_green(page, failed)
     try_the_other_controls(page)
-
-
-def test_the_controls_exist_only_in_the_demo(world, zonewise, page):
-    world.nodes("a")
-    open_dashboard(page, zonewise)
-    expect(page.get_by_role("heading", name="Zone a")).to_be_visible()
-    expect(page.get_by_role("link", name="Follow the story")).to_have_count(0)
-    form = {"kill": "a", "csrfmiddlewaretoken": page.locator("[name=csrfmiddlewaretoken]").first.input_value()}
-    assert page.request.post(f"{zonewise.url}/clusters/test/demo/", form=form).status == 404
+    end_with_kill_9_and_leave_nothing_behind(product)

@@ -9,6 +9,19 @@ from tests.browser.steps import NARROW, A, B, cloud_nodes, follow, inspect, open
 from tests.support.snapshots import deployment
 
 
+def go_to_the_drill_by_keyboard_on_a_phone(page):
+    page.set_viewport_size({"width": NARROW, "height": 900})
+    plan = page.get_by_role("group", name="Plan")
+    expect(plan).to_be_hidden()
+    page.get_by_role("button", name="Menu").press("Enter")
+    inspect(page)
+    page.set_viewport_size({"width": NARROW, "height": 900})
+    page.get_by_role("group", name="Fix").get_by_role("link").last.press("Tab")
+    expect(plan.get_by_role("link", name="Drill")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(".side [aria-current=page]")).to_have_text("Drill")
+
+
 def test_tables_fit_with_a_clouds_zone_names(product, page, tmp_path):
     stuck = deployment(
         "a1 a2 a1 -", name="recommendation-engine", rules=[m.spread("recommendation-engine", minDomains=9)]
@@ -34,6 +47,7 @@ def test_tables_fit_with_a_clouds_zone_names(product, page, tmp_path):
         inspect(page)
     follow(page, "Workloads")
     expect(page.get_by_role("columnheader", name=B)).to_be_visible()
+    go_to_the_drill_by_keyboard_on_a_phone(page)
 
 
 def test_panels_and_pages_come_into_view_and_keep_the_focus(product, page, tmp_path):

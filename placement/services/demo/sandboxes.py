@@ -27,7 +27,8 @@ from placement.services.mirroring import clusters, sync
 from placement.services.mirroring.connections import translated_errors
 
 _MOST_REPLICAS = 48
-_OUTAGE_TIMES = OutageTimes()
+# The time before eviction must span several polls, or a shortage of pods could pass unseen.
+_OUTAGE_TIMES = OutageTimes(toleration_seconds=8)
 # Stated, so that the drills' times are those that the reader then sees.
 _NODE_CONTROLLER = {
     "node_monitor_grace_period": _OUTAGE_TIMES.grace_seconds,
