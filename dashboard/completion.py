@@ -54,8 +54,7 @@ def answer_kubectl() -> None:
     *finished, last = sys.argv[1:] or [""]
     finder = argcomplete.CompletionFinder(_parser(finished), append_space=False)
     line = f"{shlex.join(finished)} {last}".lstrip()
-    position = 0
-    while completed := finder.rl_complete(line, position):
-        print(completed.removeprefix(line.removesuffix(last)))
-        position += 1
-    print(_KUBECTL_DIRECTIVE)
+    candidates: list[str] = []
+    while completed := finder.rl_complete(line, len(candidates)):
+        candidates.append(completed.removeprefix(line.removesuffix(last)))
+    print(*candidates, _KUBECTL_DIRECTIVE, sep="\n")

@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 DELAY = 0.1
 # These start a control plane, a browser, a database server or processes of the product.
-_SLOW_FIXTURES = {"sandbox", "services", "product", "programs"}
+_SLOW_FIXTURES = {"sandbox", "services", "product", "programs", "installed"}
 _SLOW_FOLDERS = {"benchmarks", "browser", "differential", "production", "sandbox"}
 
 

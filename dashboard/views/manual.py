@@ -15,13 +15,21 @@ from placement.services.base.access import Actor
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the manual inside the dashboard package.
 _FOLDER = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parent / "docs"
+GUIDES = (
+    "tutorial",
+    "prove-a-cluster",
+    "fix-through-git",
+    "gate-pull-requests",
+    "size-for-an-outage",
+    "run-in-production",
+)
 
 
 @cache
 def _titles() -> dict[str, str]:
-    """Returns each topic's title, with the concepts first and the rest in the order of their titles."""
+    """Returns each topic's title: the guides, the concepts, and then the reference in the order of its titles."""
     titles = {file.stem: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in _FOLDER.glob("*.md")}
-    topics = sorted(titles, key=lambda topic: (topic != "concepts", titles[topic]))
+    topics = (*GUIDES, "concepts", *sorted(titles, key=titles.__getitem__))
     return {topic: titles[topic] for topic in topics}
 
 

@@ -1,16 +1,19 @@
 """What Django's ORM does not offer: a consistent read, fast bulk reads and writes and migration under a lock."""
 
+import pkgutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import JSONField, Model, QuerySet, TextField
 from django.db.models.functions import Cast
 from filelock import FileLock
@@ -142,10 +145,19 @@ def _migration_lock() -> Iterator[None]:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
 
 
+def _is_migrated() -> bool:
+    """Goes by the migrations' names. Django would import them all, which adds a tenth of a second to each command."""
+    applied = MigrationRecorder(connection).applied_migrations()
+    for app in apps.get_app_configs():
+        migrations = pkgutil.iter_modules([str(Path(app.path) / "migrations")])
+        if any((app.label, migration.name) not in applied for migration in migrations):
+            return False
+    return True
+
+
 def migrate() -> None:
     """Applies any pending migrations, under a lock, so that processes which start together take turns."""
     with _migration_lock():
-        executor = MigrationExecutor(connection)
-        has_no_history = process.stores_for_this_run.is_set()
-        if has_no_history or executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if not _is_migrated():
+            has_no_history = process.stores_for_this_run.is_set()
             call_command("migrate", run_syncdb=has_no_history, verbosity=0, interactive=False, skip_checks=True)
