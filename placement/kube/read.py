@@ -117,12 +117,17 @@ class Reading:
         present = _peek(self._connection, resource)
         if present.length + present.metadata.remaining_item_count <= PAGE_SIZE:
             return None
-        with suppress(errors.Expired, errors.Forbidden, ValueError):
+        try:
             target = int(present.metadata.resource_version)
             listed = _list_pages(self._connection, resource, _FROM_THE_CACHE)
             watched = self._watched[resource.field] = _Watched(listed.version, listed=True, objects=listed.objects)
             if _catch_up(self._connection, resource, watched, target):
                 return watched
+        except (errors.Unreachable, errors.TooManyRequests):
+            raise
+        except (errors.KubeError, ValueError):
+            # Besides a version that is too old, a gateway may not know this way to list.
+            pass
         self._watched.pop(resource.field, None)
         return None
 

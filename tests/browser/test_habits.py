@@ -152,4 +152,5 @@ def test_every_page_bears_the_longest_names(product, page, tmp_path):
     for link in ("Rebalance", "Policies", "Settings", "Changes", "All clusters", "Manual"):
         follow(page, link)
         inspect(page, extreme_names=True)
+    follow(page, "Concepts")
     expect(row(page, "Skew")).to_be_visible()

@@ -93,5 +93,5 @@ class _RecordedConnection:
     lists: dict
     distort: object
 
-    def get(self, path, query):
-        return msgspec.json.encode(self.distort(self.lists[path]))
+    def stream(self, path, query, accept):
+        yield msgspec.json.encode(self.distort(self.lists[path]))

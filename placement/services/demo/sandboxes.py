@@ -25,6 +25,7 @@ from placement.services.demo.kills import Kill
 from placement.services.demo.story import Story
 from placement.services.mirroring import clusters, sync
 from placement.services.mirroring.connections import translated_errors
+from placement.services.reports import forecasts
 
 _MOST_REPLICAS = 48
 # The time before eviction must span several polls, or a shortage of pods could pass unseen.
@@ -166,6 +167,10 @@ def _kill(running_demo: _Demo, cluster: Cluster, zone: str) -> str:
     nodes = _nodes_in(running_demo.sandbox, zone)
     # The judgements are of one zone's loss, and predict nothing of a second.
     is_only_loss = not running_demo.dead_zones
+    if is_only_loss:
+        # The outage is held against the forecast, which the worker may not have renewed since a fix a moment ago.
+        sync.fresh(cluster)
+        forecasts.refresh(cluster.name)
     judgements = faults.stored_judgements(cluster.name)
     running_demo.sandbox.silence(nodes)
     if is_only_loss:

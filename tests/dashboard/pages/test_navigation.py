@@ -58,7 +58,7 @@ def test_away_from_a_cluster_only_the_pages_that_need_none_are_offered(imported,
 
 def test_pages_outside_the_groups_are_marked_too(imported, sign_in):
     client = sign_in()
-    for address in ("/clusters/", "/account/", "/manual/concepts/"):
+    for address in ("/clusters/", "/account/", "/manual/tutorial/"):
         assert marked(client.get(address)) == [address]
     assert marked(client.post("/clusters/prod/fix/", follow=True)) == ["/clusters/prod/workloads/"]
 

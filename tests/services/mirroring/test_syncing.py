@@ -61,7 +61,7 @@ def test_one_paged_list_and_then_only_changes(world, proxied, proxy, admin, monk
     assert_mirror_equals_a_fresh_list(world, proxied)
 
 
-@pytest.mark.parametrize("cache", ["behind", "too far behind"])
+@pytest.mark.parametrize("cache", ["behind", "too far behind", "refused"])
 def test_a_large_kind_is_listed_from_the_servers_cache_and_brought_up_to_date(
     world, proxied, proxy, monkeypatch, cache
 ):
@@ -74,7 +74,7 @@ def test_a_large_kind_is_listed_from_the_servers_cache_and_brought_up_to_date(
 
     def answer(method, path):
         if path.startswith("/api/v1/pods?") and "NotOlderThan" in path:
-            return 200, old_page
+            return (400, {}) if cache == "refused" else (200, old_page)
         return (410, EXPIRED) if "/pods?watch" in path and cache == "too far behind" else None
 
     proxy.before = answer

@@ -86,7 +86,7 @@ def test_a_sync_ends_whichever_field_is_spoiled_and_loses_no_object(world, proxi
 
     custom = {resource.path() for resource in resources.RESOURCES if resource.group in ("argoproj.io", "karpenter.sh")}
     proxy.before = lambda method, path: (
-        (200, with_copies(method, path, b"")) if path.partition("?")[0] in custom else None
+        (200, with_copies(method, path, b"") or {"metadata": {}}) if path.partition("?")[0] in custom else None
     )
     proxy.after, proxy.speaks_only_json = with_copies, True
     snapshot = sync.fresh(proxied)
