@@ -133,10 +133,10 @@ class _Run:
                 with closing(Installation(database, services)) as each:
                     each.add(_CLUSTER, recorded.kubeconfig)
                     each.cost_of("sync")
-                    for _ in range(self.options.repeats):
-                        drill = each.ask("drill_with_growth")
-                        self.note("Zone drill, full cluster with pools and priorities", each, drill)
-                        self.note("Capacity, full cluster, as a command", each, each.cost_of("capacity").seconds)
+                    # Each takes a minute or more, so it runs once.
+                    drill = each.ask("drill_with_growth")
+                    self.note("Zone drill, full cluster with pools and priorities", each, drill)
+                    self.note("Capacity, full cluster, as a command", each, each.cost_of("capacity").seconds)
 
     def print(self, report):
         yardstick, databases = median(self.floors), self.options.databases
