@@ -175,7 +175,7 @@ class Connection:
 
 
 def _pieces(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    """Neither way waits for more than has been sent. The first takes a third of the time over a long list."""
+    """Reading by chunks takes a third of the time over a long list. It waits for at most one chunk or piece."""
     if response.chunked:
         return response.read_chunked(_LARGEST_PIECE, decode_content=True)
     return iter(lambda: response.read1(_LARGEST_PIECE), b"")
